@@ -1,0 +1,1 @@
+"""The YAML config: its sections, and how it is read."""

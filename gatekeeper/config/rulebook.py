@@ -1,0 +1,39 @@
+"""Resolves the config into the terms of each table."""
+
+from collections import defaultdict
+
+from gatekeeper.config.sections import Config
+from gatekeeper.decision.rulebook import Override, Rulebook
+from gatekeeper.model.tables import TableId
+from gatekeeper.model.terms import Consumer, Terms
+
+
+def rulebook(config: Config) -> Rulebook:
+    """Loads the consumers' contracts, so it may read files and import their models."""
+    consumers: defaultdict[TableId, dict[str, Consumer]] = defaultdict(dict)
+    for name, declared in config.consumers.items():
+        consumers[declared.table][name] = Consumer(
+            contract=declared.contract(),
+            match=declared.match,
+            cursor=declared.cursor,
+            on_drift=declared.on_drift,
+        )
+    for name, export in config.exports.items():
+        readers = consumers[export.table or TableId(name)]
+        known = readers.get(name) or Consumer()
+        readers[name] = known.model_copy(
+            update={
+                "cursor": export.cursor or known.cursor,
+                "on_drift": export.on_drift or known.on_drift,
+            }
+        )
+    policy = config.policy
+    return Rulebook(
+        defaults=Terms(level=policy.compatibility, on_drift=policy.on_drift, rules=policy.rules),
+        overrides=tuple(
+            Override(pattern=pattern, level=t.compatibility, on_drift=t.on_drift, rules=t.rules)
+            for pattern, t in config.tables.items()
+        ),
+        consumers=consumers,
+        helper_tables=policy.helper_tables,
+    )

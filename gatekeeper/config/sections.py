@@ -1,0 +1,55 @@
+"""The config file as a whole, and its smaller sections."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field, SecretStr
+
+from gatekeeper.config.consumers import ConsumerSettings
+from gatekeeper.config.exports import ExportSettings
+from gatekeeper.config.http import HttpSettings, WebhookSettings
+from gatekeeper.config.policy import PolicySettings, TableSettings
+from gatekeeper.model.base import Section
+from gatekeeper.model.sources import SourceSettings
+
+
+class RegistrySettings(Section):
+    url: SecretStr | None = None
+    """A Confluent-compatible registry; it may have a path. Without it the embedded one is used."""
+    username: str | None = None
+    password: SecretStr | None = None
+    token: SecretStr | None = None
+    """A bearer token, instead of a username and password."""
+    ca_file: Path | None = None
+    timeout: Annotated[float, Field(gt=0)] = 2.0
+    """Seconds for one request."""
+
+
+class WorkerSettings(Section):
+    partitions: Annotated[int, Field(ge=1)] = 4
+    """Of the topics that the worker creates, and so the most deciders that can share the work."""
+    replication_factor: Annotated[int, Field(ge=1)] | None = None
+    """Of those topics. By default the broker's."""
+    rename_timeout: Annotated[float, Field(ge=0)] = 5.0
+    """Seconds that a table renamed away may take to come back, as it does in a swap."""
+
+
+class Config(Section):
+    kafka: Annotated[dict[str, str | int | float | bool], Field(repr=False)] = {}
+    """librdkafka properties, given to every client. With none, the state is local."""
+    registry: RegistrySettings = Field(default_factory=RegistrySettings)
+    http: HttpSettings = Field(default_factory=HttpSettings)
+    webhook: WebhookSettings | None = None
+    topics: tuple[str, ...] = ()
+    """What to watch besides the DDL topic: names, or patterns that start with `^`."""
+    sources: dict[str, SourceSettings] = {}
+    policy: PolicySettings = Field(default_factory=PolicySettings)
+    tables: dict[str, TableSettings] = {}
+    """Overrides by table pattern. Where several match, the later one wins."""
+    consumers: dict[str, ConsumerSettings] = {}
+    exports: dict[str, ExportSettings] = {}
+    worker: WorkerSettings = Field(default_factory=WorkerSettings)
+    namespace: Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]+$")] = "gatekeeper"
+    """Starts the name of every topic, group, transactional id and subject that is ours."""
+    state_dir: Path = Path(".gatekeeper")
+    """Holds the embedded registry, and the local state when there is no broker."""

@@ -1,0 +1,1 @@
+"""SQL statements folded onto a catalog. Pure."""

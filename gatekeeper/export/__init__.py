@@ -1,0 +1,1 @@
+"""Chunked exports that commit only admitted shapes."""

@@ -1,0 +1,69 @@
+"""The canonical column set: what every route's view of a table is turned into."""
+
+import hashlib
+import json
+from collections import Counter
+from functools import cached_property
+from typing import Annotated, Self
+
+from pydantic import PlainSerializer, PlainValidator, WithJsonSchema, model_validator
+
+from gatekeeper.model.base import Value
+from gatekeeper.model.limits import MAX_COLUMNS
+from gatekeeper.model.type_text import parse_type
+from gatekeeper.model.types import Type
+
+
+def _as_type(value: object) -> Type:
+    return value if isinstance(value, Type) else parse_type(str(value))
+
+
+TypeText = Annotated[
+    Type,
+    PlainValidator(_as_type),
+    PlainSerializer(str),
+    WithJsonSchema({"type": "string", "examples": ["int32", "decimal(10,2)", "timestamptz(6)"]}),
+]
+
+
+class Column(Value):
+    name: str
+    """As the source spells it."""
+    type: TypeText | None = None
+    """Null where the route carries names only."""
+    native: str | None = None
+    """The source's own type text. Null where the type is known only as it is encoded in rows."""
+    nullable: bool | None = None
+    """Null where the route does not say, and then the default is unknown too."""
+    default: str | None = None
+    """A literal without its quotes, or an expression. SQL's DEFAULT NULL is no default."""
+
+
+class ColumnSet(Value):
+    """A table's shape. Build a changed one with the constructor: a copy keeps the cached values."""
+
+    columns: tuple[Column, ...]
+    key: tuple[str, ...] | None = None
+    """The primary key in its own order: empty if there is none, null if the route does not say."""
+
+    @model_validator(mode="after")
+    def _is_a_table(self) -> Self:
+        if len(self.columns) > MAX_COLUMNS:
+            raise ValueError(f"{len(self.columns)} columns are over the limit of {MAX_COLUMNS}")
+        if len({column.name for column in self.columns}) < len(self.columns):
+            ((name, _),) = Counter(column.name for column in self.columns).most_common(1)
+            raise ValueError(f"the column {name!r} appears twice")
+        return self
+
+    @cached_property
+    def by_name(self) -> dict[str, Column]:
+        return {column.name: column for column in self.columns}
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Names this exact shape. Verdicts and manifests store it, so the recipe never changes."""
+        rows = [
+            [c.name, c.type and str(c.type), c.native, c.nullable, c.default] for c in self.columns
+        ]
+        text = json.dumps([rows, self.key], separators=(",", ":"))
+        return hashlib.sha256(text.encode()).hexdigest()[:16]

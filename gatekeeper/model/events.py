@@ -1,0 +1,143 @@
+"""What the decider is told: the records of the observations topic."""
+
+from enum import StrEnum
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from gatekeeper.model.base import Value
+from gatekeeper.model.columns import ColumnSet
+from gatekeeper.model.positions import Position
+from gatekeeper.model.tables import Dialect, TableId
+
+
+class Route(StrEnum):
+    """How a shape reached us. Shapes are equal only within a route, as each has its encoding."""
+
+    SQL = "sql"
+    """DDL text, folded onto the catalog."""
+    TABLE_CHANGES = "table-changes"
+    """Debezium's description of the whole table."""
+    TRIGGER = "trigger"
+    """The catalog's columns, sent by our PostgreSQL event trigger."""
+    PROBE = "probe"
+    """Read from the live database by a consumer. It has no place in the source's log."""
+    MAXWELL = "maxwell"
+    """Maxwell's table definition, which lacks lengths and nullability."""
+    CANAL_ROWS = "canal-rows"
+    REGISTRY = "registry"
+    """A schema adopted from an existing subject."""
+    JSON_ROWS = "json-rows"
+    AVRO_ROWS = "avro-rows"
+    BARE_ROWS = "bare-rows"
+    """Rows with no schema, which give column names only."""
+
+
+class TableEvent(Value):
+    table: TableId
+    position: Position
+    ddl: str | None = None
+    """The statement behind it, for people to read."""
+
+
+class Sighting(TableEvent):
+    """The table had this whole shape at this position."""
+
+    kind: Literal["sighting"] = "sighting"
+    route: Route
+    shape: ColumnSet
+    renames: dict[str, str] = {}
+    """Old column names to new ones, where the statement says so."""
+    dialect: Dialect | None = None
+    """Set where `native` types are in this dialect, so that later DDL can be folded on top."""
+    schema_id: str | None = None
+    """How rows name this shape: a registry id or GUID."""
+    adopt: bool = False
+    """Seed a baseline with it, and ignore it if the table has one."""
+
+
+class Dropped(TableEvent):
+    kind: Literal["dropped"] = "dropped"
+    renamed_to: TableId | None = None
+    """Set if it was renamed away, which may be the first half of a swap."""
+
+
+class Unfollowed(TableEvent):
+    """The table changed in a way that could not be read."""
+
+    kind: Literal["unfollowed"] = "unfollowed"
+    cause: str
+
+
+class RowsRemoved(TableEvent):
+    """Rows went with no delete events: a truncate, or a dropped partition."""
+
+    kind: Literal["rows-removed"] = "rows-removed"
+
+
+class DatabaseDropped(Value):
+    kind: Literal["database-dropped"] = "database-dropped"
+    database: str
+    """The start of its tables' ids, such as `shop.sales`."""
+    position: Position
+    ddl: str | None = None
+
+
+class Script(Value):
+    """DDL that came as text alone, to be folded onto the source's catalog."""
+
+    kind: Literal["script"] = "script"
+    id: str
+    """The same on every delivery. Folding is not idempotent, so a script is applied once."""
+    dialect: Dialect
+    database: str | None = None
+    ddl: str
+    position: Position
+    fallback: tuple[Sighting, ...] = ()
+    """What the tool itself says of the tables, used for those that the text leaves unknown."""
+
+
+class Command(Value):
+    kind: Literal["accept", "pause", "resume"]
+    table: TableId
+    actor: str
+    reason: str | None = None
+    fingerprint: str | None = None
+    """On an accept, the shape that the operator saw."""
+
+
+Event = Annotated[
+    Sighting | Dropped | Unfollowed | RowsRemoved | DatabaseDropped | Script | Command,
+    Field(discriminator="kind"),
+]
+
+
+class Observation(Value):
+    """Events of one source, in order. Keyed by `source`, and decided in one transaction."""
+
+    version: Literal[1] = 1
+    source: str
+    events: tuple[Event, ...]
+    request: str | None = None
+    """Set by a sender that waits for the `Reply` with this id."""
+
+
+class Reply(Value):
+    """The decider's answer to an observation that asked for one."""
+
+    version: Literal[1] = 1
+    request: str
+    tables: tuple[TableId, ...] = ()
+    """The tables whose record changed."""
+    refusal: str | None = None
+
+
+class DeadLetter(Value):
+    """Where an unreadable record is, and why. The record itself stays where it was."""
+
+    version: Literal[1] = 1
+    topic: str
+    partition: int
+    offset: int
+    cause: str
+    table: TableId | None = None

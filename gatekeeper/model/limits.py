@@ -1,0 +1,13 @@
+"""Input past these sizes is refused, so that time and memory stay linear below them."""
+
+MAX_STATEMENT_CHARS = 1_000_000
+"""One statement that defines or alters a table. Data statements are skipped at any size."""
+
+MAX_COLUMNS = 4096
+"""Columns of one table, which is MySQL's own limit and above the other databases'."""
+
+MAX_DEPTH = 64
+"""Nesting of types, schemas and parentheses."""
+
+MAX_RECORD_BYTES = 8 * 1024 * 1024
+"""One Kafka record value."""

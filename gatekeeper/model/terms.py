@@ -1,0 +1,75 @@
+"""The terms on which a table is judged: its level, its rules and its consumers."""
+
+from gatekeeper.model.base import Value
+from gatekeeper.model.columns import ColumnSet
+from gatekeeper.model.findings import Rule, Severity
+from gatekeeper.model.tables import Spelled
+
+
+class Level(Spelled):
+    """Confluent's compatibility levels."""
+
+    NONE = "NONE"
+    BACKWARD = "BACKWARD"
+    BACKWARD_TRANSITIVE = "BACKWARD_TRANSITIVE"
+    FORWARD = "FORWARD"
+    FORWARD_TRANSITIVE = "FORWARD_TRANSITIVE"
+    FULL = "FULL"
+    FULL_TRANSITIVE = "FULL_TRANSITIVE"
+
+    @property
+    def transitive(self) -> bool:
+        return self.endswith("_TRANSITIVE")
+
+
+class OnDrift(Spelled):
+    FAIL = "fail"
+    WARN = "warn"
+    CONTINUE = "continue"
+
+
+class Match(Spelled):
+    """How a producer's fields are held against a contract's. These are not the Avro levels."""
+
+    READABLE = "readable"
+    EXACT = "exact"
+    ORDERED = "ordered"
+    ORDERED_CI = "ordered-ci"
+    BY_POSITION = "by-position"
+    BACKWARD = "backward"
+    FORWARD = "forward"
+    ANY = "any"
+
+
+class Consumer(Value):
+    contract: ColumnSet | None = None
+    """The columns that it reads. With none, every breaking finding pauses it."""
+    match: Match = Match.READABLE
+    cursor: str | None = None
+    on_drift: OnDrift | None = None
+    """Overrides the table's, for this consumer alone."""
+
+
+_NOTICES = frozenset(
+    {
+        Rule.COLUMN_ADDED,
+        Rule.TYPE_WIDENED,
+        Rule.NULLABILITY_CHANGED,
+        Rule.DEFAULT_CHANGED,
+        Rule.COLUMN_MOVED,
+        Rule.ENUM_MEMBER_ADDED,
+        Rule.NATIVE_TYPE_CHANGED,
+        Rule.ROWS_REMOVED,
+    }
+)
+
+
+class Terms(Value):
+    level: Level = Level.BACKWARD
+    on_drift: OnDrift = OnDrift.FAIL
+    rules: dict[Rule, Severity] = {}
+    """Only the rules whose default is overridden."""
+    consumers: dict[str, Consumer] = {}
+
+    def severity(self, rule: Rule) -> Severity:
+        return self.rules.get(rule, Severity.NOTICE if rule in _NOTICES else Severity.BREAKING)

@@ -1,0 +1,99 @@
+"""What the decider publishes: each table's present verdict, and its history."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Final, Literal
+
+from gatekeeper.model.base import Value
+from gatekeeper.model.columns import Column
+from gatekeeper.model.events import Route
+from gatekeeper.model.findings import Finding
+from gatekeeper.model.positions import Position
+from gatekeeper.model.tables import TableId
+
+ANYONE: Final = "*"
+"""Stands for every consumer that the config does not list."""
+
+
+class Action(StrEnum):
+    PAUSE = "pause"
+    RESUME = "resume"
+
+
+class BlockedShape(Value):
+    """An earlier shape that was never admitted for these consumers. Its rows may be in Kafka."""
+
+    fingerprint: str
+    consumers: tuple[str, ...]
+    findings: tuple[Finding, ...]
+
+
+class Subject(Value):
+    """Where a baseline is registered."""
+
+    name: str
+    version: int
+    id: int
+    generation: int = 1
+
+
+class Verdict(Value):
+    version: Literal[1] = 1
+    table: TableId
+    source: str
+    """The key under which to send observations about this table."""
+    revision: int
+    """Rises by one with each verdict. A record that only adds knowledge repeats it."""
+    action: Action
+    """For a consumer that `consumers` does not list."""
+    findings: tuple[Finding, ...] = ()
+    consumers: dict[str, Action] = {}
+    admitted: dict[str, tuple[str, ...]] = {}
+    """Every judged fingerprint, and the consumers that may write it; `*` is the unlisted ones."""
+    fingerprint: str
+    """Names the present state of the table. An accept quotes it."""
+    current: tuple[str, ...] = ()
+    """The fingerprints under which the routes know the present shape."""
+    columns: tuple[Column, ...] | None = None
+    """Null if the table is dropped or of unknown shape."""
+    key: tuple[str, ...] | None = None
+    baseline: tuple[Column, ...] | None = None
+    """The shape that the findings compare with, where that is not the present one."""
+    position: Position | None = None
+    """Where the present shape began."""
+    held_from: Position | None = None
+    """Where the first unaccepted breaking change is. Rows before it may still be drained."""
+    ddl: str | None = None
+    routes: tuple[Route, ...] = ()
+    schema_ids: dict[str, str] = {}
+    """The registry ids that rows carry, each with its fingerprint."""
+    blocked: tuple[BlockedShape, ...] = ()
+    subject: Subject | None = None
+    at: datetime | None = None
+    """When this revision was decided. Null in a replay, which has no clock."""
+    paused_since: datetime | None = None
+    """Since when some consumer has been paused without a break."""
+
+    @property
+    def paused(self) -> bool:
+        """Whether anyone is paused."""
+        return Action.PAUSE in (self.action, *self.consumers.values())
+
+    def action_for(self, consumer: str | None) -> Action:
+        return self.consumers.get(consumer or ANYONE, self.action)
+
+    def admits(self, fingerprint: str, consumer: str | None) -> bool:
+        """Whether the shape is admitted for the consumer, who must also not be paused to write."""
+        name = consumer if consumer in self.consumers else ANYONE
+        return name in self.admitted.get(fingerprint, ())
+
+
+Cause = Literal["baseline", "change", "accept", "pause", "resume", "config", "registry"]
+
+
+class HistoryEntry(Verdict):
+    """A revision as it was first published, with what led to it."""
+
+    cause: Cause
+    actor: str | None = None
+    reason: str | None = None

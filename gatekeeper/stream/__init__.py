@@ -1,0 +1,1 @@
+"""The worker on Kafka: scanner, decider and the verdict log."""

@@ -1,0 +1,44 @@
+"""Where verdicts are read and observations are sent, on Kafka or on local state."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from gatekeeper.model.events import Observation, Reply
+from gatekeeper.model.tables import TableId
+from gatekeeper.model.verdicts import HistoryEntry, Verdict
+
+
+class Board(Protocol):
+    """Safe to share between threads. It has read to the end by the time that it is open."""
+
+    def verdict(self, table: TableId) -> Verdict | None:
+        """The latest that has arrived. Cheap enough to call for every batch of rows."""
+
+    def tables(self) -> list[TableId]:
+        """Every table that has a verdict."""
+
+    def history(self, table: TableId) -> list[HistoryEntry]:
+        """Oldest first. Blocks while it reads."""
+
+    def subscribe(self, listener: Callable[[Verdict], None]) -> Callable[[], None]:
+        """Calls the listener, on the board's thread, with each record that arrives from now on.
+
+        A revision may come more than once. Returns the function that ends the subscription.
+        """
+
+    def send(self, observation: Observation) -> None:
+        """Returns once the observation is stored, which is not to say decided."""
+
+    def request(self, observation: Observation, timeout: float = 30) -> Reply:
+        """Sends, and blocks until it is decided and this board shows the result.
+
+        Raises `Refused` if a command was refused, and `OutcomeUnknown` if no decider answers.
+        """
+
+    def silence(self) -> float | None:
+        """Seconds since the quietest decider's heartbeat; None if some partition never had one.
+
+        A verdict stays true only while a decider runs, so silence must not pass for health.
+        """
+
+    def close(self) -> None: ...
