@@ -1,6 +1,8 @@
 """The pydantic settings that the project's models share."""
 
-from pydantic import BaseModel, ConfigDict
+from difflib import get_close_matches
+
+from pydantic import BaseModel, ConfigDict, model_validator
 
 
 class Value(BaseModel):
@@ -14,3 +16,13 @@ class Section(Value):
     """A part of the config, where an unknown key is a mistake."""
 
     model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_the_nearest_key(cls, given: object) -> object:
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in given if isinstance(given, dict) else ():
+            if key not in known:
+                nearest = get_close_matches(str(key).lower(), known, n=1, cutoff=0)[0]
+                raise ValueError(f"unknown key {key!r}; the nearest known one is {nearest!r}")
+        return given

@@ -1,0 +1,29 @@
+"""The command line's entry point."""
+
+import typer
+
+from gatekeeper.model.errors import GatekeeperError
+
+app = typer.Typer(
+    help="Judges schema changes in CDC streams, and pauses the consumers that they would break.",
+    epilog="Exit status: 0 fine; 1 drift blocks; 2 bad usage, input or config; "
+    "3 an outside service is unavailable.",
+    no_args_is_help=True,
+    add_completion=False,
+    # A rich traceback would print local variables, credentials among them.
+    pretty_exceptions_enable=False,
+)
+
+# Each command imports what it needs when it runs, so that the offline ones start quickly.
+COMMANDS = ()
+
+for command in COMMANDS:
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app()
+    except GatekeeperError as error:
+        typer.echo(f"error: {error}", err=True)
+        raise SystemExit(error.exit_status) from None

@@ -1,0 +1,55 @@
+"""Prints results, for a terminal or as JSON."""
+
+import re
+from collections.abc import Iterable
+
+import typer
+from pydantic_core import to_json
+
+from gatekeeper.model.findings import Finding
+from gatekeeper.model.verdicts import Action, HistoryEntry, Verdict
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def emit_json(result: object) -> None:
+    """One line. Models may appear anywhere inside the result."""
+    typer.echo(to_json(result, serialize_as_any=False))
+
+
+def styled(text: str, colour: str | None = None, *, bold: bool = False, dim: bool = False) -> str:
+    """Users' names stay text: a control character in one is shown, not sent to the terminal."""
+    shown = _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
+    return typer.style(shown, fg=colour, bold=bold or None, dim=dim or None)
+
+
+def show_findings(findings: Iterable[Finding], indent: str = "  ") -> None:
+    for finding in findings:
+        severity = styled(f"{finding.severity:8}", "red" if finding.breaking else "yellow")
+        typer.echo(
+            f"{indent}{severity} {styled(finding.rule, bold=True)} {styled(finding.message)}"
+        )
+        if finding.hint:
+            typer.echo(f"{indent}{'':8} {styled(finding.hint, dim=True)}")
+
+
+def show_action(action: Action) -> str:
+    return styled(f"{action:6}", "red" if action is Action.PAUSE else "green", bold=True)
+
+
+def show_verdict(verdict: Verdict) -> None:
+    """A heading line, then the findings and whoever is treated differently from the rest."""
+    facts = [f"revision {verdict.revision}"]
+    if isinstance(verdict, HistoryEntry):
+        facts.append(" by ".join(filter(None, (verdict.cause, verdict.actor))))
+        facts += [repr(verdict.reason)] if verdict.reason else []
+    if verdict.position:
+        facts.append(f"at {verdict.position.text}")
+    if verdict.at:
+        facts.append(f"{verdict.at:%Y-%m-%d %H:%M:%S}Z")
+    table = styled(verdict.table, bold=True)
+    typer.echo(f"{show_action(verdict.action)} {table}  {styled(', '.join(facts), dim=True)}")
+    show_findings(verdict.findings)
+    if verdict.paused:
+        for name, action in verdict.consumers.items():
+            typer.echo(f"  {show_action(action)}   consumer {styled(name)}")

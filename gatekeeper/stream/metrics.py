@@ -1,0 +1,19 @@
+"""The decider's Prometheus metrics."""
+
+from prometheus_client import Counter, Gauge, Histogram
+
+VERDICTS = Counter("gatekeeper_verdicts", "Revisions published.", ["action"])
+VERDICT_LATENCY = Histogram(
+    "gatekeeper_verdict_latency_seconds",
+    "From an observation's being sent to the commit of its verdicts.",
+    buckets=(0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60),
+)
+DECIDER_LAG = Gauge(
+    "gatekeeper_decider_lag_records", "Observations that wait to be decided.", ["partition"]
+)
+DEAD_OBSERVATIONS = Counter(
+    "gatekeeper_decider_dead_letters", "Observations that the decider could not use."
+)
+REGISTRY_ERRORS = Counter(
+    "gatekeeper_registry_errors", "Baselines that could not be registered for lack of an answer."
+)
