@@ -1,13 +1,96 @@
 """The `http` and `webhook` sections."""
 
-from pydantic import SecretStr
+import re
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
 
 from gatekeeper.model.base import Section
+from gatekeeper.model.tables import Spelled
+
+MIN_TOKEN_CHARS = 16
+
+_ADDRESS = re.compile(r"(?:\[(?P<v6>[0-9A-Fa-f:.]+)\]|(?P<host>[\w.-]+)):(?P<port>[0-9]{1,5})")
+_HTTP_URL = re.compile(r"https?://[^\s/?#]+\S*", re.IGNORECASE)
+
+
+class Role(Spelled):
+    """Each role may also do all that the ones above it may."""
+
+    READER = "reader"
+    """Reads verdicts and schemas, and runs checks."""
+    PRODUCER = "producer"
+    """Registers schemas and submits DDL."""
+    OPERATOR = "operator"
+    """Accepts, pauses and resumes, and changes the registry's settings."""
+
+    def covers(self, other: "Role") -> bool:
+        order = list(Role)
+        return order.index(self) >= order.index(other)
+
+
+def _as_token(secret: SecretStr) -> SecretStr:
+    token = secret.get_secret_value().strip()
+    if not re.fullmatch(rf"[!-~]{{{MIN_TOKEN_CHARS},}}", token):
+        raise ValueError(
+            f"a token needs {MIN_TOKEN_CHARS} or more ASCII characters and no spaces;"
+            " make one with: openssl rand -hex 24"
+        )
+    return SecretStr(token)
+
+
+def _as_url(secret: SecretStr) -> SecretStr:
+    url = secret.get_secret_value().strip()
+    if not _HTTP_URL.fullmatch(url):
+        raise ValueError("expected a URL that starts with https:// or http://")
+    return SecretStr(url)
+
+
+class TokenSettings(Section):
+    token: Annotated[SecretStr, AfterValidator(_as_token)]
+    role: Role = Role.READER
 
 
 class HttpSettings(Section):
     listen: str = "127.0.0.1:8080"
+    """`host:port` or `[v6]:port`. Port 0 takes a free one. Beyond loopback it needs `tokens`."""
+    tokens: dict[str, TokenSettings] = {}
+    """By the name that the history shows. With none, every caller is an operator."""
+    max_body_bytes: Annotated[int, Field(ge=1)] = 4 * 1024 * 1024
+    """Of one request."""
+
+    @field_validator("listen")
+    @classmethod
+    def _is_an_address(cls, listen: str) -> str:
+        _split(listen)
+        return listen
+
+    @model_validator(mode="after")
+    def _tokens_tell_callers_apart(self) -> Self:
+        owners: dict[SecretStr, str] = {}
+        for name, settings in self.tokens.items():
+            if (owner := owners.setdefault(settings.token, name)) != name:
+                raise ValueError(f"{owner} and {name} have the same token; give each its own")
+        return self
+
+    @property
+    def address(self) -> tuple[str, int]:
+        return _split(self.listen)
+
+
+def _split(listen: str) -> tuple[str, int]:
+    parts = _ADDRESS.fullmatch(listen)
+    if not parts or int(parts["port"]) > 65535:
+        raise ValueError("expected host:port, such as 127.0.0.1:8080, 0.0.0.0:8080 or [::1]:8080")
+    return parts["v6"] or parts["host"], int(parts["port"])
 
 
 class WebhookSettings(Section):
-    url: SecretStr
+    url: Annotated[SecretStr, AfterValidator(_as_url)]
+    """Takes a POST of `{"text": ...}`, as a Slack incoming webhook does."""
+    group_wait: Annotated[float, Field(ge=0)] = 5.0
+    """Seconds without a further pause or resume, after which those gathered are sent as one."""
+    max_wait: Annotated[float, Field(ge=0)] = 60.0
+    """Seconds after which they are sent although more keep coming."""
+    page_url: Annotated[str, Field(pattern=r"^https?://[^\s<>|]+$")] | None = None
+    """Where people reach the status page. With it, messages link to each table."""
