@@ -1,0 +1,112 @@
+"""One real Apache Kafka broker."""
+
+import base64
+import signal
+import subprocess
+import uuid
+from pathlib import Path
+from typing import Self
+
+from confluent_kafka import KafkaException
+from confluent_kafka.admin import AdminClient
+
+from tests.stack.provision import CLASSPATH
+from tests.stack.servers import HOST, Server, StackError, free_port, java, write_properties
+
+_SINGLE_NODE = {
+    "process.roles": "broker,controller",
+    "node.id": 1,
+    "controller.listener.names": "CONTROLLER",
+    "inter.broker.listener.name": "PLAINTEXT",
+    "group.initial.rebalance.delay.ms": 0,
+    "group.min.session.timeout.ms": 1000,
+    "offsets.topic.num.partitions": 4,
+    "offsets.topic.replication.factor": 1,
+    "transaction.state.log.num.partitions": 4,
+    "transaction.state.log.replication.factor": 1,
+    "transaction.state.log.min.isr": 1,
+    "share.coordinator.state.topic.replication.factor": 1,
+    "share.coordinator.state.topic.min.isr": 1,
+    "log.cleaner.dedupe.buffer.size": 16 * 1024 * 1024,
+    "log.index.size.max.bytes": 1024 * 1024,
+    # After a kill, the controller refuses the broker until its old session has run out.
+    "broker.session.timeout.ms": 4000,
+    "broker.heartbeat.interval.ms": 500,
+}
+
+
+class Broker:
+    """A broker that keeps its ports and data over a restart. As a context manager it runs.
+
+    `listeners` adds listeners by name and security protocol, such as `{"TLS": "SSL"}`; `addresses`
+    then has each one's `host:port`. `bootstrap` is always a plain-text listener.
+    """
+
+    def __init__(
+        self, home: Path, properties: dict | None = None, listeners: dict[str, str] | None = None
+    ):
+        protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", **(listeners or {})}
+        self.home = home
+        self.addresses = {name: f"{HOST}:{free_port()}" for name in protocols}
+        self.bootstrap = self.addresses["PLAINTEXT"]
+        self.server = None
+        home.mkdir(parents=True, exist_ok=True)
+        own = {
+            "listeners": ",".join(f"{name}://{at}" for name, at in self.addresses.items()),
+            "listener.security.protocol.map": ",".join(map(":".join, protocols.items())),
+            "controller.quorum.voters": f"1@{self.addresses['CONTROLLER']}",
+            "log.dirs": home / "data",
+        }
+        self._properties = write_properties(
+            home / "server.properties", _SINGLE_NODE | own | (properties or {})
+        )
+
+    def start(self) -> None:
+        """Blocks until it answers."""
+        if not (self.home / "data" / "meta.properties").exists():
+            self._format()
+        self.server = Server(
+            self.home, java(768, "-cp", CLASSPATH, "kafka.Kafka", self._properties)
+        )
+        admin = AdminClient(
+            {"bootstrap.servers": self.bootstrap, "log_level": 0, "reconnect.backoff.max.ms": 200}
+        )
+        self.server.wait_ready(lambda: _answers(admin))
+
+    def stop(self) -> None:
+        """A clean shutdown."""
+        self.server.stop(signal.SIGTERM)
+
+    def kill(self) -> None:
+        if self.server:
+            self.server.stop(signal.SIGKILL)
+
+    def restart(self) -> None:
+        self.stop()
+        self.start()
+
+    def __enter__(self) -> Self:
+        try:
+            self.start()
+        except BaseException:
+            self.kill()
+            raise
+        return self
+
+    def __exit__(self, *_) -> None:
+        self.kill()
+
+    def _format(self):
+        cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+        tool = ["kafka.tools.StorageTool", "format", f"--cluster-id={cluster}"]
+        command = java(256, "-cp", CLASSPATH, *tool, "-c", self._properties)
+        done = subprocess.run(command, capture_output=True, text=True)
+        if done.returncode:
+            raise StackError(f"could not format {self.home}:\n{done.stderr[-3000:]}")
+
+
+def _answers(admin):
+    try:
+        return admin.list_topics(timeout=1).brokers
+    except KafkaException:
+        return False

@@ -1,0 +1,103 @@
+"""Installs what the stack runs. Each step is skipped once it is done."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+import subprocess
+import tarfile
+import tempfile
+from pathlib import Path
+
+from tests.stack.servers import StackError
+
+# Outside the clone: root runs PostgreSQL as `nobody`, who may not be able to enter the clone.
+TOOLS = Path(
+    os.environ.get("GATEKEEPER_STACK_TOOLS")
+    or Path(tempfile.gettempdir(), f"gatekeeper-stack-tools-{os.geteuid()}")
+).absolute()
+CLASSPATH = str(TOOLS / "jars" / "*")
+
+POM = Path(__file__).with_name("pom.xml")
+APICURIO = "io.apicurio:apicurio-registry-app:2.3.1.Final:tar.gz:all"
+CONDA_PACKAGES = ("mysql-server=8", "mysql-client=8", "postgresql", "kubernetes-helm")
+DEBIAN_PACKAGES = {
+    "mariadbd": "mariadb-server-core",
+    "mariadb": "mariadb-client-core",
+    "pt-online-schema-change": "percona-toolkit",
+    "chromium": "chromium",
+}
+
+
+def program(name: str) -> str:
+    """The full path of a provisioned program."""
+    if path := _find(name):
+        return path
+    raise StackError(f"{name} is not installed; the test stack needs it on PATH")
+
+
+def provision() -> None:
+    TOOLS.mkdir(mode=0o755, parents=True, exist_ok=True)
+    if TOOLS.stat().st_uid != os.geteuid():
+        raise StackError(f"{TOOLS} belongs to another user; set GATEKEEPER_STACK_TOOLS")
+    with (TOOLS / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        _once("jars", POM.read_text(), _jars)
+        _once("apicurio", APICURIO, _apicurio)
+        _once("conda", " ".join(CONDA_PACKAGES), _conda)
+        _debian()
+
+
+def _find(name):
+    folders = [str(TOOLS / "conda" / "bin"), os.environ.get("PATH", os.defpath), "/usr/sbin"]
+    return shutil.which(name, path=os.pathsep.join(folders))
+
+
+def _once(name, recipe, install):
+    """The stamp is written last, so an interrupted install starts again from nothing."""
+    folder = TOOLS / name
+    stamp = folder / f".done-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}"
+    if not stamp.exists():
+        print(f"installing {name} in {folder}", flush=True)
+        shutil.rmtree(folder, ignore_errors=True)
+        install(folder)
+        stamp.touch()
+
+
+def _jars(folder):
+    goal = ["dependency:copy-dependencies", "-DincludeScope=runtime"]
+    _run(program("mvn"), "-q", "-B", "-f", POM, *goal, f"-DoutputDirectory={folder}")
+
+
+def _apicurio(folder):
+    goal = ["dependency:copy", f"-Dartifact={APICURIO}"]
+    _run(program("mvn"), "-q", "-B", *goal, f"-DoutputDirectory={folder}")
+    (archive,) = folder.glob("*.tar.gz")
+    with tarfile.open(archive) as unpacked:
+        unpacked.extractall(folder, filter="data")
+    archive.unlink()
+
+
+def _conda(folder):
+    channel = ["--override-channels", "-c", "conda-forge"]
+    _run(program("micromamba"), "create", "-qy", "-p", folder, *channel, *CONDA_PACKAGES)
+
+
+def _debian():
+    missing = [package for name, package in DEBIAN_PACKAGES.items() if not _find(name)]
+    if not missing:
+        return
+    if not _find("apt-get"):
+        raise StackError(f"install your system's equivalents of: {' '.join(missing)}")
+    print(f"installing Debian's {' '.join(missing)}", flush=True)
+    sudo = [] if os.geteuid() == 0 else [program("sudo")]
+    apt = [*sudo, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
+    _run(*apt, "update")
+    _run(*apt, "install", "-y", "--no-install-recommends", *missing)
+
+
+def _run(*command):
+    done = subprocess.run(command, cwd=TOOLS, capture_output=True, text=True, umask=0o022)
+    if done.returncode:
+        output = (done.stdout + done.stderr)[-3000:]
+        raise StackError(f"failed: {' '.join(map(str, command))}\n{output}")
