@@ -1,0 +1,72 @@
+"""Makes two views of a type comparable, so that an unknown facet never counts as changed."""
+
+from dataclasses import replace
+from typing import TypeVar
+
+from gatekeeper.formats.encoding import carries
+from gatekeeper.formats.python_types import DATETIME
+from gatekeeper.model.columns import Column
+from gatekeeper.model.types import (
+    UNKNOWN,
+    Choice,
+    Decimal,
+    Field,
+    List,
+    Map,
+    Record,
+    Sized,
+    Temporal,
+    Type,
+)
+
+_T = TypeVar("_T")
+
+
+def comparable_types(old: Column | Field, new: Column | Field) -> tuple[Type, Type] | None:
+    """Each type completed from the other, or None if nothing shows that they differ."""
+    if old.type is None or new.type is None or old.type == new.type:
+        return None
+    if isinstance(old, Column) and isinstance(new, Column) and differ_in_encoding(old, new):
+        declared, encoded = (old, new) if new.native is None else (new, old)
+        if carries(declared, encoded):
+            return None
+    before, after = completed(old.type, new.type), completed(new.type, old.type)
+    return None if before == after else (before, after)
+
+
+def differ_in_encoding(old: Column, new: Column) -> bool:
+    """Whether one is known by its SQL type, and the other only as rows encode it."""
+    return (old.native is None) != (new.native is None)
+
+
+def completed(type_: Type, other: Type) -> Type:
+    """The type with each unknown facet, at any depth, taken from the other."""
+    match type_, other:
+        case Decimal(), Decimal():
+            return Decimal(_or(type_.precision, other.precision), _or(type_.scale, other.scale))
+        case Sized(kind, length), Sized() if kind == other.kind:
+            return Sized(kind, _or(length, other.length))
+        case Temporal(), Temporal():
+            return replace(type_, precision=_or(type_.precision, other.precision))
+        case _, Temporal("timestamp") if type_ == DATETIME:
+            return Temporal("timestamp", 6, other.zoned)
+        case Temporal("timestamp", precision, zoned), _ if other == DATETIME:
+            return Temporal("timestamp", _or(precision, 6), zoned)
+        case Choice(), Choice():
+            return replace(type_, members=_or(type_.members, other.members))
+        case List(element, optional), List():
+            return List(completed(element, other.element), optional)
+        case Map(key, value, optional), Map():
+            return Map(completed(key, other.key), completed(value, other.value), optional)
+        case Record(fields), Record():
+            others = {field.name: field.type for field in other.fields}
+            return Record(
+                tuple(
+                    replace(f, type=completed(f.type, others.get(f.name, f.type))) for f in fields
+                )
+            )
+    return type_
+
+
+def _or(facet: _T, other: _T) -> _T:
+    return other if facet is UNKNOWN else facet

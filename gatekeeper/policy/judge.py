@@ -1,0 +1,90 @@
+"""Judges a table's new shape against its old one, by the rules and by the level."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from types import MappingProxyType
+
+from gatekeeper.formats.avro import to_avro
+from gatekeeper.formats.avro_names import source_path
+from gatekeeper.formats.avro_schema import Schema, build_schema
+from gatekeeper.model.columns import Column, ColumnSet
+from gatekeeper.model.findings import Finding, Rule, Severity
+from gatekeeper.model.terms import Level, Terms
+from gatekeeper.policy.diff import diff
+from gatekeeper.policy.facets import comparable_types
+from gatekeeper.policy.levels import Violation, between, distinct
+
+_NO_RENAMES: Mapping[str, str] = MappingProxyType({})
+_NEW_COLUMN = "Add a column of the new type, move the readers to it, then drop this one."
+_HINTS = {
+    Rule.COLUMN_DROPPED: "Stop reading it in every consumer first, or declare what each one reads.",
+    Rule.COLUMN_RENAMED: "Add the new column, fill both, move the readers, then drop the old one.",
+    Rule.TYPE_NARROWED: "Keep the wider type, or first check that every copy's values fit.",
+    Rule.TYPE_CHANGED: _NEW_COLUMN,
+    Rule.DECIMAL_RESCALED: "Keep the scale, or add a column with the new one and move the readers.",
+    Rule.TIME_UNIT_CHANGED: _NEW_COLUMN,
+    Rule.TIME_ZONE_CHANGED: _NEW_COLUMN,
+    Rule.ENUM_MEMBER_REMOVED: "Keep the member until no copy of the table holds it.",
+    Rule.ENUM_REORDERED: "Keep the order, and add new members at the end.",
+    Rule.KEY_CHANGED: "Rebuild the targets that upsert or compact by the old key.",
+    Rule.TYPE_WIDENED: "Widen the column in the targets too.",
+    Rule.ENUM_MEMBER_ADDED: "Check that readers handle the new member.",
+    Rule.COLUMN_MOVED: "Read columns by name.",
+}
+
+
+def judge(
+    old: ColumnSet,
+    new: ColumnSet,
+    terms: Terms,
+    *,
+    renames: Mapping[str, str] = _NO_RENAMES,
+    earlier: Sequence[ColumnSet] = (),
+) -> tuple[Finding, ...]:
+    """Every finding: the rules' in column order, then the level's.
+
+    `earlier` holds the baselines before `old`, oldest first, for the transitive levels.
+    """
+    findings = list(by_rules(old, new, terms, renames))
+    if (severity := terms.severity(Rule.LEVEL)) is not Severity.OFF:
+        broken = shape_violations(terms.level, new, (*earlier, old))
+        findings += [violation.finding(terms.level, severity) for violation in broken]
+    return tuple(findings)
+
+
+def by_rules(
+    old: ColumnSet, new: ColumnSet, terms: Terms, renames: Mapping[str, str]
+) -> Iterator[Finding]:
+    for rule, path, message, hint in diff(old, new, renames):
+        if (severity := terms.severity(rule)) is not Severity.OFF:
+            message, hint = f"{path}: {message}" if path else message, hint or _HINTS.get(rule)
+            yield Finding(rule=rule, severity=severity, column=path, message=message, hint=hint)
+
+
+def shape_violations(level: Level, new: ColumnSet, earlier: Sequence[ColumnSet]) -> list[Violation]:
+    """The level's answer on the shapes' Avro schemas. `earlier` is oldest first."""
+    found: list[Violation] = []
+    for age, old in enumerate(reversed(earlier if level.transitive else earlier[-1:]), 1):
+        before, after = _differing(old, new)
+        if before or after:
+            found += between(level, _schema(after), _schema(before), age)
+    return [each._replace(path=source_path(each.path)) for each in distinct(found)]
+
+
+def _differing(old: ColumnSet, new: ColumnSet) -> tuple[list[Column], list[Column]]:
+    """The columns that could fail to resolve, each completed with what the other side knows."""
+    before = [column for column in old.columns if column.name not in new.by_name]
+    after = []
+    for column in new.columns:
+        was = old.by_name.get(column.name)
+        if was is None:
+            after.append(column)
+        elif was is not column and (was.type != column.type or was.nullable != column.nullable):
+            types = comparable_types(was, column) or (column.type, column.type)
+            known = was.nullable is not None and column.nullable is not None
+            before.append(Column(name=was.name, type=types[0], nullable=known and was.nullable))
+            after.append(Column(name=was.name, type=types[1], nullable=known and column.nullable))
+    return before, after
+
+
+def _schema(columns: list[Column]) -> Schema:
+    return build_schema(to_avro(ColumnSet(columns=tuple(columns)), "row"))
