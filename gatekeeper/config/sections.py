@@ -26,7 +26,7 @@ class RegistrySettings(Section):
 
 
 class WorkerSettings(Section):
-    partitions: Annotated[int, Field(ge=1)] = 4
+    partitions: Annotated[int, Field(ge=1)] = 6
     """Of the topics that the worker creates, and so the most deciders that can share the work."""
     replication_factor: Annotated[int, Field(ge=1)] | None = None
     """Of those topics. By default the broker's."""

@@ -1,6 +1,7 @@
 """The pydantic settings that the project's models share."""
 
 from difflib import get_close_matches
+from typing import Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
@@ -10,6 +11,11 @@ class Value(BaseModel):
 
     # Building validators on first use keeps the start-up of offline commands short.
     model_config = ConfigDict(frozen=True, defer_build=True, use_attribute_docstrings=True)
+
+    def but(self, **changes: object) -> Self:
+        """A validated copy with these fields changed, and without any cached property."""
+        fields = {name: getattr(self, name) for name in type(self).model_fields}
+        return type(self)(**fields | changes)
 
 
 class Section(Value):

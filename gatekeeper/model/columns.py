@@ -40,7 +40,7 @@ class Column(Value):
 
 
 class ColumnSet(Value):
-    """A table's shape. Build a changed one with the constructor: a copy keeps the cached values."""
+    """A table's shape. Change one with `but`: `model_copy` would keep the cached fingerprint."""
 
     columns: tuple[Column, ...]
     key: tuple[str, ...] | None = None

@@ -1,0 +1,117 @@
+"""Judges an era against the baseline, and moves the baseline when it may."""
+
+from collections.abc import Iterable
+
+from gatekeeper.decision.agreement import alike
+from gatekeeper.decision.state import Era, Standing, TableState, Unregistered
+from gatekeeper.model.findings import Finding, Rule, Severity
+from gatekeeper.model.terms import OnDrift, Terms
+from gatekeeper.policy.judge import judge
+
+MAX_WARNINGS = 100
+MAX_LINEAGE = 64
+
+
+def settle(state: TableState, terms: Terms) -> TableState:
+    """Judges the present era. Safe to repeat: what was let through once is not asked again."""
+    era = state.present
+    drift = _drift(state, terms)
+    if era.standing is Standing.HELD:
+        found = (*weighed(era.incidents, terms), *drift)
+    elif breaking(drift):
+        # A better route showed harm that the first could not see.
+        state = state.with_era(-1, incidents=(), former=())
+        found = (*(f for f in era.findings if not f.breaking), *drift)
+    else:
+        told = {(finding.rule, finding.column) for finding in era.findings}
+        news = [finding for finding in drift if (finding.rule, finding.column) not in told]
+        return rebased(state.with_era(-1, findings=(*era.findings, *news)), era.shape)
+
+    findings = tuple(dict.fromkeys((*found, *state.warnings)))
+    if breaking(found) and terms.on_drift is OnDrift.FAIL:
+        return state.with_era(-1, findings=findings, standing=Standing.HELD)
+    standing = Standing.TOLERATED if breaking(findings) else Standing.PASSED
+    state = state.with_era(-1, findings=findings, standing=standing)
+    if terms.on_drift is OnDrift.WARN and era.shape:
+        lasting = [
+            finding for finding in breaking(findings) if finding.rule is not Rule.SHAPE_UNKNOWN
+        ]
+        state = state.but(warnings=lasting[:MAX_WARNINGS])
+    return advanced(state, forced=terms.on_drift is not OnDrift.FAIL)
+
+
+def settle_past(state: TableState, index: int, terms: Terms) -> TableState:
+    """Judges an era that was over before it was seen. It decides admission, never the verdict."""
+    shape = state.shapes[state.eras[index].shape or ""]
+    standing = [e.shape for e in state.eras[:index] if e.shape and e.standing is not Standing.HELD]
+    later = [era for era in state.eras[index + 1 :] if era.shape]
+    if standing:
+        findings = judge(state.shapes[standing[-1]], shape, terms)
+    else:
+        findings = judge(shape, state.shapes[later[0].shape or ""], terms) if later else ()
+    state = state.with_era(index, findings=findings)
+    if not breaking(findings):
+        return state.with_era(index, standing=Standing.PASSED)
+    if terms.on_drift is not OnDrift.FAIL:
+        return state.with_era(index, standing=Standing.TOLERATED)
+    accepted = (era for era in later if era.standing is Standing.ACCEPTED)
+    if standing and any(covers(state, era, state.eras[index]) for era in accepted):
+        return state.with_era(index, standing=Standing.ACCEPTED)
+    return state
+
+
+def advanced(state: TableState, *, forced: bool) -> TableState:
+    """Makes the present shape the baseline, if it has one."""
+    era = state.present
+    if era.shape is None or era.shape == state.baseline:
+        return state if era.shape is None else state.but(renames={})
+    # A shape that fails its level starts a new subject, where the older ones do not count.
+    anew = any(finding.rule is Rule.LEVEL for finding in era.findings) or not state.baseline
+    return state.but(
+        baseline=era.shape,
+        lineage=() if anew else (*state.lineage, state.baseline)[-MAX_LINEAGE:],
+        renames={},
+        unregistered=(*state.unregistered, Unregistered(shape=era.shape, forced=forced)),
+    )
+
+
+def rebased(state: TableState, shape: str | None) -> TableState:
+    """Replaces the baseline with a better description of the same thing."""
+    if shape is None or state.baseline in (None, shape):
+        return state
+    old, new = (state.shapes[s or ""].columns for s in (state.baseline, shape))
+    if [(c.name, c.type) for c in old] == [(c.name, c.type) for c in new]:
+        return state.but(baseline=shape)
+    unregistered = (*state.unregistered, Unregistered(shape=shape, forced=True))
+    return state.but(baseline=shape, unregistered=unregistered)
+
+
+def covers(state: TableState, accepted: Era, earlier: Era) -> bool:
+    """Whether whatever was breaking in the earlier era is still so in the accepted one."""
+    if accepted.shape is None or earlier.shape is None:
+        return False
+    theirs, ours = state.shapes[accepted.shape], state.shapes[earlier.shape]
+    harms = breaking(earlier.findings)
+    if any(harm.rule is Rule.KEY_CHANGED for harm in harms) and ours.key != theirs.key:
+        return False
+    hurt = (n for n in ours.by_name | theirs.by_name if any(harm.concerns(n) for harm in harms))
+    return all(alike(ours.by_name.get(name), theirs.by_name.get(name)) for name in hurt)
+
+
+def weighed(findings: Iterable[Finding], terms: Terms) -> list[Finding]:
+    """The findings, with the severity that the terms give their rules."""
+    rated = (finding.but(severity=terms.severity(finding.rule)) for finding in findings)
+    return [finding for finding in rated if finding.severity is not Severity.OFF]
+
+
+def breaking(findings: Iterable[Finding]) -> list[Finding]:
+    return [finding for finding in findings if finding.breaking]
+
+
+def _drift(state: TableState, terms: Terms) -> tuple[Finding, ...]:
+    shape, baseline = state.present.shape, state.baseline
+    if shape is None or baseline is None or (shape == baseline and not state.renames):
+        return ()
+    earlier = [state.shapes[s] for s in state.lineage] if terms.level.transitive else []
+    old, new = state.shapes[baseline], state.shapes[shape]
+    return judge(old, new, terms, renames=state.renames, earlier=earlier)

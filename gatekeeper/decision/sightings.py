@@ -1,0 +1,166 @@
+"""What a sighting does to a table's state."""
+
+from gatekeeper.decision import incidents, timeline
+from gatekeeper.decision.agreement import Comparison, respelled
+from gatekeeper.decision.judging import rebased, settle, settle_past
+from gatekeeper.decision.routes import COMPLETE, KNOWLEDGE, STATEMENTS
+from gatekeeper.decision.state import Era, Standing, TableState
+from gatekeeper.decision.timeline import After, Before, Within
+from gatekeeper.model.columns import ColumnSet
+from gatekeeper.model.events import Route, Sighting
+from gatekeeper.model.findings import Rule
+from gatekeeper.model.terms import Terms
+
+
+def sight(state: TableState, sighting: Sighting, terms: Terms) -> tuple[TableState, bool]:
+    """The next state, and whether the sighting showed a change that was not known."""
+    if sighting.adopt and state.eras and not state.present.had(Rule.SHAPE_UNKNOWN):
+        return state, False
+    if sighting.route in STATEMENTS and not sighting.adopt:
+        state = timeline.follow_restart(state, sighting.position)
+    before, state = state, _noted(state, sighting)
+    match timeline.place(state, sighting):
+        case Within(index):
+            return _tied(state, index, sighting, terms), False
+        case Before(index):
+            return _inserted(state, index, sighting, terms), False
+        case After():
+            state = _appended(state, sighting, terms)
+    if not before.eras:
+        return state, True
+    if sighting.route is Route.PROBE and before.logged and _ends_hold(before, state):
+        # It may have read a lagging replica. Where there is a log, only the log proves a revert.
+        return before, False
+    old, new = before.present, state.present
+    return state, (old.shape, old.incidents, before.renames) != (
+        new.shape,
+        new.incidents,
+        state.renames,
+    )
+
+
+def _noted(state: TableState, sighting: Sighting) -> TableState:
+    state = state.knowing(sighting.shape)
+    if sighting.adopt:
+        return state
+    last = state.last_statement
+    if sighting.route in STATEMENTS and not (last and (sighting.position.compare(last) or 0) < 0):
+        last = sighting.position
+    ids = {sighting.schema_id: sighting.shape.fingerprint} if sighting.schema_id else {}
+    routes = dict.fromkeys((*state.routes, sighting.route))
+    return state.but(routes=tuple(routes), last_statement=last, schema_ids=state.schema_ids | ids)
+
+
+def _tied(state: TableState, index: int, sighting: Sighting, terms: Terms) -> TableState:
+    era = state.eras[index]
+    sharper = era.route is not None and KNOWLEDGE[sighting.route] > KNOWLEDGE[era.route]
+    if sharper and era is state.present and era.shape:
+        state, shape = _understood(state, sighting, era.shape, tied=True)
+        if era.standing is not Standing.ACCEPTED:
+            state = _renamed(state, sighting.renames, shape)
+        former = (*era.former, era.shape)
+        state = state.with_era(-1, shape=shape.fingerprint, route=sighting.route, former=former)
+        if sighting.route in COMPLETE:
+            state = state.with_era(-1, incidents=incidents.despite_complete_sighting(era))
+        state = settle(state, terms)
+    return state.with_era(
+        index,
+        views=era.views | {sighting.route: sighting.shape.fingerprint},
+        starts=timeline.with_start(era, sighting),
+        ddl=era.ddl or sighting.ddl,
+    )
+
+
+def _inserted(state: TableState, index: int, sighting: Sighting, terms: Terms) -> TableState:
+    if sighting.route in STATEMENTS or sighting.shape.fingerprint in state.retired:
+        return state  # Nobody waits for this shape to be admitted.
+    shape = sighting.shape
+    neighbour = max(index - 1, 0)
+    if (known := state.eras[neighbour].shape) and sighting.route not in COMPLETE:
+        shape = timeline.compare(state, neighbour, sighting, state.shapes[known], None).merged()
+    eras = (*state.eras[:index], _era(sighting, shape), *state.eras[index:])
+    return settle_past(state.knowing(shape).but(eras=eras), index, terms)
+
+
+def _appended(state: TableState, sighting: Sighting, terms: Terms) -> TableState:
+    shape = sighting.shape
+    if known := next((era.shape for era in reversed(state.eras) if era.shape), None):
+        state, shape = _understood(state, sighting, known, tied=False)
+        state = _renamed(state, sighting.renames, shape)
+    era = _era(sighting, shape).but(incidents=incidents.outlasting(state, sighting.route))
+    return settle(state.but(eras=(*state.eras, era)), terms)
+
+
+def _era(sighting: Sighting, shape: ColumnSet) -> Era:
+    return Era(
+        shape=shape.fingerprint,
+        route=sighting.route,
+        views={sighting.route: sighting.shape.fingerprint},
+        starts=(sighting.position,),
+        ddl=sighting.ddl,
+    )
+
+
+def _understood(
+    state: TableState, sighting: Sighting, known: str, *, tied: bool
+) -> tuple[TableState, ColumnSet]:
+    """All that is now known of the table's shape, with the baseline brought to the same terms."""
+    comparison = timeline.compare(state, len(state.eras) - 1, sighting, state.shapes[known], None)
+    shape = sighting.shape if sighting.route in COMPLETE else comparison.merged()
+    state = state.knowing(shape)
+    if state.baseline and (tied or sighting.route in COMPLETE):
+        baseline = _restated(state, comparison, shape, tied=tied)
+        state = rebased(state.knowing(baseline), baseline.fingerprint)
+    return state, shape
+
+
+def _restated(
+    state: TableState, comparison: Comparison, shape: ColumnSet, *, tied: bool
+) -> ColumnSet:
+    """The baseline, with each unchanged column as `shape` describes it.
+
+    Otherwise one route's spelling or encoding of a column would read as a change to it.
+    """
+    baseline, known = (
+        respelled(s, shape) for s in (state.shapes[state.baseline or ""], comparison.known)
+    )
+    exact = [state.shapes[era.shape] for era in state.eras if era.shape and era.route in COMPLETE]
+    earlier = comparison.anchor[1] if comparison.anchor and not tied else None
+    facets = Comparison(known, shape)
+    columns = []
+    for column in baseline.columns:
+        name = column.name
+        still = earlier is None or earlier.by_name.get(name) == shape.by_name.get(name)
+        if not (still and column == known.by_name.get(name) and facets.agrees_on(name)):
+            columns.append(column)
+        elif _admitted_unseen(state, column.nullable, name, exact):
+            continue
+        else:
+            columns.append(shape.by_name[name])
+    if tied and not exact and state.baseline == state.present.shape:
+        return shape  # The first full description: columns that the rows left out are not new.
+    return ColumnSet(
+        columns=tuple(columns), key=shape.key if baseline.key is None else baseline.key
+    )
+
+
+def _admitted_unseen(
+    state: TableState, nullable: bool | None, name: str, exact: list[ColumnSet]
+) -> bool:
+    """Whether a column was added on a route's word that could not tell if it is required."""
+    added = bool(exact) and name not in exact[-1].by_name
+    return nullable is None and added and state.present.standing is not Standing.ACCEPTED
+
+
+def _renamed(state: TableState, step: dict[str, str], shape: ColumnSet) -> TableState:
+    """Carries the renames since the baseline through one more statement."""
+    if not state.baseline or not (step or state.renames):
+        return state
+    names = {n: n for n in state.shapes[state.baseline].by_name if n not in state.renames.values()}
+    names = {old: step.get(now, now) for old, now in (names | state.renames).items()}
+    return state.but(renames={o: n for o, n in names.items() if o != n and n in shape.by_name})
+
+
+def _ends_hold(before: TableState, after: TableState) -> bool:
+    held = before.present.standing is Standing.HELD and not before.present.had(Rule.SHAPE_UNKNOWN)
+    return held and after.present.standing is not Standing.HELD

@@ -1,0 +1,113 @@
+"""What is remembered of one table: its record in the state topic."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Literal, Self
+
+from gatekeeper.model.base import Value
+from gatekeeper.model.columns import ColumnSet
+from gatekeeper.model.events import Route
+from gatekeeper.model.findings import Finding, Rule
+from gatekeeper.model.positions import Position
+from gatekeeper.model.tables import TableId
+from gatekeeper.model.terms import Level
+from gatekeeper.model.verdicts import Action, Subject
+
+
+class Standing(StrEnum):
+    HELD = "held"
+    """It has breaking findings, or is yet to be judged."""
+    PASSED = "passed"
+    TOLERATED = "tolerated"
+    """It has breaking findings, which `on_drift` let through."""
+    ACCEPTED = "accepted"
+
+
+class Era(Value):
+    """A stretch of a table's history in which its shape did not change."""
+
+    shape: str | None = None
+    """The fingerprint of all that is known of it. None if the table was dropped or lost."""
+    route: Route | None = None
+    """The route that knew most when `shape` was put together."""
+    views: dict[Route, str] = {}
+    """The fingerprint under which each route saw it."""
+    former: tuple[str, ...] = ()
+    """What `shape` was before a better route sharpened it. An operator may have seen those."""
+    starts: tuple[Position, ...]
+    """The earliest sighting in each log, the most telling first."""
+    ddl: str | None = None
+    incidents: tuple[Finding, ...] = ()
+    """What no comparison of shapes would find: a drop, a truncate, DDL that was not followed."""
+    findings: tuple[Finding, ...] = ()
+    standing: Standing = Standing.HELD
+
+    def had(self, rule: Rule) -> bool:
+        return any(incident.rule is rule for incident in self.incidents)
+
+    @property
+    def fingerprints(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(filter(None, (self.shape, *self.views.values()))))
+
+
+class Unregistered(Value):
+    """A baseline that the registry has yet to hear of."""
+
+    shape: str
+    forced: bool
+
+
+class Published(Value):
+    """Enough of the last verdict to tell whether the next one differs."""
+
+    revision: int = 0
+    actions: dict[str, Action] = {}
+    digest: str = ""
+    at: datetime | None = None
+    paused_since: datetime | None = None
+
+
+class TableState(Value):
+    version: Literal[1] = 1
+    table: TableId
+    source: str
+    shapes: dict[str, ColumnSet] = {}
+    """By fingerprint. Every other field names shapes that way, so each is stored once."""
+    eras: tuple[Era, ...] = ()
+    """Oldest first; the last is the present."""
+    retired: dict[str, tuple[str, ...]] = {}
+    """The admissions of eras that were trimmed away."""
+    baseline: str | None = None
+    lineage: tuple[str, ...] = ()
+    """The baselines before it, for the transitive levels."""
+    renames: dict[str, str] = {}
+    """From the baseline's column names to the present ones."""
+    warnings: tuple[Finding, ...] = ()
+    """Breaking findings that moved the baseline and that nobody has accepted."""
+    manual_pause: Finding | None = None
+    routes: tuple[Route, ...] = ()
+    last_statement: Position | None = None
+    schema_ids: dict[str, str] = {}
+    subject: Subject | None = None
+    subject_level: Level | None = None
+    registered: str | None = None
+    unregistered: tuple[Unregistered, ...] = ()
+    outage: str | None = None
+    published: Published | None = None
+
+    @property
+    def present(self) -> Era:
+        return self.eras[-1]
+
+    @property
+    def logged(self) -> bool:
+        """Whether some route follows the source's log."""
+        return any(route is not Route.PROBE for route in self.routes)
+
+    def knowing(self, *shapes: ColumnSet) -> Self:
+        return self.but(shapes=self.shapes | {shape.fingerprint: shape for shape in shapes})
+
+    def with_era(self, index: int, **changes: object) -> Self:
+        eras = list(self.eras)
+        eras[index] = eras[index].but(**changes)
+        return self.but(eras=eras)

@@ -1,0 +1,141 @@
+"""Finds the era that a sighting belongs to, in whatever order the routes deliver.
+
+Nothing orders one topic against another, and every topic redelivers. So a sighting is placed by
+its position and its columns, never by its arrival: that is what makes one change one verdict.
+"""
+
+from dataclasses import dataclass
+
+from gatekeeper.decision.agreement import Comparison, respelled
+from gatekeeper.decision.routes import KNOWLEDGE, ROWS, STATEMENTS
+from gatekeeper.decision.state import Era, TableState
+from gatekeeper.model.columns import ColumnSet
+from gatekeeper.model.events import Route, Sighting
+from gatekeeper.model.positions import Position
+
+CLOCK_SLACK_MS = 60_000
+"""Clocks decide only between logs that are unrelated, and only when they differ by more."""
+
+
+@dataclass(frozen=True)
+class Within:
+    """It shows an era that is already known."""
+
+    index: int
+
+
+@dataclass(frozen=True)
+class Before:
+    """It shows a shape that ended before this era began, and that the faster routes skipped."""
+
+    index: int
+
+
+@dataclass(frozen=True)
+class After:
+    """It shows a new change."""
+
+
+def place(state: TableState, sighting: Sighting) -> Within | Before | After:
+    orders = [order(sighting.position, era) for era in state.eras]
+    begun = [i for i, found in enumerate(orders) if found is not None and found >= 0]
+    floor = orders.index(0) if 0 in orders else max(begun, default=None)
+    candidates = range(floor or 0, len(state.eras))
+    for index in candidates:
+        if _shows(state, index, sighting):
+            return Within(index)
+        if (orders[index] or 0) < 0:
+            return Before(index)
+    # Past the floor lie only eras that this log has not reached, so its order cannot tell.
+    for index in candidates:
+        if orders[index] is None and index > max(begun, default=-1):
+            on_its_way = floor is not None and sighting.route in STATEMENTS
+            if _precedes(sighting.position, state.eras[index], on_its_way):
+                return Before(index)
+    return After()
+
+
+def order(position: Position, era: Era) -> int | None:
+    """The position against the era's start, or None if the era was never seen in its log."""
+    orders = (position.compare(start) for start in era.starts)
+    return next((found for found in orders if found is not None), None)
+
+
+def with_start(era: Era, sighting: Sighting) -> tuple[Position, ...]:
+    """The era's starts, once it is known to have begun by this sighting."""
+    position = sighting.position
+    found = order(position, era)
+    if found is not None and found >= 0:
+        return era.starts
+    others = [start for start in era.starts if position.compare(start) is None]
+    telling = found is not None or KNOWLEDGE[sighting.route] > KNOWLEDGE[Route.PROBE]
+    return (position, *others) if telling else (*others, position)
+
+
+def follow_restart(state: TableState, position: Position) -> TableState:
+    """Forgets a log's old numbering when a statement is newer by the clock but not by number.
+
+    After a failover or a reset, every statement would otherwise pass for a redelivery.
+    """
+
+    def overtaken(start: Position) -> bool:
+        related = start.log == position.log and (position.compare(start) or 0) <= 0
+        return (
+            related and _elapsed(start, position) > CLOCK_SLACK_MS and start.order != position.order
+        )
+
+    starts = [start for era in state.eras for start in era.starts]
+    if not any(map(overtaken, filter(None, (*starts, state.last_statement)))):
+        return state
+    eras = [
+        era.but(starts=[s.but(log=f"former {s.log}", gtid=None) for s in era.starts])
+        for era in state.eras
+    ]
+    state = state.but(eras=eras, last_statement=None)
+    return state.with_era(-1, starts=(*state.present.starts, position))
+
+
+def compare(
+    state: TableState, index: int, sighting: Sighting, known: ColumnSet, route: Route | None
+) -> Comparison:
+    """The sighting beside `known`: an era's view through `route`, or with None its whole shape."""
+    lesser = route is None or KNOWLEDGE[sighting.route] <= KNOWLEDGE[route]
+
+    def spelled(known: ColumnSet, seen: ColumnSet) -> tuple[ColumnSet, ColumnSet]:
+        return (known, respelled(seen, known)) if lesser else (respelled(known, seen), seen)
+
+    anchor = None
+    for era in reversed(state.eras[: index + 1]):
+        theirs = era.views.get(route) if route else era.shape
+        if theirs and sighting.route in era.views:
+            anchor = spelled(state.shapes[theirs], state.shapes[era.views[sighting.route]])
+            break
+    # At one position, as in a snapshot, what the rows lack is filtered out and not dropped.
+    at_once = order(sighting.position, state.eras[index]) == 0
+    filtered = at_once and anchor is None and (sighting.route if lesser else route) in ROWS
+    return Comparison(*spelled(known, sighting.shape), anchor, lesser, filtered)
+
+
+def _shows(state: TableState, index: int, sighting: Sighting) -> bool:
+    era = state.eras[index]
+    if sighting.route in era.views:
+        swapped = sighting.renames and sighting.renames.keys() <= sighting.shape.by_name.keys()
+        if swapped and (order(sighting.position, era) or 0) > 0:
+            return False
+        return era.views[sighting.route] == sighting.shape.fingerprint
+    if not era.views:
+        return False
+    route = max(era.views, key=KNOWLEDGE.__getitem__)
+    known = state.shapes[era.views[route]]
+    keys = {known.key, sighting.shape.key} - {None}
+    return len(keys) < 2 and compare(state, index, sighting, known, route).agrees()
+
+
+def _precedes(position: Position, era: Era, on_its_way: bool) -> bool:
+    """A log that shows every change, and has yet to show this era, gets the benefit of doubt."""
+    elapsed = _elapsed(era.starts[0], position)
+    return elapsed <= CLOCK_SLACK_MS if on_its_way else elapsed < -CLOCK_SLACK_MS
+
+
+def _elapsed(start: Position, end: Position) -> int:
+    return 0 if start.at_ms is None or end.at_ms is None else end.at_ms - start.at_ms
