@@ -7,6 +7,7 @@ from pydantic import Field, SecretStr
 
 from gatekeeper.config.consumers import ConsumerSettings
 from gatekeeper.config.exports import ExportSettings
+from gatekeeper.config.front import FrontSettings
 from gatekeeper.config.http import HttpSettings, WebhookSettings
 from gatekeeper.config.policy import PolicySettings, TableSettings
 from gatekeeper.model.base import Section
@@ -38,6 +39,7 @@ class Config(Section):
     kafka: Annotated[dict[str, str | int | float | bool], Field(repr=False)] = {}
     """librdkafka properties, given to every client. With none, the state is local."""
     registry: RegistrySettings = Field(default_factory=RegistrySettings)
+    front: FrontSettings = Field(default_factory=FrontSettings)
     http: HttpSettings = Field(default_factory=HttpSettings)
     webhook: WebhookSettings | None = None
     topics: tuple[str, ...] = ()

@@ -46,10 +46,13 @@ def provision() -> None:
         _once("apicurio", APICURIO, _apicurio)
         _once("conda", " ".join(CONDA_PACKAGES), _conda)
         _debian()
+        if not _find("promtool"):
+            _once("prometheus", "prometheus", _promtool)
 
 
 def _find(name):
-    folders = [str(TOOLS / "conda" / "bin"), os.environ.get("PATH", os.defpath), "/usr/sbin"]
+    ours = [TOOLS / "conda/bin", TOOLS / "prometheus/usr/bin"]
+    folders = [*map(str, ours), os.environ.get("PATH", os.defpath), "/usr/sbin"]
     return shutil.which(name, path=os.pathsep.join(folders))
 
 
@@ -96,8 +99,15 @@ def _debian():
     _run(*apt, "install", "-y", "--no-install-recommends", *missing)
 
 
-def _run(*command):
-    done = subprocess.run(command, cwd=TOOLS, capture_output=True, text=True, umask=0o022)
+def _promtool(folder):
+    """Unpacked, because installing the package would start a Prometheus server."""
+    folder.mkdir()
+    _run(program("apt-get"), "download", "prometheus", cwd=folder)
+    _run("dpkg-deb", "--extract", *folder.glob("*.deb"), folder)
+
+
+def _run(*command, cwd=TOOLS):
+    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, umask=0o022)
     if done.returncode:
         output = (done.stdout + done.stderr)[-3000:]
         raise StackError(f"failed: {' '.join(map(str, command))}\n{output}")

@@ -1,0 +1,71 @@
+"""Makes an Avro schema with references stand alone."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from gatekeeper.model.errors import InputError
+from gatekeeper.registry.rest import Reference, Schema
+
+_NESTED = {"array": "items", "map": "values"}
+
+
+def resolve(schema: Schema, fetch: Callable[[Reference], Schema]) -> str:
+    """The schema's text, with each imported type defined where it is first named."""
+    if not schema.references:
+        return schema.text
+    imported: dict[str, Any] = {}
+    fetched: set[tuple[str, int]] = set()
+    pending = list(schema.references)
+    try:
+        while pending:
+            reference = pending.pop(0)
+            if (reference.subject, reference.version) not in fetched:
+                fetched.add((reference.subject, reference.version))
+                target = fetch(reference)
+                definition = json.loads(target.text)
+                imported.setdefault(_defined_name(definition) or reference.name, definition)
+                pending += target.references or ()
+        return json.dumps(_inline(json.loads(schema.text), "", imported), separators=(",", ":"))
+    except (ValueError, RecursionError):
+        raise InputError("a schema or one of its references is not readable JSON") from None
+
+
+def _defined_name(node: Any) -> str | None:
+    """Registries do not hold a reference's own name to be that of the type."""
+    match node:
+        case {"name": str(name), "namespace": str(namespace)} if namespace and "." not in name:
+            return f"{namespace}.{name}"
+        case {"name": str(name)}:
+            return name
+    return None
+
+
+def _inline(node: Any, namespace: str, imported: dict[str, Any]) -> Any:
+    """Takes each definition out of `imported`, as Avro allows a name to be defined only once."""
+    match node:
+        case str():
+            name = node if "." in node or not namespace else f"{namespace}.{node}"
+            if name not in imported:
+                return node
+            definition = imported.pop(name)
+            if isinstance(definition, dict):
+                # It must not inherit the namespace of the place where it lands.
+                definition = {"namespace": ""} | definition
+            return _inline(definition, "", imported)
+        case list():
+            return [_inline(branch, namespace, imported) for branch in node]
+        case {"type": "record" | "error", "name": str(name), "fields": list(fields)}:
+            inner = name.rpartition(".")[0] or node.get("namespace", namespace)
+            return node | {"fields": [_inline_member(f, "type", inner, imported) for f in fields]}
+        case {"type": str(kind)} if kind in _NESTED:
+            return _inline_member(node, _NESTED[kind], namespace, imported)
+        case {"type": str(kind)} if (inlined := _inline(kind, namespace, imported)) != kind:
+            return inlined
+    return node
+
+
+def _inline_member(node: Any, key: str, namespace: str, imported: dict[str, Any]) -> Any:
+    if not isinstance(node, dict) or key not in node:
+        return node
+    return node | {key: _inline(node[key], namespace, imported)}

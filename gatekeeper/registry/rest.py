@@ -1,0 +1,94 @@
+"""The requests and replies of Confluent's registry API, apart from how they travel."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from pydantic import Field, ValidationError
+
+from gatekeeper.model.base import Value
+from gatekeeper.model.errors import Unavailable
+
+MEDIA_TYPE = "application/vnd.schemaregistry.v1+json"
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    method: str
+    path: tuple[str, ...]
+    """Unescaped segments, so that a subject is one segment whatever is in it."""
+    body: Mapping[str, Any] | None = None
+    query: Mapping[str, str] = field(default_factory=dict)
+
+    def flag(self, name: str) -> bool:
+        return self.query.get(name, "").lower() == "true"
+
+    @property
+    def writes(self) -> bool:
+        """A lookup and a check are posted, but change nothing."""
+        return self.registers or self.method in ("PUT", "DELETE")
+
+    @property
+    def registers(self) -> bool:
+        return (self.method, *self.path[:1], *self.path[2:]) == ("POST", "subjects", "versions")
+
+    def schema(self) -> "Schema":
+        """The one that the body brings."""
+        try:
+            return Schema.model_validate(self.body)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            where = ".".join(map(str, fault["loc"])) or "the body"
+            raise Rejected(422, 42201, f"{where}: {fault['msg']}") from None
+
+
+class Rejected(Unavailable):
+    """The registry answered with an error. To a caller that expects none, that is no answer."""
+
+    def __init__(self, status: int, code: int, reason: str) -> None:
+        super().__init__(f"the registry answered {status}: {reason[:500]}")
+        self.status = status
+        """Branch on this first: registries agree on the HTTP status more than on `code`."""
+        self.code = code
+        self.reason = reason
+
+
+class Endpoint(Protocol):
+    """Something that answers the API: a server, or the embedded store. Threads may share it."""
+
+    def send(self, call: Call) -> bytes:
+        """The body of a success. Raises `Rejected`, or `Unavailable` within a few seconds."""
+
+    def close(self) -> None: ...
+
+
+class Reference(Value):
+    name: str
+    subject: str
+    version: int
+
+
+class Schema(Value):
+    text: str = Field(alias="schema")
+    kind: str | None = Field(default=None, alias="schemaType")
+    references: tuple[Reference, ...] | None = None
+
+    @property
+    def is_avro(self) -> bool:
+        return (self.kind or "AVRO").upper() == "AVRO"
+
+
+class Version(Schema):
+    subject: str
+    version: int
+    id: int
+
+
+def parse_version(segment: str) -> int | None:
+    """The number that a path names, or None for the latest."""
+    if segment.lower() in ("latest", "-1"):
+        return None
+    if re.fullmatch("[0-9]{1,10}", segment) and 0 < int(segment) < 2**31:
+        return int(segment)
+    raise Rejected(422, 42202, "a version is a number from 1, or `latest`")

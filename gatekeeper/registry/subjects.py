@@ -1,0 +1,121 @@
+"""Registers baselines under the gatekeeper's own subjects."""
+
+import json
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+from gatekeeper.decision.registrar import Outage, Refusal, Registration
+from gatekeeper.formats.avro import to_avro
+from gatekeeper.model.errors import GatekeeperError, Unavailable
+from gatekeeper.model.verdicts import Subject
+from gatekeeper.registry.protocol import Registry
+from gatekeeper.registry.rest import Rejected
+
+_CONCURRENCY = 4
+_GENERATIONS_TRIED = 20
+"""More than one is needed only where subjects have outlived the state that knew of them."""
+
+
+class Subjects:
+    """Writes only subjects that start with the namespace, and deletes nothing.
+
+    A repeat takes the same path to the same version: the baseline's version never changes, a
+    subject that refused the schema refuses it again, and one that has it answers with its id.
+    """
+
+    def __init__(self, registry: Registry, namespace: str) -> None:
+        self._registry = registry
+        self._namespace = namespace
+
+    def register(self, batch: Sequence[Registration]) -> list[Subject | Refusal | Outage]:
+        run = _Batch(self._registry, self._namespace)
+        if len(batch) == 1:
+            return [run.answer(batch[0])]
+        with ThreadPoolExecutor(_CONCURRENCY, "registry") as pool:
+            return list(pool.map(run.answer, batch))
+
+
+class _Batch:
+    def __init__(self, registry: Registry, namespace: str) -> None:
+        self._registry = registry
+        self._namespace = namespace
+        # Registries hand out ids one at a time, and Apicurio's in-memory store locks up when it
+        # is asked for several at once. So only the calls around a registration overlap.
+        self._turn = threading.Lock()
+        self._outage: Unavailable | None = None
+
+    def answer(self, wanted: Registration) -> Subject | Refusal | Outage:
+        try:
+            with self._unless_down():
+                return self._register(wanted)
+        except GatekeeperError as error:
+            return Outage(str(error))
+
+    @contextmanager
+    def _unless_down(self) -> Iterator[None]:
+        """One outage answers for the rest of the batch, or each table would wait out its own."""
+        if self._outage:
+            raise Unavailable(str(self._outage))
+        try:
+            yield
+        except Rejected:  # About one subject alone.
+            raise
+        except Unavailable as outage:
+            self._outage = outage
+            raise
+
+    def _register(self, wanted: Registration) -> Subject | Refusal:
+        text = json.dumps(to_avro(wanted.shape, wanted.table), separators=(",", ":"))
+        baseline = wanted.previous
+        if baseline is None:
+            return self._begin(wanted, text, generation=1)
+        if wanted.level_changed:
+            self._registry.set_level(baseline.name, wanted.level)
+
+        # After a revert the baseline is not `latest`, which is all that registering looks at.
+        answer = self._registry.check(baseline.name, baseline.version, text)
+        if answer is None:  # The registry was emptied or replaced.
+            return self._begin(wanted, text, baseline.generation)
+        if not answer.is_compatible and not wanted.forced:
+            return _refusal(baseline.name, baseline.version, answer.messages)
+        if subject := self._add(baseline.name, text, baseline.generation):
+            return subject
+        if wanted.level.transitive and not wanted.forced:
+            for version in reversed(self._registry.versions(baseline.name)):
+                older = version < baseline.version
+                answer = self._registry.check(baseline.name, version, text) if older else None
+                if answer and not answer.is_compatible:
+                    return _refusal(baseline.name, version, answer.messages)
+        return self._begin(wanted, text, baseline.generation + 1)
+
+    def _begin(self, wanted: Registration, text: str, generation: int) -> Subject | Refusal:
+        """Registers in the first subject, from this generation on, that takes the schema."""
+        for tried in range(generation, generation + _GENERATIONS_TRIED):
+            name = f"{self._namespace}.{wanted.table}" + (f".g{tried}" if tried > 1 else "")
+            self._registry.set_level(name, wanted.level)
+            if subject := self._add(name, text, tried):
+                return subject
+        return Refusal(f"{name} and the generations before it all refuse the schema")
+
+    def _add(self, name: str, text: str, generation: int) -> Subject | None:
+        with self._turn, self._unless_down():
+            registered = self._registry.register(name, text)
+        if registered is None:
+            return None
+        version = registered.version or self._version_of(name, registered.id, text)
+        return Subject(name=name, version=version, id=registered.id, generation=generation)
+
+    def _version_of(self, name: str, schema_id: int, text: str) -> int:
+        found = self._registry.lookup(name, text)
+        if found is None:
+            # A follower answers reads from its own copy, which may not have the write yet.
+            raise Rejected(404, 40403, f"{name} does not list schema {schema_id} yet")
+        return found.version
+
+
+def _refusal(name: str, version: int, messages: Sequence[str] | None) -> Refusal:
+    # Only the first is a reason for certain: Confluent appends the whole old schema to them.
+    reason = f": {messages[0][:300]}" if messages else ""
+    return Refusal(f"the registry holds it incompatible with version {version} of {name}{reason}")
