@@ -5,8 +5,8 @@ from typing import Any
 import pyarrow as pa
 
 from gatekeeper.formats.avro import time_unit
+from gatekeeper.formats.fields import shape_of
 from gatekeeper.model.columns import Column, ColumnSet
-from gatekeeper.model.errors import InputError
 from gatekeeper.model.type_text import parse_type
 from gatekeeper.model.types import (
     Decimal,
@@ -92,14 +92,7 @@ def arrow_type(type_: Type | None) -> pa.DataType:
 
 def from_arrow(schema: pa.Schema) -> ColumnSet:
     """Raises InputError if a name appears twice, which Arrow allows."""
-    if repeated := [name for name in schema.names if len(schema.get_all_field_indices(name)) > 1]:
-        raise InputError(f"the column {repeated[0]!r} appears twice")
-    return ColumnSet(
-        columns=tuple(
-            Column(name=field.name, type=canonical_type(field.type), nullable=field.nullable)
-            for field in schema
-        )
-    )
+    return shape_of([Field(f.name, canonical_type(f.type), f.nullable) for f in schema])
 
 
 def canonical_type(arrow: Any) -> Type:

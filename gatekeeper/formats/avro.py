@@ -6,6 +6,7 @@ from typing import Any, Final
 from gatekeeper.formats import avro_schema as avro
 from gatekeeper.formats.avro_defaults import avro_default
 from gatekeeper.formats.avro_names import SOURCE_NAME, legal_full_name, legal_name
+from gatekeeper.formats.fields import shape_of
 from gatekeeper.model.columns import Column, ColumnSet
 from gatekeeper.model.errors import InputError
 from gatekeeper.model.limits import MAX_COLUMNS, MAX_DEPTH
@@ -155,14 +156,7 @@ def from_avro(schema: object, *, contract: bool = False) -> ColumnSet:
     """
     root = schema if isinstance(schema, avro.Schema) else avro.build_schema(schema)
     type_, nullable = _Reader(contract).holder(root, 0)
-    fields = type_.fields if isinstance(type_, Record) else (Field(VALUE, type_, nullable),)
-    if len(fields) > MAX_COLUMNS:
-        raise InputError(f"{len(fields)} columns are over the limit of {MAX_COLUMNS}")
-    return ColumnSet(
-        columns=tuple(
-            Column(name=f.name, type=f.type, nullable=f.nullable, default=f.default) for f in fields
-        )
-    )
+    return shape_of(type_.fields if isinstance(type_, Record) else (Field(VALUE, type_, nullable),))
 
 
 class _Reader:

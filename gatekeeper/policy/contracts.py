@@ -1,12 +1,12 @@
 """Holds a producer's shape against a consumer's contract."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.findings import Finding, Rule, Severity
 from gatekeeper.model.terms import Match
-from gatekeeper.model.types import List, Map, Record, Type, Union
+from gatekeeper.model.types import List, Map, Plain, Record, Type, Union
 from gatekeeper.policy import harm
 from gatekeeper.policy.diff import Member, branches, brief, pair_branches
 from gatekeeper.policy.facets import completed
@@ -39,26 +39,31 @@ _MISSING_HINTS = {
 _RETYPE = "Keep the producer's type, or change the consumer and then its contract."
 
 
-def conform(
-    producer: ColumnSet, contract: ColumnSet, match: Match, *, observed: bool = False
-) -> tuple[Finding, ...]:
-    """Every way in which the producer breaks the contract. What is not known breaks nothing.
+class Frame(NamedTuple):
+    """What to allow for where the producer is a frame of data, and not a declaration."""
 
-    `observed` says that the producer's elements are optional only where data has shown a null,
-    so that they need only fit the contract's, and not equal them.
-    """
+    stored_as: Callable[[Type], Type]
+    """The frame's nearest type to a contract's, as it has no `string(40)` or enum."""
+    observed: bool = False
+    """Its elements are optional only where a null was seen, so they need only fit."""
+
+
+def conform(
+    producer: ColumnSet, contract: ColumnSet, match: Match, frame: Frame | None = None
+) -> tuple[Finding, ...]:
+    """Every way in which the producer breaks the contract. What is not known breaks nothing."""
     if match is Match.ANY:
         return ()
-    found = _Comparison(match, observed).members(producer.columns, contract.columns, "")
+    found = _Comparison(match, frame).members(producer.columns, contract.columns, "")
     return tuple(dict.fromkeys(found))
 
 
 class _Comparison:
-    def __init__(self, match: Match, observed: bool) -> None:
+    def __init__(self, match: Match, frame: Frame | None) -> None:
         self._match = match
         self._mode = _MODES[match]
         self._readable = match is Match.READABLE
-        self._observed = observed
+        self._frame = frame
 
     def members(
         self, given: Sequence[Member], wanted: Sequence[Member], under: str
@@ -115,6 +120,8 @@ class _Comparison:
                 yield from self._type(given.key, wanted.key, f"{path}[key]")
                 yield from self._type(given.value, wanted.value, f"{path}[]")
                 yield from self._optionality(given.optional, wanted.optional, f"{path}[]")
+            case _ if self._frame and given in (Plain("null"), self._frame.stored_as(wanted)):
+                return
             case _:
                 given, wanted = completed(given, wanted), completed(wanted, given)
                 if isinstance(given, Union) or isinstance(wanted, Union):
@@ -125,18 +132,21 @@ class _Comparison:
     def _union(self, given: Type, wanted: Type, path: str) -> Iterator[Finding]:
         likely = pair_branches(given, wanted)
         for branch in branches(given):
-            if all(any(self._type(branch, each, path)) for each in branches(wanted)):
-                if branch in likely:
-                    yield from self._type(branch, likely[branch], path)
-                else:
-                    yield self._mistyped(branch if self._readable else given, wanted, path)
+            tries = {each: list(self._type(branch, each, path)) for each in branches(wanted)}
+            if all(tries.values()):
+                whole = branch if self._readable else given
+                yield from (
+                    tries[likely[branch]]
+                    if branch in likely
+                    else [self._mistyped(whole, wanted, path)]
+                )
         if not self._readable and len(branches(given)) < len(branches(wanted)):
             yield self._mistyped(given, wanted, path)
 
     def _optionality(self, given: bool, wanted: bool, path: str) -> Iterator[Finding]:
         if given and not wanted:
             yield _nulls(path)
-        elif wanted and not (given or self._readable or self._observed):
+        elif wanted and not (given or self._readable or (self._frame and self._frame.observed)):
             message = f"optional only in the contract, and {self._match} needs them to agree"
             yield _broken(path, message, "Make it required in the contract, or use readable.")
 

@@ -1,0 +1,1 @@
+"""Contracts as users hold them: in files, in their own classes, against their frames."""
