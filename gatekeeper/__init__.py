@@ -1,1 +1,71 @@
-"""Judges schema changes in CDC streams, and pauses the consumers that they would break."""
+"""Judges schema changes in CDC streams, and pauses the consumers that they would break.
+
+The names here are the whole public interface. Every submodule may change between releases.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from gatekeeper.contracts.contract import (
+        Conformance,
+        Contract,
+        ContractBroken,
+        assert_conforms,
+        conform,
+    )
+    from gatekeeper.formats.python_models import ColumnType
+    from gatekeeper.gate.answers import Answer
+    from gatekeeper.gate.consumer import GatedConsumer
+    from gatekeeper.gate.gate import Gate
+    from gatekeeper.model.columns import Column, ColumnSet
+    from gatekeeper.model.errors import GatekeeperError, Held, InputError, Unavailable
+    from gatekeeper.model.findings import Finding
+    from gatekeeper.model.verdicts import Verdict
+
+__all__ = [
+    "Answer",
+    "Column",
+    "ColumnSet",
+    "ColumnType",
+    "Conformance",
+    "Contract",
+    "ContractBroken",
+    "Finding",
+    "Gate",
+    "GatedConsumer",
+    "GatekeeperError",
+    "Held",
+    "InputError",
+    "Unavailable",
+    "Verdict",
+    "assert_conforms",
+    "conform",
+]
+
+_HOMES = {
+    "contracts.contract": (
+        "Conformance",
+        "Contract",
+        "ContractBroken",
+        "assert_conforms",
+        "conform",
+    ),
+    "formats.python_models": ("ColumnType",),
+    "gate.answers": ("Answer",),
+    "gate.consumer": ("GatedConsumer",),
+    "gate.gate": ("Gate",),
+    "model.columns": ("Column", "ColumnSet"),
+    "model.errors": ("GatekeeperError", "Held", "InputError", "Unavailable"),
+    "model.findings": ("Finding",),
+    "model.verdicts": ("Verdict",),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """Imports on first use, so that a command or a consumer pays only for what it needs."""
+        for module, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"{__name__}.{module}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -2,6 +2,9 @@
 
 import typer
 
+from gatekeeper.cli.operate import accept, pause, resume
+from gatekeeper.cli.serve import serve
+from gatekeeper.cli.status import history, status, watch
 from gatekeeper.model.errors import GatekeeperError
 
 app = typer.Typer(
@@ -15,7 +18,15 @@ app = typer.Typer(
 )
 
 # Each command imports what it needs when it runs, so that the offline ones start quickly.
-COMMANDS = ()
+COMMANDS = (
+    serve,
+    status,
+    history,
+    watch,
+    accept,
+    pause,
+    resume,
+)
 
 for command in COMMANDS:
     app.command()(command)

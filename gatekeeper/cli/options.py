@@ -1,9 +1,13 @@
 """The options that commands share."""
 
+from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+if TYPE_CHECKING:
+    from gatekeeper.stream.board import Board
 
 ConfigFile = Annotated[
     Path | None,
@@ -15,3 +19,11 @@ ConfigFile = Annotated[
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")]
+Table = Annotated[str, typer.Argument(help="A table's id, such as shop.sales.orders.")]
+
+
+def opened_board(config_file: Path | None) -> "closing[Board]":
+    from gatekeeper.config.loading import load_config
+    from gatekeeper.stream.boards import open_board
+
+    return closing(open_board(load_config(config_file)))

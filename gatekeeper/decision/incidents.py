@@ -1,4 +1,4 @@
-"""What happens to a table that is not a new shape: a drop, a truncate, DDL that was not followed."""
+"""Events that give no new shape: a drop, a truncate, DDL that was not followed."""
 
 from gatekeeper.decision import timeline
 from gatekeeper.decision.judging import settle

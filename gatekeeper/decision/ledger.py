@@ -3,7 +3,7 @@
 The worker, `replay`, `check` and local state all decide through a `Ledger`, so they agree.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 
 from gatekeeper.ddl.catalog import Catalog
@@ -14,14 +14,14 @@ from gatekeeper.decision.incidents import Incident, suffer
 from gatekeeper.decision.judging import settle
 from gatekeeper.decision.publishing import Occasion, shown
 from gatekeeper.decision.registrar import Registrar
-from gatekeeper.decision.routes import STATEMENTS
+from gatekeeper.decision.routes import COMPLETE, STATEMENTS
 from gatekeeper.decision.rulebook import Rulebook
 from gatekeeper.decision.sightings import sight
 from gatekeeper.decision.state import TableState
 from gatekeeper.decision.store import Store
 from gatekeeper.decision.tables import MARK, Outcome, Tables
 from gatekeeper.decision.verdict import verdict
-from gatekeeper.model.errors import Refused
+from gatekeeper.model.errors import InputError, Refused
 from gatekeeper.model.events import (
     Command,
     DatabaseDropped,
@@ -33,7 +33,7 @@ from gatekeeper.model.events import (
     Sighting,
     Unfollowed,
 )
-from gatekeeper.model.positions import Position
+from gatekeeper.model.positions import SUBMITTED, Position
 from gatekeeper.model.tables import TableId
 from gatekeeper.model.verdicts import Verdict
 
@@ -50,8 +50,16 @@ class Ledger:
         self._departures = Departures(self._store)
         self._now: datetime | None = None
 
-    def decide(self, observation: Observation, now: datetime | None = None) -> Outcome:
-        """Raises `InputError` for DDL that cannot be read and whose table cannot be told."""
+    def decide(
+        self,
+        observation: Observation,
+        now: datetime | None = None,
+        unreadable: Callable[[str], None] | None = None,
+    ) -> Outcome:
+        """DDL that cannot be read, and whose table cannot be told, raises `InputError`.
+
+        Given `unreadable`, that hears the cause instead, and the statements before it stand.
+        """
         self._open(now)
         refusal = None
         for event in observation.events:
@@ -59,6 +67,10 @@ class Ledger:
                 self._apply(observation.source, event)
             except Refused as error:
                 refusal = str(error)
+            except InputError as error:
+                if unreadable is None:
+                    raise
+                unreadable(refusal := str(error))
         outcome = self._tables.close()
         outcome.refusal = refusal
         return outcome
@@ -118,8 +130,14 @@ class Ledger:
     def _fold(self, source: str, script: Script) -> Iterator[Step]:
         applied = self._store.section("script", source)
         if script.id in applied:
+            # Maxwell sends a statement once for each of its tables, each with that one's shape.
+            for sighting in script.fallback:
+                if (state := self._tables.get(sighting.table)).eras and not state.present.shape:
+                    self._judge(source, sighting, script.position)
             return
         applied[script.id] = MARK
+        if script.position.log == SUBMITTED:
+            script = script.but(position=script.position.but(order=(len(applied),)))
         catalog = self._catalog(source)
         fallback = {sighting.table: sighting for sighting in script.fallback}
         for step in fold(
@@ -137,7 +155,7 @@ class Ledger:
             return
         if not isinstance(event, Sighting):
             self._catalog(source).forget(event.table)
-        elif event.dialect:
+        elif event.dialect and event.route in COMPLETE:
             catalog = self._catalog(source)
             # A probe may be ahead of the statements that are still to be folded.
             in_step = event.route in STATEMENTS and not event.adopt

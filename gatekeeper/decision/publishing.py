@@ -7,7 +7,7 @@ from gatekeeper.decision.rulebook import digest
 from gatekeeper.decision.state import Published, Standing, TableState
 from gatekeeper.decision.verdict import admissions, verdict
 from gatekeeper.model.terms import OnDrift, Terms
-from gatekeeper.model.verdicts import ANYONE, Cause, HistoryEntry, Verdict
+from gatekeeper.model.verdicts import ANYONE, Action, Cause, HistoryEntry, Verdict
 
 MAX_ERAS = 64
 MAX_STORED_COLUMNS = 50_000
@@ -35,11 +35,16 @@ def publish(
     actions = {ANYONE: full.action, **full.consumers}
     entry = None
     if occasion.news or actions != last.actions:
+        before = tuple(name for name, action in last.actions.items() if action is Action.PAUSE)
         since = (last.paused_since or now) if full.paused else None
         last = Published(revision=last.revision + 1, actions=actions, at=now, paused_since=since)
         full = full.but(revision=last.revision, at=now, paused_since=since)
         entry = HistoryEntry(
-            **dict(full), cause=occasion.cause, actor=occasion.actor, reason=occasion.reason
+            **dict(full),
+            cause=occasion.cause,
+            actor=occasion.actor,
+            reason=occasion.reason,
+            paused_before=before,
         )
     record = shown(full, terms)
     if (mark := digest(record)) == last.digest:

@@ -9,6 +9,7 @@ from gatekeeper.decision.registration import register
 from gatekeeper.decision.rulebook import Rulebook
 from gatekeeper.decision.state import TableState
 from gatekeeper.decision.store import Store
+from gatekeeper.model.events import Reply
 from gatekeeper.model.tables import TableId
 from gatekeeper.model.verdicts import HistoryEntry, Verdict
 
@@ -26,6 +27,10 @@ class Outcome:
     history: list[HistoryEntry] = field(default_factory=list)
     """One for each new revision."""
     refusal: str | None = None
+
+    def reply(self, request: str) -> Reply:
+        revisions = {entry.table: entry.revision for entry in self.history}
+        return Reply(request=request, tables=revisions, refusal=self.refusal)
 
 
 class Tables:

@@ -127,8 +127,8 @@ class Reply(Value):
 
     version: Literal[1] = 1
     request: str
-    tables: tuple[TableId, ...] = ()
-    """The tables whose record changed."""
+    tables: dict[TableId, int] = {}
+    """The tables that got a new revision, with its number."""
     refusal: str | None = None
 
 

@@ -2,6 +2,9 @@
 
 from gatekeeper.model.base import Value
 
+SUBMITTED = "submitted"
+"""The log of DDL that people send us. The decider numbers it, in the order of arrival."""
+
 
 class Position(Value):
     text: str

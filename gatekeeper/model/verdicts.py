@@ -97,3 +97,13 @@ class HistoryEntry(Verdict):
     cause: Cause
     actor: str | None = None
     reason: str | None = None
+    paused_before: tuple[str, ...] = ()
+    """Who was paused in the revision before, so that this record alone shows what changed."""
+
+
+class Heartbeat(Value):
+    """A decider owns this partition and can commit to it."""
+
+    version: Literal[1] = 1
+    partition: int
+    at: datetime

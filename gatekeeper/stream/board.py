@@ -42,3 +42,21 @@ class Board(Protocol):
         """
 
     def close(self) -> None: ...
+
+
+class Listeners:
+    """A board's subscribers. Safe to change while they are being told."""
+
+    def __init__(self) -> None:
+        self._all: list[Callable[[Verdict], None]] = []
+
+    def __bool__(self) -> bool:
+        return bool(self._all)
+
+    def add(self, listener: Callable[[Verdict], None]) -> Callable[[], None]:
+        self._all.append(listener)
+        return lambda: self._all.remove(listener)
+
+    def tell(self, verdict: Verdict) -> None:
+        for listener in self._all.copy():
+            listener(verdict)

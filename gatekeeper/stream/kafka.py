@@ -14,6 +14,9 @@ from gatekeeper.model.errors import InputError, Unavailable
 TIMEOUT = 10.0
 """Seconds to wait for a broker's answer."""
 
+SESSION_TIMEOUT_MS = 10_000
+"""How long a dead worker keeps its partitions, unless the config says otherwise."""
+
 MAX_MESSAGE_BYTES = 32 * 1024 * 1024
 """Of our own records, before compression. A table's state holds its earlier shapes too."""
 
@@ -43,15 +46,22 @@ class Topics:
 
 def producer(config: Config, **extra: Any) -> Producer:
     """`extra` is librdkafka properties with `_` for `.`, which win over the config's."""
-    defaults = {"linger.ms": 0, "compression.type": "lz4", "message.max.bytes": MAX_MESSAGE_BYTES}
-    # librdkafka's own partitioner differs from Java's, and a source must keep one partition.
-    required = {"partitioner": "murmur2_random", "enable.idempotence": True}
+    defaults = {"linger.ms": 0, "message.max.bytes": MAX_MESSAGE_BYTES}
+    required = {
+        # librdkafka's own partitioner differs from Java's, and a source must keep one partition.
+        "partitioner": "murmur2_random",
+        "enable.idempotence": True,
+        # The one codec that Faust's driver reads without a further library.
+        "compression.type": "gzip",
+        # A topic made by accident would have the broker's settings, not ours.
+        "allow.auto.create.topics": False,
+    }
     return _client(Producer, defaults | _settings(config) | required | _dotted(extra))
 
 
 def consumer(config: Config, group: str, **extra: Any) -> Consumer:
     """Reads committed records from the earliest, and commits nothing unless told to."""
-    defaults = {"session.timeout.ms": 10_000, "fetch.queue.backoff.ms": 10}
+    defaults = {"session.timeout.ms": SESSION_TIMEOUT_MS, "fetch.queue.backoff.ms": 10}
     required = {
         "group.id": group,
         "enable.auto.commit": False,

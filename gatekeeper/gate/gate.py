@@ -1,0 +1,176 @@
+"""`Gate`: may this consumer write this table, in this shape, now?"""
+
+import asyncio
+import contextlib
+import os
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+from gatekeeper.config.loading import load_config
+from gatekeeper.config.sections import Config
+from gatekeeper.gate.answers import Answer, answer
+from gatekeeper.model.columns import ColumnSet
+from gatekeeper.model.errors import Held, Unavailable
+from gatekeeper.model.events import Observation, Route, Sighting
+from gatekeeper.model.positions import Position
+from gatekeeper.model.tables import Dialect, TableId
+from gatekeeper.model.verdicts import Verdict
+from gatekeeper.stream.boards import known, open_board, source_of
+
+GRACE = 3.0
+"""Seconds that a table's DDL gets to arrive before a consumer reports the shape itself.
+
+The DDL says more: where in the log the change is, and which columns were only renamed.
+"""
+
+REPORT_AGAIN = 10.0
+POLL = 0.1
+
+_DDL_ROUTES = {Route.SQL, Route.TABLE_CHANGES, Route.TRIGGER}
+
+
+@dataclass
+class _Report:
+    revision: int
+    first_seen: float
+    sent: float | None = None
+
+
+class Gate:
+    """Reads every verdict before it is built, and follows them until it is closed.
+
+    It is safe to share between threads. It answers from memory, so with the worker down admitted
+    shapes keep flowing and new ones wait.
+    """
+
+    def __init__(
+        self, config: Config | str | os.PathLike[str] | None = None, consumer: str | None = None
+    ) -> None:
+        """A consumer that the config does not list follows each table's own `action`."""
+        self.config = config if isinstance(config, Config) else load_config(config)
+        self.consumer = consumer
+        self.board = open_board(self.config)
+        self._reports: dict[tuple[TableId, str], _Report] = {}
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.board.close()
+
+    def verdict(self, table: str) -> Verdict | None:
+        return self.board.verdict(TableId(table))
+
+    def require(self, table: str) -> Verdict:
+        """The verdict, or an `InputError` that names the nearest known table."""
+        return known(self.board, table)
+
+    def check(
+        self,
+        table: str,
+        shape: ColumnSet | None = None,
+        *,
+        dialect: Dialect | None = None,
+        read_at: int | None = None,
+    ) -> Answer:
+        """Whether the table is open now, and the shape admitted. It never waits for the worker.
+
+        A shape that nobody has judged is reported. `read_at` is `time.time_ns()` when the shape
+        was read from the database. With it, a return to an earlier shape is reported too.
+        """
+        verdict = self.verdict(table)
+        if shape and self._is_news(verdict, shape, read_at is not None):
+            at = read_at or time.time_ns()
+            position = Position(
+                text="a consumer's probe", log="clock", order=(at,), at_ms=at // 10**6
+            )
+            sighting = Sighting(
+                table=TableId(table),
+                position=position,
+                route=Route.PROBE,
+                shape=shape,
+                dialect=dialect,
+            )
+            logged = bool(verdict and _DDL_ROUTES.intersection(verdict.routes))
+            self._report(None, sighting, GRACE if logged else 0)
+            verdict = self.verdict(table)
+        return answer(table, verdict, shape, self.consumer)
+
+    def wait(self, table: str, timeout: float | None = None) -> Verdict:
+        """Blocks until the table has a verdict and is not paused for us. Raises `Held` on timeout."""
+        return self.admit(table, None, timeout)
+
+    def admit(
+        self,
+        table: str,
+        shape: ColumnSet | None,
+        timeout: float | None = None,
+        on_wait: Callable[[Answer], None] | None = None,
+        *,
+        dialect: Dialect | None = None,
+        read_at: int | None = None,
+    ) -> Verdict:
+        """Blocks until `check` says open. `on_wait` hears each new reason for waiting."""
+        started, told = time.monotonic(), None
+        while True:
+            now = self.check(table, shape, dialect=dialect, read_at=read_at)
+            if verdict := _settled(now, started, timeout):
+                return verdict
+            if on_wait and now.reason != told:
+                on_wait(now)
+            told = now.reason
+            time.sleep(POLL)
+
+    async def wait_async(self, table: str, timeout: float | None = None) -> Verdict:
+        return await self.admit_async(table, None, timeout)
+
+    async def admit_async(
+        self, table: str, shape: ColumnSet | None, timeout: float | None = None
+    ) -> Verdict:
+        """As `admit`. It never blocks the event loop, and may be cancelled."""
+        started = time.monotonic()
+        while True:
+            now = await asyncio.to_thread(self.check, table, shape)
+            if verdict := _settled(now, started, timeout):
+                return verdict
+            await asyncio.sleep(POLL)
+
+    def report(self, source: str, sighting: Sighting) -> None:
+        """Tells the worker of a shape. Call it as often as you like: few calls send anything."""
+        self._report(source, sighting, 0)
+
+    def _is_news(self, verdict: Verdict | None, shape: ColumnSet, dated: bool) -> bool:
+        if verdict is None or shape.fingerprint not in verdict.admitted:
+            return True
+        return dated and shape.fingerprint not in verdict.current
+
+    def _report(self, source: str | None, sighting: Sighting, grace: float) -> None:
+        verdict, now = self.verdict(sighting.table), time.monotonic()
+        revision = verdict.revision if verdict else 0
+        with self._lock:
+            key = sighting.table, sighting.shape.fingerprint
+            report = self._reports.setdefault(key, _Report(revision, now))
+            # Once the DDL has been judged, there is nothing left to wait for.
+            early = report.revision == revision and now < report.first_seen + grace
+            recent = report.sent is not None and now < report.sent + REPORT_AGAIN
+            if early or (recent and report.revision == revision):
+                return
+            report.revision, report.sent, report.first_seen = revision, now, now - grace
+        if source is None:
+            source = source_of(self.board, self.config, sighting.table)
+        # With the broker down the shape stays unjudged, which is safe, and is sent again later.
+        with contextlib.suppress(Unavailable):
+            self.board.send(Observation(source=source, events=(sighting,)))
+
+
+def _settled(now: Answer, started: float, timeout: float | None) -> Verdict | None:
+    if not now.open and timeout is not None and time.monotonic() - started >= timeout:
+        raise Held(now.reason)
+    return now.verdict if now.open else None

@@ -1,0 +1,43 @@
+"""Opens the board that the config names, and finds tables on it."""
+
+from difflib import get_close_matches
+from os.path import commonprefix
+
+from gatekeeper.config.sections import Config
+from gatekeeper.model.errors import InputError
+from gatekeeper.model.tables import TableId
+from gatekeeper.model.verdicts import Verdict
+from gatekeeper.stream.board import Board
+from gatekeeper.stream.kafka_board import KafkaBoard
+
+
+def open_board(config: Config) -> Board:
+    """Blocks until every verdict is read. The caller closes it."""
+    if config.kafka:
+        return KafkaBoard(config)
+    # It brings the whole engine with it, which a reader of Kafka has no use for.
+    from gatekeeper.stream.local_board import LocalBoard
+
+    return LocalBoard(config)
+
+
+def known(board: Board, table: str) -> Verdict:
+    """The table's verdict, or an error that names the nearest id."""
+    if verdict := board.verdict(TableId(table)):
+        return verdict
+    tables = board.tables()
+    longer = [name for name in tables if name.lower().endswith(f".{table.lower()}")]
+    if nearest := longer or get_close_matches(table, tables, n=1, cutoff=0):
+        raise InputError(f"{table} is not a known table; the nearest is {nearest[0]}")
+    raise InputError(f"{table} is not a known table, and no other is yet; see gatekeeper adopt")
+
+
+def source_of(board: Board, config: Config, table: TableId) -> str:
+    """The key for observations about the table. A source's own name may have dots in it."""
+    if verdict := board.verdict(table):
+        return verdict.source
+    nearest = max(board.tables(), key=lambda name: len(commonprefix([name, table])), default=table)
+    verdict = board.verdict(nearest)
+    sources = [*config.sources, *([verdict.source] if verdict else [])]
+    matching = (source for source in sources if table.startswith(f"{source}."))
+    return max(matching, key=len, default=table.partition(".")[0])

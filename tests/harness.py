@@ -1,0 +1,34 @@
+"""Runs the real worker inside a test, on the embedded broker or on real Kafka."""
+
+import json
+from contextlib import contextmanager
+
+from gatekeeper.registry.connect import open_registry
+from gatekeeper.stream import kafka
+from gatekeeper.stream.decider import Decider
+from gatekeeper.stream.scanner import Scanner
+from gatekeeper.stream.worker import Worker
+
+
+@contextmanager
+def running_worker(config):
+    """Yields the ready worker. With the embedded registry, point `state_dir` at a tmp_path."""
+    with open_registry(config) as registry:
+        decider = Decider(config, registry)
+        with Worker([Scanner(config, registry), decider]) as worker:
+            worker.wait_until_ready(120)
+            yield worker
+
+
+def publish(config, topic, *values):
+    """Bytes and None go as they are, and anything else as JSON."""
+    producer = kafka.producer(config, allow_auto_create_topics=True)
+    for value in values:
+        raw = value if value is None or isinstance(value, bytes) else json.dumps(value).encode()
+        producer.produce(topic, raw, partition=0)
+    assert producer.flush(30) == 0
+
+
+def publish_ddl(config, *statements, source="shop", database="sales", dialect="mysql"):
+    sent = {"source": source, "database": database, "dialect": dialect}
+    publish(config, kafka.Topics(config).ddl, *(sent | {"ddl": ddl} for ddl in statements))
