@@ -2,9 +2,13 @@
 
 import typer
 
+from gatekeeper.cli.adopt import adopt
+from gatekeeper.cli.export import apply, export, plan
 from gatekeeper.cli.operate import accept, pause, resume
+from gatekeeper.cli.replay import replay, trigger
 from gatekeeper.cli.serve import serve
 from gatekeeper.cli.status import history, status, watch
+from gatekeeper.cli.validate import validate
 from gatekeeper.model.errors import GatekeeperError
 
 app = typer.Typer(
@@ -26,6 +30,13 @@ COMMANDS = (
     accept,
     pause,
     resume,
+    replay,
+    trigger,
+    validate,
+    adopt,
+    export,
+    plan,
+    apply,
 )
 
 for command in COMMANDS:

@@ -2,6 +2,7 @@
 
 import re
 
+from gatekeeper.formats.avro_names import legal_name
 from gatekeeper.model.columns import Column
 from gatekeeper.model.types import (
     UNKNOWN,
@@ -57,7 +58,7 @@ def spellings(name: str) -> set[str]:
     escaped = _ESCAPED_IN_AVRO_UNICODE.sub(
         lambda found: "".join(f"_u{unit}" for unit in _code_units(found[0])), name
     )
-    return {name, "_" * underscored[:1].isdigit() + underscored, escaped}
+    return {name, "_" * underscored[:1].isdigit() + underscored, escaped, legal_name(name)}
 
 
 def _carries(declared: Type, encoded: Type) -> bool:
@@ -96,6 +97,9 @@ def _forms(declared: Type) -> tuple[Type, ...]:
             return declared, TEXT
         case Map():
             return (Plain("json"),)
+        case Temporal("time", zoned=False):
+            # MySQL's TIME can pass 24 hours, so the `structured` mode sends it as a duration.
+            return (Plain("interval"),)
     return (declared,)
 
 

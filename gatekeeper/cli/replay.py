@@ -1,0 +1,59 @@
+"""`gatekeeper replay` and `gatekeeper trigger`."""
+
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gatekeeper.cli.options import ConfigFile, Json
+from gatekeeper.model.errors import InputError
+from gatekeeper.model.tables import Dialect
+
+
+def replay(
+    paths: Annotated[
+        list[Path],
+        typer.Argument(metavar="FILE...", help="Kafka record values as JSON, .sql or .avsc."),
+    ],
+    dialect: Annotated[
+        str | None, typer.Option(help=f"Of the .sql files: {', '.join(Dialect)}.")
+    ] = None,
+    as_json: Json = False,
+    config_file: ConfigFile = None,
+) -> None:
+    """Print the verdicts that these events give, with no broker."""
+    from gatekeeper.cli.output import emit_json, show_verdict
+    from gatekeeper.cli.records import located
+    from gatekeeper.config.loading import load_config
+    from gatekeeper.config.rulebook import rulebook
+    from gatekeeper.contracts.sources import blaming
+    from gatekeeper.decision.ledger import Ledger
+
+    config = load_config(config_file)
+    ledger = Ledger(rulebook(config))
+    show = emit_json if as_json else show_verdict
+    for place, observation in located(paths, config, _dialect(dialect)):
+        with blaming(place):
+            outcome = ledger.decide(observation)
+        for entry in outcome.history:
+            show(entry)
+    for entry in ledger.expire().history:
+        show(entry)
+    verdicts = [verdict for table in ledger.tables() if (verdict := ledger.verdict(table))]
+    paused = sum(verdict.paused for verdict in verdicts)
+    if not as_json:
+        typer.echo(f"\n{paused} of {len(verdicts)} tables paused")
+    raise typer.Exit(1 if paused else 0)
+
+
+def trigger() -> None:
+    """Print the SQL of the event trigger that reports PostgreSQL's DDL."""
+    typer.echo(files("gatekeeper.formats").joinpath("trigger.sql").read_text("utf-8"), nl=False)
+
+
+def _dialect(name: str | None) -> Dialect | None:
+    try:
+        return Dialect(name) if name else None
+    except ValueError:
+        raise InputError(f"--dialect is one of {', '.join(Dialect)}, not {name!r}") from None

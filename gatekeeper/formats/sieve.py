@@ -1,0 +1,46 @@
+"""Lets through what the decider needs: DDL, and the rows that differ from the one before."""
+
+from dataclasses import dataclass, field
+
+from gatekeeper.formats.reader import Reading
+from gatekeeper.formats.record import Row
+from gatekeeper.model.columns import ColumnSet
+from gatekeeper.model.events import Observation, Route
+from gatekeeper.model.tables import TableId
+
+
+@dataclass(slots=True)
+class _Latest:
+    route: Route
+    shape: ColumnSet
+    schema_ids: set[str | None] = field(default_factory=set)
+    signatures: set[bytes] = field(default_factory=set)
+
+
+class Sieve:
+    """For one partition. It remembers only each table's latest shape, so a revert gets through."""
+
+    def __init__(self) -> None:
+        self.familiar: set[bytes] = set()
+        """The signatures of records that would not get through, and so need not be read."""
+        self._latest: dict[TableId, _Latest] = {}
+
+    def sift(self, reading: Reading) -> Observation | None:
+        row, signatures = reading.content, {reading.signature} if reading.signature else set()
+        if not isinstance(row, Row):
+            self.familiar |= signatures
+            return row
+        if row.shape is None:
+            return row.observation()
+        latest = self._latest.get(row.table)
+        seen = row.route, row.shape.fingerprint
+        if latest is None or (latest.route, latest.shape.fingerprint) != seen:
+            self.familiar -= latest.signatures if latest else set()
+            latest = self._latest[row.table] = _Latest(row.route, row.shape)
+        latest.signatures |= signatures
+        self.familiar |= signatures
+        # Verdicts list the ids of each shape, for consumers that go by the id alone.
+        if row.schema_id in latest.schema_ids:
+            return None
+        latest.schema_ids.add(row.schema_id)
+        return row.observation()
