@@ -1,0 +1,91 @@
+"""What the scanner has to send, and whether the broker has it yet."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import structlog
+from confluent_kafka import KafkaError, Message, Producer
+from pydantic_core import PydanticSerializationError
+
+from gatekeeper.formats.record import Origin, Unreadable
+from gatekeeper.formats.statements import tables_changed
+from gatekeeper.model.errors import Unavailable
+from gatekeeper.model.events import DeadLetter, Event, Observation
+from gatekeeper.model.limits import MAX_RECORD_BYTES
+from gatekeeper.stream import scanner_metrics as metrics
+from gatekeeper.stream.kafka import Topics
+
+MAX_EVENTS = 200
+MAX_BYTES = 500_000
+"""Of one observation, which is one transaction of the decider. A larger event goes alone."""
+
+MAX_EVENT_BYTES = MAX_RECORD_BYTES
+"""Well inside what the observations topic is created to take."""
+
+_log = structlog.get_logger()
+
+
+class Outbox:
+    def __init__(self, producer: Producer, topics: Topics) -> None:
+        self._producer = producer
+        self._topics = topics
+        self._events: defaultdict[str, list[tuple[Event, int]]] = defaultdict(list)
+        self._failure: KafkaError | None = None
+
+    def add(self, observation: Observation) -> None:
+        """Raises `Unreadable`, and keeps nothing, if the broker would not take it."""
+        try:
+            sizes = [len(event.model_dump_json().encode()) for event in observation.events]
+        except PydanticSerializationError:
+            raise Unreadable("a name or statement is not valid Unicode") from None
+        if max(sizes) > MAX_EVENT_BYTES:
+            cause = f"{max(sizes)} bytes of DDL are over the limit of {MAX_EVENT_BYTES}"
+            raise Unreadable(cause, observation.source, tables_changed(observation))
+        self._events[observation.source] += zip(observation.events, sizes, strict=True)
+
+    def reject(self, origin: Origin, error: Unreadable) -> None:
+        letter = DeadLetter(
+            topic=origin.topic,
+            partition=origin.partition,
+            offset=origin.offset,
+            cause=str(error)[:1000].encode(errors="replace").decode(),
+            table=error.table,
+        )
+        _log.warning("dead letter", **letter.model_dump(exclude={"version"}))
+        metrics.DEAD_LETTERS.inc()
+        self._produce(self._topics.dead_letters, origin.topic, letter.model_dump_json())
+        if error.holds:
+            self.add(error.holds)
+
+    def send(self) -> None:
+        for source, events in self._events.items():
+            metrics.FORWARDED.inc(len(events))
+            for pack in _packed(events):
+                observation = Observation(source=source, events=pack)
+                self._produce(self._topics.observations, source, observation.model_dump_json())
+        self._events.clear()
+
+    def delivered(self, timeout: float) -> bool:
+        """Whether the broker has all that was sent. Raises if it refused any of it."""
+        waiting = self._producer.flush(timeout)
+        if self._failure:
+            raise Unavailable(f"Kafka refused the scanner's output: {self._failure.str()}")
+        return not waiting
+
+    def _produce(self, topic: str, key: str, value: str) -> None:
+        self._producer.produce(topic, value.encode(), key.encode(), on_delivery=self._on_delivery)
+
+    def _on_delivery(self, error: KafkaError | None, _: Message) -> None:
+        self._failure = self._failure or error
+
+
+def _packed(events: list[tuple[Event, int]]) -> Iterator[tuple[Event, ...]]:
+    pack: list[Event] = []
+    total = 0
+    for event, size in events:
+        if pack and (len(pack) == MAX_EVENTS or total + size > MAX_BYTES):
+            yield tuple(pack)
+            pack, total = [], 0
+        pack.append(event)
+        total += size
+    yield tuple(pack)
