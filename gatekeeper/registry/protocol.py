@@ -1,17 +1,15 @@
 """The registry calls that we make, in the forms that Confluent, Karapace and Apicurio share."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
 from typing import Any, Self, TypeVar
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter, ValidationError
 
 from gatekeeper.model.base import Value
 from gatekeeper.model.errors import InputError, Unavailable
 from gatekeeper.model.terms import Level
 from gatekeeper.registry.references import resolve
-from gatekeeper.registry.rest import Call, Endpoint, Reference, Rejected, Schema, Version
+from gatekeeper.registry.rest import Call, Endpoint, Reference, Schema, Version, unless
 
 _Reply = TypeVar("_Reply")
 _PAGE = 1000
@@ -28,6 +26,10 @@ class Compatibility(Value):
     messages: tuple[str, ...] | None = None
 
 
+class _Configured(Value):
+    level: Level = Field(alias="compatibilityLevel")
+
+
 class Registry:
     """Threads may share it. Any call may block for a few seconds and then raise `Unavailable`."""
 
@@ -36,7 +38,7 @@ class Registry:
 
     def ping(self) -> None:
         """Returns if the registry answers and takes our credentials."""
-        self._ask(list[str], Call("GET", ("schemas", "types")))
+        self.ask(list[str], Call("GET", ("schemas", "types")))
 
     def schema(self, schema_id: str) -> str:
         """Avro text that stands alone, by the decimal id or the GUID that a record carries.
@@ -44,7 +46,7 @@ class Registry:
         Raises `Rejected` with status 404 for an unknown id, and `InputError` if it is not Avro.
         """
         kind = "ids" if schema_id.lstrip("-").isdecimal() else "guids"
-        schema = self._ask(Schema, Call("GET", ("schemas", kind, schema_id)))
+        schema = self.ask(Schema, Call("GET", ("schemas", kind, schema_id)))
         if not schema.is_avro:
             raise InputError(f"schema {schema_id} is {schema.kind}; only Avro can be read")
         return self.resolve(schema)
@@ -58,44 +60,62 @@ class Registry:
         found: set[str] = set()
         while True:
             query = {"offset": str(len(found)), "limit": str(_PAGE), "subjectPrefix": prefix}
-            page = self._ask(list[str], Call("GET", ("subjects",), query=query))
+            page = self.ask(list[str], Call("GET", ("subjects",), query=query))
             if found.issuperset(page):
                 return sorted(subject for subject in found if subject.startswith(prefix))
             found.update(page)
 
     def versions(self, subject: str) -> list[int]:
-        with _unless(404):
-            return self._ask(list[int], Call("GET", ("subjects", subject, "versions")))
+        with unless(404):
+            return self.ask(list[int], Call("GET", ("subjects", subject, "versions")))
         return []
 
     def version(self, subject: str, version: int | str = "latest") -> Version | None:
-        with _unless(404):
-            return self._ask(Version, Call("GET", ("subjects", subject, "versions", str(version))))
+        with unless(404):
+            return self.ask(Version, Call("GET", ("subjects", subject, "versions", str(version))))
         return None
 
     def lookup(self, subject: str, text: str) -> Version | None:
         """The version of the subject that is this schema."""
-        with _unless(404):
-            return self._ask(Version, Call("POST", ("subjects", subject), {"schema": text}))
+        with unless(404):
+            return self.ask(Version, Call("POST", ("subjects", subject), {"schema": text}))
         return None
 
     def register(self, subject: str, text: str) -> Registered | None:
         """None if the subject's level refuses it. A schema that it has already is not checked."""
         call = Call("POST", ("subjects", subject, "versions"), {"schema": text})
-        with _unless(409):
-            return self._ask(Registered, call)
+        with unless(409):
+            return self.ask(Registered, call)
         return None
 
     def check(self, subject: str, version: int, text: str) -> Compatibility | None:
         """At the subject's level, against that version. None if there is no such version."""
         path = ("compatibility", "subjects", subject, "versions", str(version))
         call = Call("POST", path, {"schema": text}, {"verbose": "true"})
-        with _unless(404):
-            return self._ask(Compatibility, call)
+        with unless(404):
+            return self.ask(Compatibility, call)
         return None
+
+    def level(self, subject: str) -> Level:
+        """The subject's own, or else the global one."""
+        call = Call("GET", ("config", subject), query={"defaultToGlobal": "true"})
+        with unless(404):
+            return self.ask(_Configured, call).level
+        return self.ask(_Configured, Call("GET", ("config",))).level
 
     def set_level(self, subject: str, level: Level) -> None:
         self.endpoint.send(Call("PUT", ("config", subject), {"compatibility": level.value}))
+
+    def ask(self, kind: type[_Reply], call: Call) -> _Reply:
+        """Any call, with its answer read as this type."""
+        try:
+            reply: _Reply = _adapter(kind).validate_json(self.endpoint.send(call))  # type: ignore[arg-type]
+        except ValidationError:
+            raise Unavailable(
+                f"the answer to {call.method} /{call.path[0]} is not a schema registry's;"
+                " check registry.url and its path"
+            ) from None
+        return reply
 
     def close(self) -> None:
         self.endpoint.close()
@@ -108,29 +128,9 @@ class Registry:
 
     def _referred(self, reference: Reference) -> Schema:
         path = ("subjects", reference.subject, "versions", str(reference.version))
-        return self._ask(Schema, Call("GET", path, query={"deleted": "true"}))
-
-    def _ask(self, kind: type[_Reply], call: Call) -> _Reply:
-        try:
-            reply: _Reply = _adapter(kind).validate_json(self.endpoint.send(call))  # type: ignore[arg-type]
-        except ValidationError:
-            raise Unavailable(
-                f"the answer to {call.method} /{call.path[0]} is not a schema registry's;"
-                " check registry.url and its path"
-            ) from None
-        return reply
+        return self.ask(Schema, Call("GET", path, query={"deleted": "true"}))
 
 
 @cache
 def _adapter(kind: type) -> TypeAdapter[Any]:
     return TypeAdapter(kind)
-
-
-@contextmanager
-def _unless(status: int) -> Iterator[None]:
-    """Leaves the block quietly when the registry answers with this status."""
-    try:
-        yield
-    except Rejected as rejection:
-        if rejection.status != status:
-            raise

@@ -1,7 +1,8 @@
 """The requests and replies of Confluent's registry API, apart from how they travel."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -27,11 +28,8 @@ class Call:
     @property
     def writes(self) -> bool:
         """A lookup and a check are posted, but change nothing."""
-        return self.registers or self.method in ("PUT", "DELETE")
-
-    @property
-    def registers(self) -> bool:
-        return (self.method, *self.path[:1], *self.path[2:]) == ("POST", "subjects", "versions")
+        registers = self.method == "POST" and self.path[::2] == ("subjects", "versions")
+        return registers or self.method in ("PUT", "DELETE")
 
     def schema(self) -> "Schema":
         """The one that the body brings."""
@@ -52,6 +50,16 @@ class Rejected(Unavailable):
         """Branch on this first: registries agree on the HTTP status more than on `code`."""
         self.code = code
         self.reason = reason
+
+
+@contextmanager
+def unless(status: int) -> Iterator[None]:
+    """Leaves the block quietly when the registry answers with this status."""
+    try:
+        yield
+    except Rejected as rejection:
+        if rejection.status != status:
+            raise
 
 
 class Endpoint(Protocol):

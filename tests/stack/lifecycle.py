@@ -102,6 +102,8 @@ def _start(stack, broker):
 def _start_apicurio(home, port):
     (jar,) = (TOOLS / "apicurio").rglob("*-runner.jar")
     options = [f"-Dquarkus.http.host={HOST}", f"-Dquarkus.http.port={port}"]
+    # Its in-memory store locks up for many seconds when two registrations overlap.
+    options.append("-Dquarkus.thread-pool.max-threads=1")
     return Server(home, java(1024, f"-Djava.io.tmpdir={home}", *options, "-jar", jar))
 
 
