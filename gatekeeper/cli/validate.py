@@ -1,0 +1,41 @@
+"""`validate`."""
+
+import logging
+from typing import Annotated
+
+import typer
+
+from gatekeeper.cli.options import ConfigFile, Json
+
+
+def validate(
+    connect: Annotated[
+        bool, typer.Option("--connect", help="Also probe every connection, contract and target.")
+    ] = False,
+    config: ConfigFile = None,
+    json: Json = False,
+) -> None:
+    """Check the config, and report every problem together."""
+    from gatekeeper.cli.logs import configure_logs
+    from gatekeeper.cli.output import emit_json, show_findings, styled
+    from gatekeeper.config.loading import load_config
+    from gatekeeper.export.validation import check_config, check_connections
+
+    configure_logs(logging.WARNING)
+    settings = load_config(config)
+    checks = check_config(settings)
+    if connect:
+        checks += check_connections(settings)
+    status = max(check.status for check in checks)
+    if json:
+        findings = [finding for check in checks for finding in check.findings]
+        emit_json({"ok": not status, "checks": checks, "findings": findings})
+        raise typer.Exit(status)
+    for check in checks:
+        mark = styled("failed", "red") if check.status else styled("ok    ", "green")
+        typer.echo(f"{mark} {styled(check.subject, bold=True)} {styled(check.note or '')}".rstrip())
+        show_findings(check.findings, indent=" " * 7)
+        for column in check.columns or ():
+            required = " not null" * (column.nullable is False)
+            typer.echo(styled(f"{'':7}{column.name} {column.type or '?'}{required}", dim=True))
+    raise typer.Exit(status)

@@ -1,0 +1,55 @@
+"""What a running export tells its caller. Each event arrives on the thread that called it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from gatekeeper.export.manifest import PartFile
+from gatekeeper.model.verdicts import Verdict
+
+
+@dataclass(frozen=True, slots=True)
+class Planned:
+    """The work is known. Sent again whenever earlier work has to be redone."""
+
+    chunks: int | None
+    """None for a topic, whose parts cannot be counted beforehand."""
+    done: int
+    rows: int
+
+
+@dataclass(frozen=True, slots=True)
+class Committed:
+    """A chunk is durable, and a resumed run will not read it again."""
+
+    part: PartFile | None
+    """None if the chunk had no rows."""
+    chunks: int | None
+    done: int
+    rows: int
+    """Of this run so far."""
+
+
+@dataclass(frozen=True, slots=True)
+class Waiting:
+    """The gate is closed. Sent again when the reason changes."""
+
+    reason: str
+    verdict: Verdict | None
+
+
+@dataclass(frozen=True, slots=True)
+class Resumed:
+    """The gate has opened after a `Waiting`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Discarded:
+    """Committed parts were given up, because their rows are read again."""
+
+    parts: int
+    reason: str
+
+
+Progress: TypeAlias = Planned | Committed | Waiting | Resumed | Discarded
+OnProgress: TypeAlias = Callable[[Progress], object]

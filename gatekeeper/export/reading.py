@@ -1,0 +1,111 @@
+"""Reads chunks into staged parts, several at a time."""
+
+import threading
+from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from itertools import islice
+from queue import Empty, SimpleQueue
+
+import pyarrow as pa
+import stamina
+
+from gatekeeper.export.chunks import chunk_condition
+from gatekeeper.export.definition import Definition
+from gatekeeper.export.directory import Directory
+from gatekeeper.export.evolve import aligned
+from gatekeeper.export.manifest import PartFile, Plan
+from gatekeeper.export.sources.connect import connect, relation_of
+from gatekeeper.export.sources.session import Session
+from gatekeeper.model.columns import ColumnSet
+from gatekeeper.model.errors import InputError, Unavailable
+
+
+class Moved(Exception):
+    """The source is no longer in the shape that was admitted."""
+
+
+class _Stopped(Exception):
+    """Nobody waits for this chunk any more."""
+
+
+@dataclass
+class Reading:
+    """Chunks in one admitted shape. A row in any other shape is never even staged."""
+
+    export: Definition
+    directory: Directory
+    plan: Plan
+    shape: ColumnSet
+    schema: pa.Schema
+    _idle: SimpleQueue[Session] = field(default_factory=SimpleQueue)
+    _stop: threading.Event = field(default_factory=threading.Event)
+
+    def staged(self, chunks: Iterable[int]) -> Generator[PartFile, None, None]:
+        """In the order that they finish. Raises `Moved`.
+
+        A chunk starts only when an earlier one has been taken. Once the iterator is closed,
+        no connection is left.
+        """
+        waiting, width = iter(chunks), self.export.settings.parallel
+        running: set[Future[PartFile]] = set()
+        pool = ThreadPoolExecutor(width, thread_name_prefix="chunk")
+        try:
+            while True:
+                running |= {
+                    pool.submit(self._read, n) for n in islice(waiting, width - len(running))
+                }
+                if not running:
+                    return
+                finished = wait(running, return_when=FIRST_COMPLETED).done.pop()
+                running.remove(finished)
+                yield finished.result()
+        finally:
+            self._stop.set()
+            pool.shutdown()
+            with suppress(Empty):
+                while True:
+                    self._idle.get_nowait().close()
+
+    @stamina.retry(on=Unavailable, attempts=4, timeout=None, wait_initial=0.25, wait_jitter=0.25)
+    def _read(self, chunk: int) -> PartFile:
+        assert self.export.settings.url is not None
+        try:
+            session = self._idle.get_nowait()
+        except Empty:
+            session = connect(self.export.settings.url)
+        try:
+            part = self._read_with(session, chunk)
+        except BaseException:
+            session.close()
+            raise
+        self._idle.put(session)
+        return part
+
+    def _read_with(self, session: Session, chunk: int) -> PartFile:
+        relation = relation_of(self.export.settings, session)
+        described = False
+        try:
+            with session.holding(relation) as shape:
+                described = True
+                if shape != self.shape:
+                    raise Moved
+                where = chunk_condition(session, self.plan, chunk)
+                with closing(session.batches(relation, self.export.columns(shape), where)) as rows:
+                    batches = aligned(self._until_stopped(rows), self.schema)
+                    part = self.directory.stage(chunk, shape.fingerprint, self.schema, batches)
+                # PostgreSQL alters an enum or a domain without locking the tables that use it.
+                if session.describe(relation).shape != shape:
+                    raise Moved
+        except InputError:
+            if described:
+                raise
+            raise Moved from None  # It is gone, and whether that is a hold is the gate's to say.
+        return part
+
+    def _until_stopped(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            if self._stop.is_set():
+                raise _Stopped
+            yield batch

@@ -1,0 +1,1 @@
+"""The databases that exports read and that probes describe."""
