@@ -3,6 +3,7 @@
 import typer
 
 from gatekeeper.cli.adopt import adopt
+from gatekeeper.cli.demo import demo
 from gatekeeper.cli.export import apply, export, plan
 from gatekeeper.cli.operate import accept, pause, resume
 from gatekeeper.cli.replay import replay, trigger
@@ -23,6 +24,7 @@ app = typer.Typer(
 
 # Each command imports what it needs when it runs, so that the offline ones start quickly.
 COMMANDS = (
+    demo,
     serve,
     status,
     history,

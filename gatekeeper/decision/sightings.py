@@ -1,8 +1,8 @@
 """What a sighting does to a table's state."""
 
 from gatekeeper.decision import incidents, timeline
-from gatekeeper.decision.agreement import Comparison, respelled
-from gatekeeper.decision.judging import rebased, settle, settle_past
+from gatekeeper.decision.judging import settle, settle_past
+from gatekeeper.decision.restating import understood
 from gatekeeper.decision.routes import COMPLETE, KNOWLEDGE, STATEMENTS
 from gatekeeper.decision.state import Era, Standing, TableState
 from gatekeeper.decision.timeline import After, Before, Within
@@ -55,7 +55,7 @@ def _tied(state: TableState, index: int, sighting: Sighting, terms: Terms) -> Ta
     era = state.eras[index]
     sharper = era.route is not None and KNOWLEDGE[sighting.route] > KNOWLEDGE[era.route]
     if sharper and era is state.present and era.shape:
-        state, shape = _understood(state, sighting, era.shape, tied=True)
+        state, shape = understood(state, sighting, era.shape, tied=True)
         if era.standing is not Standing.ACCEPTED:
             state = _renamed(state, sighting.renames, shape)
         former = (*era.former, era.shape)
@@ -85,7 +85,7 @@ def _inserted(state: TableState, index: int, sighting: Sighting, terms: Terms) -
 def _appended(state: TableState, sighting: Sighting, terms: Terms) -> TableState:
     shape = sighting.shape
     if known := next((era.shape for era in reversed(state.eras) if era.shape), None):
-        state, shape = _understood(state, sighting, known, tied=False)
+        state, shape = understood(state, sighting, known, tied=False)
         state = _renamed(state, sighting.renames, shape)
     era = _era(sighting, shape).but(incidents=incidents.outlasting(state, sighting.route))
     return settle(state.but(eras=(*state.eras, era)), terms)
@@ -99,57 +99,6 @@ def _era(sighting: Sighting, shape: ColumnSet) -> Era:
         starts=(sighting.position,),
         ddl=sighting.ddl,
     )
-
-
-def _understood(
-    state: TableState, sighting: Sighting, known: str, *, tied: bool
-) -> tuple[TableState, ColumnSet]:
-    """All that is now known of the table's shape, with the baseline brought to the same terms."""
-    comparison = timeline.compare(state, len(state.eras) - 1, sighting, state.shapes[known], None)
-    shape = sighting.shape if sighting.route in COMPLETE else comparison.merged()
-    state = state.knowing(shape)
-    if state.baseline and (tied or sighting.route in COMPLETE):
-        baseline = _restated(state, comparison, shape, tied=tied)
-        state = rebased(state.knowing(baseline), baseline.fingerprint)
-    return state, shape
-
-
-def _restated(
-    state: TableState, comparison: Comparison, shape: ColumnSet, *, tied: bool
-) -> ColumnSet:
-    """The baseline, with each unchanged column as `shape` describes it.
-
-    Otherwise one route's spelling or encoding of a column would read as a change to it.
-    """
-    baseline, known = (
-        respelled(s, shape) for s in (state.shapes[state.baseline or ""], comparison.known)
-    )
-    exact = [state.shapes[era.shape] for era in state.eras if era.shape and era.route in COMPLETE]
-    earlier = comparison.anchor[1] if comparison.anchor and not tied else None
-    facets = Comparison(known, shape)
-    columns = []
-    for column in baseline.columns:
-        name = column.name
-        still = earlier is None or earlier.by_name.get(name) == shape.by_name.get(name)
-        if not (still and column == known.by_name.get(name) and facets.agrees_on(name)):
-            columns.append(column)
-        elif _admitted_unseen(state, column.nullable, name, exact):
-            continue
-        else:
-            columns.append(shape.by_name[name])
-    if tied and not exact and state.baseline == state.present.shape:
-        return shape  # The first full description: columns that the rows left out are not new.
-    return ColumnSet(
-        columns=tuple(columns), key=shape.key if baseline.key is None else baseline.key
-    )
-
-
-def _admitted_unseen(
-    state: TableState, nullable: bool | None, name: str, exact: list[ColumnSet]
-) -> bool:
-    """Whether a column was added on a route's word that could not tell if it is required."""
-    added = bool(exact) and name not in exact[-1].by_name
-    return nullable is None and added and state.present.standing is not Standing.ACCEPTED
 
 
 def _renamed(state: TableState, step: dict[str, str], shape: ColumnSet) -> TableState:

@@ -7,10 +7,11 @@ its position and its columns, never by its arrival: that is what makes one chang
 from dataclasses import dataclass
 
 from gatekeeper.decision.agreement import Comparison, respelled
-from gatekeeper.decision.routes import KNOWLEDGE, ROWS, STATEMENTS
+from gatekeeper.decision.routes import COMPLETE, KNOWLEDGE, ROWS, STATEMENTS
 from gatekeeper.decision.state import Era, TableState
 from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.events import Route, Sighting
+from gatekeeper.model.findings import Rule
 from gatekeeper.model.positions import Position
 
 CLOCK_SLACK_MS = 60_000
@@ -40,6 +41,8 @@ def place(state: TableState, sighting: Sighting) -> Within | Before | After:
     orders = [order(sighting.position, era) for era in state.eras]
     begun = [i for i, found in enumerate(orders) if found is not None and found >= 0]
     floor = orders.index(0) if 0 in orders else max(begun, default=None)
+    if _finds_lost_table(state, sighting):
+        return Within(len(orders) - 1) if _shows(state, len(orders) - 1, sighting) else After()
     candidates = range(floor or 0, len(state.eras))
     for index in candidates:
         if _shows(state, index, sighting):
@@ -47,11 +50,11 @@ def place(state: TableState, sighting: Sighting) -> Within | Before | After:
         if (orders[index] or 0) < 0:
             return Before(index)
     # Past the floor lie only eras that this log has not reached, so its order cannot tell.
-    for index in candidates:
-        if orders[index] is None and index > max(begun, default=-1):
-            on_its_way = floor is not None and sighting.route in STATEMENTS
-            if _precedes(sighting.position, state.eras[index], on_its_way):
-                return Before(index)
+    in_step = floor is not None and not state.eras[floor].had(Rule.SHAPE_UNKNOWN)
+    on_its_way = in_step and sighting.route in STATEMENTS
+    for index in range(max(begun, default=-1) + 1, len(orders)):
+        if _precedes(sighting.position, state.eras[index], on_its_way):
+            return Before(index)
     return After()
 
 
@@ -129,6 +132,14 @@ def _shows(state: TableState, index: int, sighting: Sighting) -> bool:
     known = state.shapes[era.views[route]]
     keys = {known.key, sighting.shape.key} - {None}
     return len(keys) < 2 and compare(state, index, sighting, known, route).agrees()
+
+
+def _finds_lost_table(state: TableState, sighting: Sighting) -> bool:
+    """A complete sighting ends an unknown shape even if it looks like an earlier era."""
+    if not (state.eras and state.present.had(Rule.SHAPE_UNKNOWN) and sighting.route in COMPLETE):
+        return False
+    found = order(sighting.position, state.present)
+    return (_elapsed(state.present.starts[0], sighting.position) if found is None else found) >= 0
 
 
 def _precedes(position: Position, era: Era, on_its_way: bool) -> bool:

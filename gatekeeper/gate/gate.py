@@ -104,7 +104,7 @@ class Gate:
         return answer(table, verdict, shape, self.consumer)
 
     def wait(self, table: str, timeout: float | None = None) -> Verdict:
-        """Blocks until the table has a verdict and is not paused for us. Raises `Held` on timeout."""
+        """Blocks until the table is known and not paused for us. Raises `Held` on timeout."""
         return self.admit(table, None, timeout)
 
     def admit(

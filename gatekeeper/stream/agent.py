@@ -9,7 +9,7 @@ from typing import Any
 
 import faust
 from faust.app.base import BootStrategy
-from faust.types import TP, StreamT
+from faust.types import StreamT
 
 from gatekeeper.config.sections import Config
 from gatekeeper.stream.credentials import faust_credentials
@@ -64,8 +64,8 @@ def build_app(
         assign(None)
 
     @app.on_partitions_assigned.connect
-    async def assigned(_: faust.App, partitions: set[TP], **__: Any) -> None:
-        assign({place.partition for place in partitions})
+    async def assigned(_: faust.App, /, *places: Any, **__: Any) -> None:
+        assign({place.partition for place in places[0]})
 
     return app
 

@@ -1,7 +1,7 @@
 """Opens the board that the config names, and finds tables on it."""
 
 from difflib import get_close_matches
-from os.path import commonprefix
+from itertools import chain
 
 from gatekeeper.config.sections import Config
 from gatekeeper.model.errors import InputError
@@ -36,8 +36,7 @@ def source_of(board: Board, config: Config, table: TableId) -> str:
     """The key for observations about the table. A source's own name may have dots in it."""
     if verdict := board.verdict(table):
         return verdict.source
-    nearest = max(board.tables(), key=lambda name: len(commonprefix([name, table])), default=table)
-    verdict = board.verdict(nearest)
-    sources = [*config.sources, *([verdict.source] if verdict else [])]
-    matching = (source for source in sources if table.startswith(f"{source}."))
-    return max(matching, key=len, default=table.partition(".")[0])
+    first = table.partition(".")[0]
+    relatives = (board.verdict(name) for name in board.tables() if name.startswith(f"{first}."))
+    sources = chain(config.sources, (verdict.source for verdict in relatives if verdict))
+    return next((source for source in sources if table.startswith(f"{source}.")), first)

@@ -99,7 +99,7 @@ class Decider:
 
 
 class _SharedRegistrar:
-    """The owners take turns, since parallel registrations can lock a registry up for many seconds."""
+    """The owners take turns, since parallel registrations can lock a registry up for a while."""
 
     def __init__(self, subjects: Subjects) -> None:
         self._subjects = subjects

@@ -54,7 +54,7 @@ def ensure_topics(config: Config) -> int:
     size = counts[topics.state]
     _refuse(
         [
-            f"{name} has {counts[name]} partitions and {topics.state} has {size}; they must be equal"
+            f"{name} has {counts[name]} partitions and {topics.state} {size}; they must be equal"
             for name in aligned
             if counts[name] != size
         ]
@@ -75,7 +75,7 @@ def _wrong_settings(client: AdminClient, wanted: dict[str, dict[str, str]]) -> I
                 f"needed would {harm}; set cleanup.policy={policy}"
             )
         if policy == "compact" and actual.get("unclean.leader.election.enable") == "true":
-            yield f"{name} has unclean.leader.election.enable=true, which can lose committed records"
+            yield f"{name} has unclean.leader.election.enable=true, which can lose records"
 
 
 def _create(

@@ -1,0 +1,29 @@
+"""Sets up the real worker on an embedded broker and registry, and plays the story on it."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from gatekeeper.config.sections import Config
+from gatekeeper.demo.story import Audience, exports, play
+from gatekeeper.gate.gate import Gate
+from gatekeeper.registry.connect import open_registry
+from gatekeeper.stream.decider import Decider
+from gatekeeper.stream.embedded import embedded_broker
+from gatekeeper.stream.scanner import Scanner
+from gatekeeper.stream.worker import Worker
+
+
+def run_demo(audience: Audience) -> None:
+    """It listens on loopback alone, and leaves no file behind."""
+    audience.scene("The worker starts, on an embedded Kafka broker and schema registry")
+    with TemporaryDirectory() as scratch, embedded_broker() as kafka:
+        home = Path(scratch)
+        settings = {"kafka": kafka, "state_dir": home / "state", "exports": exports(home)}
+        config = Config.model_validate(settings)
+        with (
+            open_registry(config) as registry,
+            Worker([Decider(config, registry), Scanner(config, registry)]) as worker,
+            Gate(config) as gate,
+        ):
+            worker.wait_until_ready()
+            play(config, home, gate, audience)

@@ -1,0 +1,68 @@
+"""Baselines in a real (embedded) registry, which goes away or disagrees."""
+
+import pytest
+
+from gatekeeper.config.sections import Config
+from gatekeeper.decision.registrar import Outage
+from gatekeeper.model.terms import Level
+from gatekeeper.registry.connect import open_registry
+from gatekeeper.registry.subjects import Subjects
+from tests.decision.story import TABLE, Story, ddl, row
+
+OLD = "id bigint PRIMARY KEY, qty int NOT NULL"
+SUBJECT = f"gatekeeper.{TABLE}"
+
+
+class Switch:
+    def __init__(self, registrar):
+        self.registrar, self.up = registrar, True
+
+    def register(self, batch):
+        return self.registrar.register(batch) if self.up else [Outage("no answer")] * len(batch)
+
+
+@pytest.fixture
+def registry(tmp_path):
+    with open_registry(Config(state_dir=tmp_path)) as registry:
+        yield registry
+
+
+@pytest.fixture
+def story(registry):
+    return Story(Switch(Subjects(registry, "gatekeeper"))).tell(ddl(10, OLD), row(10, OLD))
+
+
+def test_one_change_makes_one_version_though_two_routes_show_it(story, registry):
+    added = OLD + ", note varchar(20)"
+    story.tell(row(21, added), ddl(20, added))
+    assert registry.versions(SUBJECT) == [1, 2]
+
+
+def test_a_held_shape_is_not_registered_and_its_accept_starts_a_generation(story, registry):
+    story.tell(ddl(20, OLD.replace("qty int", "qty varchar(9)")))
+    assert registry.subjects() == [SUBJECT]
+    assert story.command("accept").verdict.subject.name == f"{SUBJECT}.g2"
+
+
+def test_an_outage_holds_the_table_and_clears_with_every_version_in_order(story, registry):
+    story.registrar.up = False
+    story.tell(ddl(20, OLD + ", a int NOT NULL DEFAULT 1"), ddl(30, OLD + ", a int NOT NULL"))
+    assert (story.verdict.action, story.rules[-1]) == ("pause", "registry-unavailable")
+    assert story.ledger.retry_registry(10).verdicts == []
+
+    story.registrar.up = True
+    story.note(story.ledger.retry_registry(10))
+    assert (story.verdict.action, story.history[-1].cause) == ("resume", "registry")
+    assert registry.versions(SUBJECT) == [1, 2, 3]
+
+
+def test_a_subject_made_stricter_by_hand_holds_the_table_until_an_accept(story, registry):
+    registry.set_level(SUBJECT, Level.FULL)
+    story.tell(ddl(20, OLD.replace("qty int", "qty bigint")))
+    assert (story.actions, story.rules[0]) == (["resume", "pause"], "level")
+    assert story.command("accept").verdict.subject.generation == 2
+
+
+def test_a_new_level_in_the_config_reaches_the_subject(story, registry):
+    story.restart(policy={"compatibility": "NONE"}).tell(ddl(20, OLD + ", a int NOT NULL"))
+    assert (story.verdict.action, registry.versions(SUBJECT)) == ("resume", [1, 2])
