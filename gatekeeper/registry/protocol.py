@@ -38,7 +38,10 @@ class Registry:
 
     def ping(self) -> None:
         """Returns if the registry answers and takes our credentials."""
-        self.ask(list[str], Call("GET", ("schemas", "types")))
+        with unless(404):
+            self.ask(list[str], Call("GET", ("schemas", "types")))
+            return
+        raise Unavailable("no schema registry answers there; check registry.url and its path")
 
     def schema(self, schema_id: str) -> str:
         """Avro text that stands alone, by the decimal id or the GUID that a record carries.

@@ -45,7 +45,7 @@ def _inline(node: Any, namespace: str, imported: dict[str, Any]) -> Any:
     """Takes each definition out of `imported`, as Avro allows a name to be defined only once."""
     match node:
         case str():
-            name = node if "." in node or not namespace else f"{namespace}.{node}"
+            name = f"{namespace}.{node}" if f"{namespace}.{node}" in imported else node
             if name not in imported:
                 return node
             definition = imported.pop(name)

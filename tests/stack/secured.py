@@ -1,0 +1,97 @@
+"""A broker with TLS, client certificates, SASL, and the ACLs that docs/security.md lists."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import trustme
+from confluent_kafka import admin
+
+from tests.stack.broker import Broker
+from tests.stack.servers import wait_until
+from tests.stream.certificates import certificate_pem, key_pem
+
+PASSWORD = "right-s3cret"
+USERS = ("worker", "operator", "reader")
+
+_LISTENERS = {"TLS": "SSL", "MTLS": "SSL", "LOGIN": "SASL_PLAINTEXT", "TLSLOGIN": "SASL_SSL"}
+_SCRAM = (admin.ScramMechanism.SCRAM_SHA_256, admin.ScramMechanism.SCRAM_SHA_512)
+
+
+def grants(namespace: str, source: str) -> list[tuple[str, str, str, str]]:
+    """User, resource type, name and operations. A name that ends in `*` is a prefix."""
+    return [
+        ("worker", "TOPIC", f"{namespace}.*", "CREATE READ WRITE DESCRIBE_CONFIGS"),
+        ("worker", "TOPIC", f"{source}*", "READ"),
+        ("worker", "GROUP", f"{namespace}.*", "READ"),
+        ("worker", "TRANSACTIONAL_ID", f"{namespace}.*", "WRITE"),
+        ("operator", "TOPIC", f"{namespace}.*", "READ"),
+        ("operator", "TOPIC", f"{namespace}.observations", "WRITE"),
+        ("operator", "GROUP", f"{namespace}.reader", "DESCRIBE"),
+        ("reader", "TOPIC", f"{namespace}.verdicts", "READ"),
+        ("reader", "TOPIC", f"{namespace}.heartbeats", "READ"),
+        ("reader", "TOPIC", f"{namespace}.observations", "WRITE"),
+        ("reader", "GROUP", f"{namespace}.reader", "DESCRIBE"),
+    ]
+
+
+@contextmanager
+def secured_broker(home: Path, authority: trustme.CA) -> Iterator[Broker]:
+    leaf = authority.issue_cert("127.0.0.1")
+    (home / "broker.pem").write_text(key_pem(leaf) + certificate_pem(leaf))
+    authority.cert_pem.write_to_path(home / "ca.pem")
+    accounts = " ".join(f'user_{user}="{PASSWORD}"' for user in USERS)
+    plain = f"org.apache.kafka.common.security.plain.PlainLoginModule required {accounts};"
+    scram = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
+    properties = {
+        "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        # The broker itself, and clients of the two listeners that ask for no identity.
+        "super.users": "User:ANONYMOUS",
+        "auto.create.topics.enable": "false",
+        "ssl.keystore.type": "PEM",
+        "ssl.keystore.location": home / "broker.pem",
+        "ssl.truststore.type": "PEM",
+        "ssl.truststore.location": home / "ca.pem",
+        "ssl.principal.mapping.rules": "RULE:^.*CN=([a-z]+).*$/$1/,DEFAULT",
+        "listener.name.mtls.ssl.client.auth": "required",
+        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+    }
+    for listener in ("login", "tlslogin"):
+        modules = {"plain": plain, "scram-sha-256": scram, "scram-sha-512": scram}
+        for mechanism, module in modules.items():
+            properties[f"listener.name.{listener}.{mechanism}.sasl.jaas.config"] = module
+    with Broker(home, properties, _LISTENERS) as broker:
+        client = admin.AdminClient({"bootstrap.servers": broker.bootstrap})
+        for mechanism in _SCRAM:
+            info = admin.ScramCredentialInfo(mechanism, 4096)
+            logins = [admin.UserScramCredentialUpsertion(u, info, PASSWORD.encode()) for u in USERS]
+            _finish(client.alter_user_scram_credentials(logins))
+        yield broker
+
+
+def prepare(broker: Broker, namespace: str, source: str) -> None:
+    """Grants the ACLs, and makes the source's topic, as a connector would."""
+    client = admin.AdminClient({"bootstrap.servers": broker.bootstrap})
+    patterns = admin.ResourcePatternType
+    bindings = [
+        admin.AclBinding(
+            kind,
+            name.rstrip("*"),
+            patterns.PREFIXED if name.endswith("*") else patterns.LITERAL,
+            f"User:{user}",
+            "*",
+            operation,
+            "ALLOW",
+        )
+        for user, kind, name, operations in grants(namespace, source)
+        for operation in operations.split()
+    ]
+    _finish(client.create_acls(bindings))
+    # The broker learns of the topic after the ACLs, so once it lists the topic it has them too.
+    _finish(client.create_topics([admin.NewTopic(source, 1)]))
+    wait_until(lambda: source in client.list_topics(timeout=30).topics, "the ACLs")
+
+
+def _finish(futures):
+    for future in futures.values():
+        future.result(60)

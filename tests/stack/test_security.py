@@ -1,0 +1,131 @@
+import json
+import subprocess
+import sys
+
+import pytest
+import trustme
+import yaml
+
+from gatekeeper.config.sections import Config
+from gatekeeper.gate.gate import Gate
+from gatekeeper.model.columns import Column, ColumnSet
+from gatekeeper.model.errors import Unavailable
+from gatekeeper.stream import kafka
+from tests.harness import publish, running_worker
+from tests.stack.handle import unique
+from tests.stack.provision import provision
+from tests.stack.secured import PASSWORD, prepare, secured_broker
+from tests.stack.servers import wait_until
+from tests.stream.certificates import certificate_pem, key_pem
+
+pytestmark = pytest.mark.stack
+
+AUTHORITY = trustme.CA()
+CA = {"ssl.ca.pem": AUTHORITY.cert_pem.bytes().decode()}
+TABLE = "shop.sales.orders"
+
+
+@pytest.fixture(scope="module")
+def broker(tmp_path_factory):
+    provision()
+    with secured_broker(tmp_path_factory.mktemp("kafka"), AUTHORITY) as broker:
+        yield broker
+
+
+def tls(broker, user, folder):
+    return {"bootstrap.servers": broker.addresses["TLS"], "security.protocol": "SSL", **CA}
+
+
+def mtls_text(broker, user, folder):
+    leaf = AUTHORITY.issue_cert(f"{user}.test", common_name=user)
+    return tls(broker, user, folder) | {
+        "bootstrap.servers": broker.addresses["MTLS"],
+        "ssl.certificate.pem": certificate_pem(leaf),
+        "ssl.key.pem": key_pem(leaf, PASSWORD),
+        "ssl.key.password": PASSWORD,
+    }
+
+
+def mtls_files(broker, user, folder):
+    settings = mtls_text(broker, user, folder)
+    for part in ("ca", "certificate", "key"):
+        file = folder / f"{user}-{part}.pem"
+        file.write_text(settings.pop(f"ssl.{part}.pem"))
+        settings[f"ssl.{part}.location"] = str(file)
+    return settings
+
+
+def scram_256(broker, user, folder):
+    return {
+        "bootstrap.servers": broker.addresses["LOGIN"],
+        "security.protocol": "SASL_PLAINTEXT",
+        "sasl.mechanism": "SCRAM-SHA-256",
+        "sasl.username": user,
+        "sasl.password": PASSWORD,
+    }
+
+
+def scram_512_over_tls(broker, user, folder):
+    return scram_256(broker, user, folder) | {
+        "bootstrap.servers": broker.addresses["TLSLOGIN"],
+        "security.protocol": "SASL_SSL",
+        "sasl.mechanism": "SCRAM-SHA-512",
+        **CA,
+    }
+
+
+def plain_over_tls(broker, user, folder):
+    return scram_512_over_tls(broker, user, folder) | {"sasl.mechanism": "PLAIN"}
+
+
+def cli(folder, settings, *arguments):
+    (folder / "gatekeeper.yaml").write_text(yaml.safe_dump(settings))
+    command = [sys.executable, "-m", "gatekeeper", *arguments]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=120)
+
+
+@pytest.mark.parametrize(
+    "way", [tls, mtls_text, mtls_files, plain_over_tls, scram_256, scram_512_over_tls]
+)
+def test_the_worker_the_gate_and_the_cli_work_with_the_documented_acls(broker, way, tmp_path):
+    namespace, topic = unique("gk"), unique("shop")
+    prepare(broker, namespace, topic)
+
+    def settings(user):
+        own = {"namespace": namespace, "topics": [topic], "worker": {"partitions": 1}}
+        return own | {"kafka": way(broker, user, tmp_path), "state_dir": str(tmp_path)}
+
+    def alter(ddl):
+        record = {"source": "shop", "database": "sales", "dialect": "mysql", "ddl": ddl}
+        publish(Config(kafka={"bootstrap.servers": broker.bootstrap}), topic, record)
+
+    with running_worker(Config(**settings("worker"))), Gate(Config(**settings("reader"))) as gate:
+        alter("CREATE TABLE orders (id BIGINT PRIMARY KEY, total DECIMAL(10,2))")
+        alter("ALTER TABLE orders DROP total")
+        wait_until(lambda: (found := gate.verdict(TABLE)) and found.paused, "the pause", 60)
+
+        accepted = cli(tmp_path, settings("operator"), "accept", TABLE, "--reason", "ok", "--json")
+        assert accepted.returncode == 0, accepted.stderr
+        assert json.loads(accepted.stdout)
+        assert not gate.wait(TABLE, 60).paused
+
+        shape = ColumnSet(columns=[Column(name="id", type="int64")])
+        assert gate.admit("shop.sales.probed", shape, 60).revision == 1
+        wait_until(lambda: gate.board.silence() is not None, "a heartbeat", 60)
+
+
+@pytest.mark.parametrize(("way", "command"), [(plain_over_tls, "serve"), (scram_256, "status")])
+def test_a_wrong_password_gives_a_short_message_without_it(broker, way, command, tmp_path):
+    login = way(broker, "worker", tmp_path) | {"sasl.password": "wrong-s3cret"}
+    done = cli(tmp_path, {"kafka": login, "http": {"listen": "127.0.0.1:0"}}, command)
+    assert done.returncode == 3
+    assert "Authentication failed" in done.stderr
+    assert "s3cret" not in done.stdout + done.stderr
+    assert len(done.stderr.splitlines()) <= 2
+
+
+def test_a_broker_of_an_unknown_authority_is_not_trusted(broker, tmp_path, monkeypatch):
+    monkeypatch.setattr(kafka, "TIMEOUT", 3)
+    stranger = {"ssl.ca.pem": trustme.CA().cert_pem.bytes().decode()}
+    with pytest.raises(Unavailable, match="certificate verify failed"):
+        kafka.require_broker(Config(kafka=tls(broker, "worker", tmp_path) | stranger))
