@@ -1,0 +1,53 @@
+"""Folds a script onto a catalog, statement by statement, and says what each did to the tables."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gatekeeper.ddl.catalog import Catalog
+from gatekeeper.ddl.change import Change
+from gatekeeper.ddl.dialects import follow, statements
+from gatekeeper.ddl.effects import DdlEvent
+from gatekeeper.ddl.scope import Scope
+from gatekeeper.model.errors import InputError
+from gatekeeper.model.positions import Position
+from gatekeeper.model.tables import Dialect
+
+DDL_CHARS = 2000
+_MAY_CHANGE_A_TABLE = re.compile(r"(?i)\b(?:create|alter|drop|rename|truncate|sp_rename)\b")
+
+
+class Step(NamedTuple):
+    """One statement that affected a table."""
+
+    line: int
+    events: tuple[DdlEvent, ...]
+
+
+def fold(
+    text: str,
+    dialect: Dialect,
+    catalog: Catalog,
+    position: Position,
+    *,
+    database: str | None = None,
+) -> Iterator[Step]:
+    """Applies each statement as the iterator reaches it, so read it to its end.
+
+    A statement that cannot be followed gives `Unfollowed` for its table. Raises InputError for
+    text that is tied to no table and may have changed one; the steps before it stand.
+    """
+    scope = Scope(catalog, dialect, database)
+    count = 0
+    for count, statement in enumerate(statements(text, dialect), start=1):
+        change = Change(scope, statement.line, follow)
+        with catalog.journal() as journal:
+            change.attempt(statement)
+        scope.note(journal)
+        place = position.model_copy(update={"order": (*position.order, count - 1)})
+        written = catalog.tables_in(journal)
+        if events := tuple(change.effects.events(written, place, statement.text[:DDL_CHARS])):
+            yield Step(statement.line, events)
+        if _MAY_CHANGE_A_TABLE.search(statement.unread):
+            raise InputError(f"line {statement.line}: {statement.fault}; the rest was not read")
+    scope.close(count)

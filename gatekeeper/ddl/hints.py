@@ -1,0 +1,45 @@
+"""What DDL says that a tool's description of the whole table leaves out. Needs no catalog."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from gatekeeper.ddl.catalog import Catalog
+from gatekeeper.ddl.change import Change
+from gatekeeper.ddl.dialects import follow, statements
+from gatekeeper.ddl.effects import Effects
+from gatekeeper.ddl.scope import Scope
+from gatekeeper.model.errors import InputError
+from gatekeeper.model.tables import Dialect, TableId
+
+
+@dataclass(frozen=True, slots=True)
+class Hints:
+    column_renames: dict[TableId, dict[str, str]]
+    """Old names to new, as the DDL spells them, under the id that the table ends with."""
+    table_renames: dict[TableId, TableId]
+    """Old ids to new, net of the text: the spare name of a swap is in neither."""
+    dropped_databases: tuple[str, ...]
+    """The start of their tables' ids."""
+    rows_removed: tuple[TableId, ...]
+
+
+def hints(text: str, dialect: Dialect, *, source: str = "", database: str | None = None) -> Hints:
+    """Never raises: text that cannot be read gives no hint."""
+    scope = Scope(Catalog({}, source), dialect, database)
+    effects = Effects()
+    for statement in statements(text, dialect):
+        change = Change(scope, statement.line, follow)
+        change.effects = effects
+        with suppress(InputError):
+            change.attempt(statement)
+        effects = change.effects
+    columns = {
+        table: {old: new for old, new in renames.items() if old != new}
+        for table, renames in effects.renames.items()
+    }
+    return Hints(
+        {table: renames for table, renames in columns.items() if renames},
+        {old: new for new, old in effects.origins.items() if old != new},
+        tuple(effects.databases),
+        tuple(dict.fromkeys(effects.emptied)),
+    )

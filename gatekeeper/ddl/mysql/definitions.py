@@ -1,0 +1,181 @@
+"""Reads the parts that MySQL's CREATE TABLE and ALTER TABLE share: columns, keys and options."""
+
+from dataclasses import dataclass
+
+from gatekeeper.ddl.cursor import Cursor, keywords
+from gatekeeper.ddl.defaults import default_text
+from gatekeeper.ddl.lexer import Unreadable
+from gatekeeper.ddl.mysql.types import (
+    DEFAULT_CHARSET,
+    Declared,
+    read_charset,
+    read_modifier,
+    read_type,
+    resolve,
+)
+from gatekeeper.ddl.records import Attribute
+from gatekeeper.model.tables import Dialect
+
+ACTION_WORDS = keywords("ADD DROP MODIFY CHANGE ALTER RENAME CONVERT")
+_CONSTRAINTS = keywords("CONSTRAINT PRIMARY UNIQUE FOREIGN CHECK KEY INDEX FULLTEXT SPATIAL")
+_FLAGS = keywords("VIRTUAL STORED PERSISTENT VISIBLE INVISIBLE ENFORCED")
+_NOT_NULL = (("NOT", "NULL"), ("AUTO_INCREMENT",), ("SERIAL", "DEFAULT", "VALUE"))
+_PHRASES = (
+    ("NOT", "ENFORCED"),
+    ("NOT", "SECONDARY"),
+    ("GENERATED", "ALWAYS"),
+    ("WITH", "SYSTEM", "VERSIONING"),
+    ("WITHOUT", "SYSTEM", "VERSIONING"),
+)
+_SETTINGS = keywords(
+    """COMMENT COLUMN_FORMAT STORAGE SRID REF_SYSTEM_ID ENGINE_ATTRIBUTE
+    SECONDARY_ENGINE_ATTRIBUTE"""
+)
+_TABLE_OPTIONS = keywords(
+    """ENGINE TYPE AUTO_INCREMENT AUTOEXTEND_SIZE AVG_ROW_LENGTH CHECKSUM COMMENT COMPRESSION
+    CONNECTION DELAY_KEY_WRITE ENCRYPTION ENGINE_ATTRIBUTE INSERT_METHOD KEY_BLOCK_SIZE MAX_ROWS
+    MIN_ROWS PACK_KEYS PASSWORD ROW_FORMAT SECONDARY_ENGINE SECONDARY_ENGINE_ATTRIBUTE STORAGE
+    STATS_AUTO_RECALC STATS_PERSISTENT STATS_SAMPLE_PAGES TABLESPACE UNION PAGE_CHECKSUM
+    TRANSACTIONAL ALGORITHM LOCK"""
+)
+
+
+@dataclass(slots=True)
+class Definition:
+    """A column as it was written."""
+
+    name: str
+    declared: Declared
+    nullable: bool = True
+    default: Cursor | None = None
+    key: bool = False
+    row_end: bool = False
+    """Closes the period of a system-versioned table, and so joins its key."""
+
+    def column(self, table_charset: str | None) -> Attribute:
+        declared = self.declared
+        type_, native = resolve(declared, table_charset)
+        column = Attribute(name=self.name, type=type_, native=native, nullable=self.nullable)
+        charset = declared.charset or table_charset
+        if declared.textual and charset not in (DEFAULT_CHARSET, "binary"):
+            column.charset = charset
+        set_default(column, self.default)
+        return column
+
+
+def set_default(column: Attribute, expression: Cursor | None) -> None:
+    column.default = default_text(expression, column.type) if expression else None
+    if column.default and (column.native or "").startswith("char("):
+        column.default = column.default.rstrip(" ")
+
+
+def at_constraint(cursor: Cursor) -> bool:
+    return (
+        cursor.key in _CONSTRAINTS
+        or cursor.at("PERIOD", "FOR")
+        or cursor.at("PERIOD", "IF")
+        or (cursor.at("VECTOR") and cursor.peek(1).key in ("KEY", "INDEX", "("))
+    )
+
+
+def read_constraint(cursor: Cursor) -> list[str] | None:
+    """The columns of a primary key; None for any other index or constraint."""
+    if cursor.take("CONSTRAINT") and cursor.key not in _CONSTRAINTS:
+        cursor.take("IF", "NOT", "EXISTS")
+        cursor.name()
+    primary = cursor.take("PRIMARY", "KEY")
+    cursor.until(("(", *ACTION_WORDS))
+    parts = cursor.group().split()
+    cursor.until(ACTION_WORDS)
+    return [part.name() for part in parts] if primary else None
+
+
+def read_column(cursor: Cursor) -> Definition:
+    """Stops at the first token that is no part of a column."""
+    name = cursor.dotted()[-1]
+    serial = cursor.at("SERIAL")
+    column = Definition(name, read_type(cursor), nullable=not serial)
+    while not cursor.done and _read_attribute(cursor, column):
+        pass
+    if column.declared.name in ("varchar", "varbinary") and not column.declared.sizes:
+        raise Unreadable(f"the column {name!r} has no length")
+    return column
+
+
+def read_default(cursor: Cursor) -> Cursor:
+    """A literal, a call, or an expression in parentheses."""
+    start = cursor.index
+    if cursor.take("NEXT", "VALUE", "FOR"):
+        cursor.dotted()
+    elif cursor.at("("):
+        cursor.group()
+    else:
+        cursor.take_any(("-", "+"))
+        if cursor.peek().kind == "symbol" or cursor.key in ("NOT", "COMMENT"):
+            raise cursor.unexpected("a default")
+        token = cursor.next()
+        if token.kind == "word" and cursor.at("("):
+            cursor.group()
+        while cursor.peek().kind in ("string", "binary"):
+            cursor.next()
+    return cursor.since(start)
+
+
+def read_options(cursor: Cursor) -> str | None:
+    """Moves past table options, and gives the character set if they name one."""
+    charset = None
+    while True:
+        start = cursor.index
+        cursor.take("DEFAULT")
+        if named := read_charset(cursor):
+            charset = named
+        elif (
+            cursor.take_any(_TABLE_OPTIONS)
+            or cursor.take("DATA", "DIRECTORY")
+            or cursor.take("INDEX", "DIRECTORY")
+            or (cursor.dialect is Dialect.MARIADB and cursor.peek(1).key == "=" and cursor.name())
+        ):
+            cursor.take("=")
+            cursor.skip()
+        elif not (
+            cursor.take("WITH", "SYSTEM", "VERSIONING") or cursor.take("START", "TRANSACTION")
+        ):
+            cursor.index = start
+            return charset
+
+
+def _read_attribute(cursor: Cursor, column: Definition) -> bool:
+    if any(cursor.take(*phrase) for phrase in _NOT_NULL):
+        column.nullable = False
+    elif cursor.take("NULL"):
+        column.nullable = True
+    elif cursor.take("DEFAULT"):
+        column.default = read_default(cursor)
+    elif cursor.take("PRIMARY", "KEY") or cursor.take("KEY"):
+        column.key = True
+    elif cursor.take("UNIQUE"):
+        cursor.take("KEY")
+    elif cursor.take("AS", "ROW"):
+        column.nullable, column.row_end = False, cursor.next().key == "END"
+    elif cursor.take("AS") or cursor.take("CHECK"):
+        cursor.group()
+    elif cursor.take("CONSTRAINT"):
+        if not cursor.at("CHECK"):
+            cursor.name()
+    elif cursor.take("REFERENCES"):
+        cursor.dotted()
+        if cursor.at("("):
+            cursor.group()
+    elif cursor.take("ON", "UPDATE") or cursor.take("ON", "DELETE") or cursor.take("MATCH"):
+        cursor.take_any(("SET", "NO"))
+        read_default(cursor)
+    elif cursor.take_any(_SETTINGS):
+        cursor.take("=")
+        cursor.next()
+    else:
+        return bool(
+            cursor.take_any(_FLAGS)
+            or read_modifier(cursor, column.declared)
+            or any(cursor.take(*phrase) for phrase in _PHRASES)
+        )
+    return True

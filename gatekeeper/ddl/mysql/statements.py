@@ -1,0 +1,176 @@
+"""Follows one statement of MySQL or MariaDB."""
+
+from functools import partial
+
+from gatekeeper.ddl import dynamic
+from gatekeeper.ddl.change import RUN_TIME, Change
+from gatekeeper.ddl.cursor import Cursor
+from gatekeeper.ddl.grammar import named_tables, pass_quietly, read_head, refuse_run_on
+from gatekeeper.ddl.lexer import Unreadable
+from gatekeeper.ddl.mysql.alter import Alteration, read_alteration
+from gatekeeper.ddl.mysql.create import build, copy
+from gatekeeper.ddl.mysql.rebuild import rebuild
+from gatekeeper.ddl.mysql.types import read_charset
+from gatekeeper.ddl.records import Database, Other, Table
+from gatekeeper.ddl.scripts import Statement
+from gatekeeper.model.tables import table_id
+
+
+def follow(change: Change, statement: Statement) -> None:
+    cursor = Cursor(statement.tokens, change.dialect)
+    if cursor.take("SET", "STATEMENT"):
+        cursor.until(("FOR",))
+        cursor = Cursor(cursor.tokens[cursor.index + 1 :], change.dialect)
+    if cursor.at("BEGIN", "NOT", "ATOMIC"):
+        if named_tables(cursor):
+            raise Unreadable("a compound statement has DDL for the table")
+        return
+    refuse_run_on(cursor)
+    verb, modifiers, kind = read_head(cursor)
+    match verb, kind:
+        case "CREATE", "TABLE":
+            _create_table(change, cursor, temporary="TEMPORARY" in modifiers)
+        case "ALTER", "TABLE":
+            _alter_table(change, cursor)
+        case "DROP", "TABLE" | "VIEW" | "SEQUENCE":
+            _drop(change, cursor, tables=kind == "TABLE", temporary="TEMPORARY" in modifiers)
+        case "RENAME", "TABLE":
+            _rename_tables(change, cursor)
+        case "DROP", "INDEX":
+            cursor.take("IF", "EXISTS")
+            if cursor.name().upper() == "PRIMARY" and cursor.take("ON"):
+                table = change.scope.table(cursor.dotted())
+                change.alter(table, partial(rebuild, Alteration(drop_key=True)))
+        case "CREATE", "VIEW" | "SEQUENCE":
+            cursor.take("IF", "NOT", "EXISTS")
+            change.catalog.put(Other(id=change.scope.id(cursor.dotted())))
+        case "CREATE", "PROCEDURE":
+            cursor.take("IF", "NOT", "EXISTS")
+            dynamic.define_routine(change, cursor.dotted(), cursor)
+        case _, "DATABASE" | "SCHEMA":
+            _database(change, cursor, verb, replace="REPLACE" in modifiers)
+        case _, "":
+            _other(change, cursor)
+
+
+def _create_table(change: Change, cursor: Cursor, *, temporary: bool) -> None:
+    if_absent = cursor.take("IF", "NOT", "EXISTS")
+    name = cursor.dotted()
+    if temporary:
+        change.scope.session.temporary.append(name[-1])
+    else:
+        change.create(name, partial(build, change, cursor, name), if_absent=if_absent)
+
+
+def _alter_table(change: Change, cursor: Cursor) -> None:
+    if_exists = cursor.take("IF", "EXISTS")
+    name = cursor.dotted()
+    _skip_wait(cursor)
+    plan = read_alteration(cursor)
+    table = change.scope.table(name)
+    if table and if_exists and not change.catalog.has(Table, table):
+        return
+    if plan.affects_columns or plan.charset:
+        change.alter(table, partial(rebuild, plan), if_known=not plan.affects_columns)
+    if table:
+        changed = {item.old: item.definition.name for item in plan.definitions if item.old}
+        change.effects.rename_columns(table, changed | plan.renames)
+    if plan.removes_rows:
+        change.empty(table)
+    if plan.exchanged:
+        change.empty(change.scope.table(plan.exchanged))
+    if plan.split_off:
+        change.create(plan.split_off, partial(copy, change.known(name)))
+    if plan.absorbed:
+        change.drop(plan.absorbed)
+    if plan.new_name:
+        change.rename(name, plan.new_name)
+
+
+def _drop(change: Change, cursor: Cursor, *, tables: bool, temporary: bool) -> None:
+    cursor.take("IF", "EXISTS")
+    for item in cursor.split():
+        name = item.dotted()
+        _skip_wait(item)
+        item.take_any(("RESTRICT", "CASCADE"))
+        item.finish()
+        if not tables:
+            change.catalog.remove(Other, change.scope.id(name))
+        elif not temporary or change.scope.is_temporary(name):
+            change.drop(name)
+
+
+def _rename_tables(change: Change, cursor: Cursor) -> None:
+    if_exists = cursor.take("IF", "EXISTS")
+    for pair in cursor.split():
+        old = pair.dotted()
+        _skip_wait(pair)
+        pair.expect("TO")
+        new = pair.dotted()
+        pair.finish()
+        table = change.scope.table(old)
+        if not (if_exists and table and not change.catalog.has(Table, table)):
+            change.rename(old, new)
+
+
+def _database(change: Change, cursor: Cursor, verb: str, *, replace: bool) -> None:
+    cursor.take("IF", "EXISTS")
+    if_absent = cursor.take("IF", "NOT", "EXISTS")
+    unnamed = verb == "ALTER" and cursor.key in ("DEFAULT", "CHARACTER", "CHARSET", "COLLATE")
+    name = change.scope.session.database if unnamed else cursor.name()
+    if verb == "RENAME":
+        raise Unreadable("RENAME DATABASE is not a statement of this dialect")
+    if verb == "DROP":
+        cursor.finish()
+    if verb == "DROP" or replace:
+        change.drop_database(name)
+    id_ = table_id(change.catalog.source, name)
+    cursor.until(("CHARACTER", "CHARSET", "COLLATE"))
+    if (charset := read_charset(cursor)) and not (if_absent and change.catalog.has(Database, id_)):
+        change.catalog.put(Database(id=id_, charset=charset))
+
+
+def _other(change: Change, cursor: Cursor) -> None:
+    session = change.scope.session
+    match (first := cursor.next()).key:
+        case "USE":
+            session.database = cursor.name()
+            cursor.finish()
+        case "\\u":
+            session.database = first.value.strip("`;")
+        case "TRUNCATE":
+            cursor.take("TABLE")
+            change.empty(change.scope.table(cursor.dotted()))
+            _skip_wait(cursor)
+            cursor.finish()
+        case "SET":
+            for item in cursor.split():
+                if item.key.startswith("@") and not item.key.startswith("@@"):
+                    dynamic.assign(change, item.next().key, _past(item, ":", "="))
+        case "SELECT" if (query := cursor.until(("INTO",))) and cursor.take("INTO"):
+            dynamic.assign(change, cursor.key, query)
+        case "PREPARE":
+            dynamic.assign(change, f"prepared {cursor.name()}", _past(cursor, "FROM"))
+        case "EXECUTE" if cursor.take("IMMEDIATE"):
+            dynamic.execute(change, dynamic.texts(change, cursor))
+        case "EXECUTE":
+            prepared = f"prepared {cursor.name()}".upper()
+            dynamic.execute(change, session.variables.get(prepared, [RUN_TIME]))
+        case "CALL":
+            dynamic.call(change, cursor.dotted())
+        case "SOURCE" | "\\.":
+            raise Unreadable("it reads another file; give that file in its place")
+        case command if not command.startswith("\\"):
+            pass_quietly(cursor)
+
+
+def _past(cursor: Cursor, *optional: str) -> Cursor:
+    for key in optional:
+        cursor.take(key)
+    return cursor
+
+
+def _skip_wait(cursor: Cursor) -> None:
+    if cursor.take("WAIT"):
+        cursor.integer()
+    cursor.take("NOWAIT")

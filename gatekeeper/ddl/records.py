@@ -1,0 +1,170 @@
+"""What the catalog stores. These are working copies: edit one, then put it back."""
+
+from collections import Counter
+from typing import ClassVar, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from gatekeeper.ddl.lexer import Unreadable
+from gatekeeper.model.columns import Column, ColumnSet, TypeText
+from gatekeeper.model.limits import MAX_COLUMNS
+from gatekeeper.model.tables import Dialect
+
+
+class _Mutable(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+
+class Record(_Mutable):
+    suffix: ClassVar[str] = ""
+    """Ends the key, as each kind of object has its own names."""
+    version: Literal[1] = 1
+    id: str
+
+
+class Attribute(_Mutable):
+    """A column, with what later statements need to know of it beyond its shape."""
+
+    name: str
+    type: TypeText | None = None
+    native: str | None = None
+    nullable: bool | None = True
+    default: str | None = None
+    charset: str | None = None
+    sequence: tuple[str, ...] | None = None
+    """The schema and name of the sequence that it owns."""
+    computed_from: list[str] = []
+    """The names in a generated column's expression."""
+    constraint: str | None = None
+    """The name of its NOT NULL in PostgreSQL, and of its default in SQL Server."""
+    parents: int = 0
+    """How many tables it is inherited from."""
+    local: bool = True
+    """Whether the table also declares it itself, and so keeps it when a parent drops it."""
+
+
+class Table(Record):
+    dialect: Dialect
+    unknown: str | None = None
+    """Why the shape is not known. If set, the columns mean nothing."""
+    columns: list[Attribute] = []
+    key: list[str] | None = []
+    key_name: str | None = None
+    seeded: bool = False
+    """Taken from a column set, so that the names of its constraints were never seen."""
+    constraints: list[str] = []
+    """Named constraints that affect no column."""
+    unique_indexes: dict[str, list[str]] = {}
+    """Their columns, as one may be promoted to the key."""
+    charset: str | None = None
+    parents: list[str] = []
+    partition: bool = False
+    of_type: str | None = None
+    """The composite type that gives it its columns."""
+    has_children: bool = False
+
+    @property
+    def shape(self) -> ColumnSet | None:
+        if self.unknown:
+            return None
+        columns = tuple(
+            Column(
+                name=c.name, type=c.type, native=c.native, nullable=c.nullable, default=c.default
+            )
+            for c in self.columns
+        )
+        return ColumnSet(columns=columns, key=None if self.key is None else tuple(self.key))
+
+    def folded(self, name: str) -> str:
+        """The form in which two column names are compared."""
+        return name if self.dialect is Dialect.POSTGRES else name.lower()
+
+    def find(self, name: str) -> Attribute | None:
+        wanted = self.folded(name)
+        return next((c for c in self.columns if self.folded(c.name) == wanted), None)
+
+    def column(self, name: str) -> Attribute:
+        if found := self.find(name):
+            return found
+        raise Unreadable(f"there is no column {name!r}", "undefined_column")
+
+    def add(self, column: Attribute) -> None:
+        if self.find(column.name):
+            raise Unreadable(f"there is a column {column.name!r} already", "duplicate_column")
+        self.columns.append(column)
+        check_width(len(self.columns))
+
+    def rename(self, old: str, new: str) -> None:
+        column = self.column(old)
+        if self.find(new) not in (None, column):
+            raise Unreadable(f"there is a column {new!r} already", "duplicate_column")
+        lists = (self.key or [], *self.unique_indexes.values())
+        for names in (*lists, *(other.computed_from for other in self.columns)):
+            names[:] = [new if name == column.name else name for name in names]
+        column.name = new
+
+    def settle(self) -> None:
+        """Checks the table as a server would, and makes the key's columns NOT NULL."""
+        check_width(len(self.columns))
+        by_name = {self.folded(column.name): column for column in self.columns}
+        if len(by_name) < len(self.columns):
+            ((name, _),) = Counter(self.folded(c.name) for c in self.columns).most_common(1)
+            raise Unreadable(f"the column {name!r} appears twice", "duplicate_column")
+        if self.key:
+            members = [by_name.get(self.folded(name)) or self.column(name) for name in self.key]
+            self.key = list(dict.fromkeys(column.name for column in members))
+            for column in members:
+                column.nullable = False
+
+
+class UserType(Record):
+    """An enum, a domain or alias of another type, or a composite."""
+
+    suffix = "#type"
+    members: list[str] | None = None
+    base: Attribute | None = None
+    attributes: list[Attribute] | None = None
+
+
+class Other(Record):
+    """A view, sequence or foreign table: statements may call it a table, and it has no events."""
+
+    suffix = "#other"
+
+
+class Database(Record):
+    suffix = "#database"
+    charset: str
+
+
+class Routine(Record):
+    """A procedure or function whose body has DDL for these tables."""
+
+    suffix = "#routine"
+    tables: list[tuple[str, ...]]
+
+
+class Savepoint(_Mutable):
+    name: str | None = None
+    before: dict[str, str | None] = {}
+    """The records that have changed since, as they were."""
+
+
+class Session(Record):
+    """What one statement leaves for the next on the same connection."""
+
+    suffix = "#session"
+    given: str | None = None
+    """The database that came with the script."""
+    database: str | None = None
+    search_path: list[str] = []
+    temporary: list[str] = []
+    variables: dict[str, list[str]] = {}
+    """The texts that each variable or prepared statement may hold."""
+    savepoints: list[Savepoint] = []
+    """Of the open transaction, whose start is the first."""
+
+
+def check_width(columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise Unreadable(f"the table is over the limit of {MAX_COLUMNS} columns")
