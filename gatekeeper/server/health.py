@@ -10,7 +10,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, REGISTRY, generate_lates
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from gatekeeper.server.overview import verdicts
+from gatekeeper.server.overview import Overview, State
 from gatekeeper.stream.board import Board
 from gatekeeper.stream.part import Part
 
@@ -18,18 +18,20 @@ from gatekeeper.stream.part import Part
 class BoardMetrics(Collector):
     """Read at each scrape, so every replica gives the same. No table is named: scrapes are open."""
 
-    def __init__(self, board: Board) -> None:
-        self._board = board
+    def __init__(self, board: Board, overview: Overview) -> None:
+        self._board, self._overview = board, overview
+        board.silence()  # The first call starts to follow the heartbeats, which needs the broker.
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         now = datetime.now(UTC)
-        every = verdicts(self._board)
-        held = [verdict for verdict in every if verdict.paused]
-        since = min((v.paused_since for v in held if v.paused_since), default=now)
+        groups = self._overview.by_state()
+        held = groups[State.HELD]
+        since = min((brief.paused_since for brief in held if brief.paused_since), default=now)
         silence = self._board.silence()
         for name, meaning, value in (
-            ("tables", "Tables that have a verdict.", len(every)),
+            ("tables", "Tables that have a verdict.", sum(map(len, groups.values()))),
             ("held_tables", "Tables on which some consumer is paused.", len(held)),
+            ("warning_tables", "Tables that run and await an accept.", len(groups[State.WARNING])),
             ("oldest_hold_seconds", "Age of the oldest hold.", (now - since).total_seconds()),
             (
                 "heartbeat_age_seconds",
@@ -40,9 +42,23 @@ class BoardMetrics(Collector):
             yield GaugeMetricFamily(f"gatekeeper_{name}", meaning, value)
 
 
-def router(board: Board | None, parts: Sequence[Part]) -> APIRouter:
+class PartMetrics(Collector):
+    """Every process exports every counter, so this is how an alert tells that a role is gone."""
+
+    def __init__(self, parts: Sequence[Part]) -> None:
+        self._parts = parts
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        meaning = "1 for each part of this process that is ready, else 0."
+        ready = GaugeMetricFamily("gatekeeper_part_ready", meaning, labels=["part"])
+        for part in self._parts:
+            ready.add_metric([part.name], not (part.stuck() or part.unready()))
+        yield ready
+
+
+def router(parts: Sequence[Part], *more: Collector) -> APIRouter:
     routes = APIRouter(include_in_schema=False)
-    collectors = [REGISTRY] if board is None else [REGISTRY, BoardMetrics(board)]
+    collectors = [REGISTRY, PartMetrics(parts), *more]
 
     # The probes stay on the event loop. Requests that wait for a silent decider can fill the
     # thread pool, and that must not get this process restarted.

@@ -4,18 +4,16 @@ import socket
 import threading
 from collections.abc import Sequence
 
-import structlog
 import uvicorn
 
 from gatekeeper.config.http import HttpSettings
 from gatekeeper.config.sections import Config
 from gatekeeper.model.errors import InputError
+from gatekeeper.registry.protocol import Registry
 from gatekeeper.server.access import is_loopback
 from gatekeeper.server.app import application
 from gatekeeper.stream.board import Board
 from gatekeeper.stream.part import Part
-
-log = structlog.get_logger()
 
 
 class HttpServer:
@@ -27,7 +25,7 @@ class HttpServer:
     name = "http"
 
     def __init__(
-        self, config: Config, board: Board | None, registry: object, parts: Sequence[Part]
+        self, config: Config, board: Board | None, registry: Registry, parts: Sequence[Part]
     ) -> None:
         self._app = application(config, board, registry, parts)
         self._socket = _listen(config.http)
@@ -49,7 +47,6 @@ class HttpServer:
             server_header=False,
             timeout_graceful_shutdown=5,
         )
-        log.info("listening", url=self.url)
         with self._socket:
             _Server(settings, stop).run([self._socket])
 

@@ -1,13 +1,19 @@
-"""The board as people read it: what needs attention comes first."""
+"""Every table's state in brief, so that listing 10,000 of them parses no verdict."""
 
+import threading
 from collections.abc import Iterable
+from datetime import datetime
 from enum import StrEnum
+from typing import NamedTuple
 
-from fastapi import HTTPException
+import structlog
 
+from gatekeeper.model.errors import InputError
 from gatekeeper.model.tables import TableId
 from gatekeeper.model.verdicts import Verdict
 from gatekeeper.stream.board import Board
+
+log = structlog.get_logger()
 
 
 class State(StrEnum):
@@ -28,27 +34,46 @@ def state_of(verdict: Verdict) -> State:
     return State.FLOWING
 
 
-def verdicts(board: Board) -> list[Verdict]:
-    return [verdict for table in board.tables() if (verdict := board.verdict(table))]
+class Brief(NamedTuple):
+    table: TableId
+    state: State
+    paused_since: datetime | None
 
 
-def known(board: Board, table: str) -> Verdict:
-    verdict = board.verdict(TableId(table))
-    if verdict is None:
-        raise HTTPException(404, f"there is no table {table!r}; ids match exactly")
-    return verdict
+class Overview:
+    """Threads may share it. It follows the board for as long as that is open."""
+
+    def __init__(self, board: Board) -> None:
+        self._board = board
+        self._lock = threading.RLock()
+        self._briefs: dict[TableId, Brief] = {}
+        board.subscribe(lambda verdict: self.refresh([verdict.table]))
+        self.refresh(board.tables())
+
+    def refresh(self, tables: Iterable[TableId]) -> None:
+        for table in tables:
+            # Reading under the lock means that an older verdict never overwrites a newer one.
+            with self._lock:
+                try:
+                    if verdict := self._board.verdict(table):
+                        self._briefs[table] = Brief(table, state_of(verdict), verdict.paused_since)
+                except InputError as error:
+                    log.error("table left out of the overview", cause=str(error))
+
+    def by_state(self, search: str = "") -> dict[State, list[Brief]]:
+        """The tables whose id has every word of the search, in any letter case, sorted by id."""
+        with self._lock:
+            briefs = list(self._briefs.values())
+        for word in set(search.casefold().split()):
+            briefs = [brief for brief in briefs if word in brief.table.casefold()]
+        groups: dict[State, list[Brief]] = {state: [] for state in State}
+        for brief in sorted(briefs):
+            groups[brief.state].append(brief)
+        return groups
+
+    def verdicts(self, briefs: Iterable[Brief]) -> list[Verdict]:
+        return [verdict for brief in briefs if (verdict := self._board.verdict(brief.table))]
 
 
-def by_state(found: Iterable[Verdict], search: str = "") -> dict[State, list[Verdict]]:
-    """The tables whose id has every word of the search, in any letter case, sorted by id."""
-    words = set(search.casefold().split())
-    groups: dict[State, list[Verdict]] = {state: [] for state in State}
-    for verdict in sorted(found, key=lambda verdict: verdict.table):
-        name = verdict.table.casefold()
-        if all(word in name for word in words):
-            groups[state_of(verdict)].append(verdict)
-    return groups
-
-
-def listed(groups: dict[State, list[Verdict]], only: State | None) -> list[Verdict]:
-    return [verdict for state in ([only] if only else State) for verdict in groups[state]]
+def listed(groups: dict[State, list[Brief]], only: State | None) -> list[Brief]:
+    return [brief for state in ([only] if only else State) for brief in groups[state]]

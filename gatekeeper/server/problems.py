@@ -35,6 +35,8 @@ def explain_failures(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     async def invalid(_: Request, error: RequestValidationError) -> JSONResponse:
+        if isinstance(error.body, bytes):
+            return problem(422, "send the body with Content-Type: application/json")
         # FastAPI's own answer quotes the input, which may be DDL with rows or a password in it.
         faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:10])
-        return problem(422, "; ".join(faults))
+        return problem(422, "; ".join(faults).replace("Value error, ", ""))

@@ -1,0 +1,63 @@
+"""What the API takes and gives."""
+
+from typing import Annotated
+
+from pydantic import ConfigDict, StringConstraints
+
+from gatekeeper.model.base import Section, Value
+from gatekeeper.model.tables import Dialect
+from gatekeeper.model.verdicts import HistoryEntry, Verdict
+
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=255)]
+Reason = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000)]
+
+
+class Body(Section):
+    # FastAPI's alias for a body makes pydantic warn, if the model is first built in a request.
+    model_config = ConfigDict(defer_build=False)
+
+
+class Migration(Body):
+    source: Name
+    """The first part of the tables' ids: Debezium's `topic.prefix`."""
+    dialect: Dialect
+    database: Name | None = None
+    """Of the tables that the DDL does not qualify."""
+    ddl: str
+    """One statement or a whole script."""
+
+
+class Ddl(Migration):
+    id: Name | int | None = None
+    """DDL with an id that the source has sent before is not applied again, so retries are safe."""
+
+
+class Accept(Body):
+    fingerprint: Name
+    """The table's, as the operator saw it, or that of one of its blocked shapes."""
+    reason: Reason
+
+
+class Pause(Body):
+    reason: Reason
+
+
+class Resume(Body):
+    reason: Reason | None = None
+
+
+class Status(Value):
+    tables: list[Verdict]
+    total: int
+    """Of the tables that match, on all pages."""
+    heartbeat_age_seconds: float | None
+    """Of the quietest decider; null if one was never heard. Verdicts are only as fresh as this."""
+
+
+class History(Value):
+    history: list[HistoryEntry]
+
+
+class Decided(Value):
+    tables: list[Verdict]
+    """Those whose record changed."""
