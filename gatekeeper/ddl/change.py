@@ -7,8 +7,8 @@ from copy import deepcopy
 from gatekeeper.ddl.cursor import Cursor, Name
 from gatekeeper.ddl.effects import Effects
 from gatekeeper.ddl.grammar import named_tables
-from gatekeeper.ddl.lexer import Unreadable
-from gatekeeper.ddl.records import Other, Table
+from gatekeeper.ddl.lexer import Malformed, Unreadable
+from gatekeeper.ddl.records import Other, Table, UserType
 from gatekeeper.ddl.scope import Scope
 from gatekeeper.ddl.scripts import Statement
 from gatekeeper.model.errors import InputError
@@ -18,6 +18,14 @@ RUN_TIME = "gatekeeper_run_time_value"
 """Stands in dynamic SQL for a part that only the server can work out."""
 
 Edit = Callable[[Table], None]
+
+
+class ScriptError(InputError):
+    """Text that is tied to no table, and may have changed one."""
+
+    def __init__(self, line: int, cause: str) -> None:
+        super().__init__(f"line {line}: {cause}")
+        self.line = line
 
 
 class Change:
@@ -31,6 +39,7 @@ class Change:
         self.effects = Effects()
         self.caught: frozenset[str] = frozenset()
         """The errors that an enclosing block handles."""
+        self.malformed: str | None = None
         self.doubtful = False
         self.depth = 0
         """Of SQL within strings."""
@@ -40,7 +49,7 @@ class Change:
         """Follows the statement, or else marks the tables that it names as unknown."""
         try:
             if statement.fault:
-                raise Unreadable(statement.fault)
+                raise Malformed(statement.fault)
             with self.atomically():
                 self._follow(self, statement)
         except Unreadable as error:
@@ -52,7 +61,9 @@ class Change:
             except Unreadable:
                 tables = []
             if not tables:
-                raise InputError(f"line {self.line}: {error}") from None
+                raise ScriptError(self.line, str(error)) from None
+            if isinstance(error, Malformed) and not self.depth:
+                self.malformed = str(error)
             for table in filter(None, tables):
                 self.lose(table, str(error))
 
@@ -81,7 +92,7 @@ class Change:
         for before, after in self.catalog.tables_in(journal):
             table = before or after
             if table and not (before and after and after.shape and before.shape == after.shape):
-                self.lose(TableId(table.id), cause)
+                self.lose(table.table_id, cause)
 
     def create(self, name: Name, build: Edit, *, if_absent: bool = False) -> None:
         """A second definition replaces the first, as when one dump is read after another."""
@@ -173,7 +184,7 @@ class Change:
         same = self.catalog.get(Table, new)
         table.id = same.id if same else new
         self.catalog.put(table)
-        self.effects.rename_table(old, TableId(table.id))
+        self.effects.rename_table(old, table.table_id)
 
     def empty(self, id_: TableId | None) -> None:
         if id_:
@@ -184,7 +195,18 @@ class Change:
         self.catalog.remove_under(prefix)
         self.effects.databases.append(prefix)
 
+    def rename_database(self, old: str, new: str) -> None:
+        before, after = (f"{table_id(self.catalog.source, name)}." for name in (old, new))
+        for kind in (Table, UserType, Other):
+            for record in self.catalog.mentioning(kind, before):
+                id_ = TableId(after + record.id.removeprefix(before))
+                if record.id.startswith(before) and kind is Table:
+                    self.move(TableId(record.id), id_)
+                elif record.id.startswith(before):
+                    self.catalog.remove(kind, record.id)
+                    self.catalog.put(record.model_copy(update={"id": id_}))
+
     def _named(self, id_: TableId) -> TableId:
         if RUN_TIME in id_:
-            raise InputError(f"line {self.line}: DDL changes a table that is named at run time")
+            raise ScriptError(self.line, "DDL changes a table that is named at run time")
         return id_

@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Sequence
 
-from gatekeeper.ddl.lexer import END, Token, Unreadable, tokenize
+from gatekeeper.ddl.lexer import END, Malformed, Token, tokenize
 from gatekeeper.model.limits import MAX_DEPTH
 from gatekeeper.model.tables import Dialect
 
@@ -71,8 +71,8 @@ class Cursor:
         if not self.done:
             raise self.unexpected("the end of the clause")
 
-    def unexpected(self, wanted: str) -> Unreadable:
-        return Unreadable(f"expected {wanted} and found {self.peek()}")
+    def unexpected(self, wanted: str) -> Malformed:
+        return Malformed(f"expected {wanted} and found {self.peek()}")
 
     def name(self) -> str:
         """An identifier, as the server stores it."""
@@ -122,13 +122,13 @@ class Cursor:
             if key == "(":
                 depth += 1
                 if depth > MAX_DEPTH:
-                    raise Unreadable(f"parentheses are nested over the limit of {MAX_DEPTH} deep")
+                    raise Malformed(f"parentheses are nested over the limit of {MAX_DEPTH} deep")
             elif key == ")":
                 depth -= 1
                 if not depth:
                     self.index = index + 1
                     return Cursor(self.tokens[start:index], self.dialect)
-        raise Unreadable("a parenthesis is never closed")
+        raise Malformed("a parenthesis is never closed")
 
     def skip(self) -> None:
         """Moves past one token, or one pair of parentheses."""

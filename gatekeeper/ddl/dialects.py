@@ -10,10 +10,18 @@ from gatekeeper.model.tables import Dialect
 def statements(text: str, dialect: Dialect) -> Iterable[Statement]:
     # A JSON string can hold half a surrogate pair, which could be neither stored nor parsed.
     text = text.encode(errors="replace").decode().replace("\r\n", "\n").replace("\r", "\n")
+    if dialect is Dialect.SQLSERVER:
+        from gatekeeper.ddl.sqlserver.batches import split
+
+        return split(text)
     return Splitter(text, dialect)
 
 
 def follow(change: Change, statement: Statement) -> None:
-    from gatekeeper.ddl.mysql import statements as mysql
-
-    mysql.follow(change, statement)
+    if change.dialect is Dialect.POSTGRES:
+        from gatekeeper.ddl.postgres.statements import follow as in_dialect
+    elif change.dialect is Dialect.SQLSERVER:
+        from gatekeeper.ddl.sqlserver.statements import follow as in_dialect
+    else:
+        from gatekeeper.ddl.mysql.statements import follow as in_dialect
+    in_dialect(change, statement)

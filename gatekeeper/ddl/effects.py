@@ -60,7 +60,8 @@ class Effects:
                 yield Dropped(table=id_, renamed_to=moved.get(id_), position=position, ddl=ddl)
         for id_, table in after.items():
             old, shape = before.get(self.origins.get(id_, id_)), table.shape
-            if old and id_ not in self.stated and old.shape == shape:
+            renames = _as_stored(self.renames.get(id_, {}), old, table)
+            if old and not renames and id_ not in self.stated and old.shape == shape:
                 continue
             if shape is None:
                 yield Unfollowed(table=id_, cause=table.unknown or "", position=position, ddl=ddl)
@@ -69,7 +70,7 @@ class Effects:
                     table=id_,
                     route=Route.SQL,
                     shape=shape,
-                    renames=_as_stored(self.renames.get(id_, {}), old, table),
+                    renames=renames,
                     dialect=table.dialect,
                     position=position,
                     ddl=ddl,

@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from gatekeeper.ddl.catalog import Catalog
-from gatekeeper.ddl.change import Change
+from gatekeeper.ddl.change import Change, ScriptError
 from gatekeeper.ddl.dialects import follow, statements
 from gatekeeper.ddl.effects import DdlEvent
 from gatekeeper.ddl.scope import Scope
-from gatekeeper.model.errors import InputError
 from gatekeeper.model.positions import Position
 from gatekeeper.model.tables import Dialect
 
@@ -17,11 +16,14 @@ DDL_CHARS = 2000
 _MAY_CHANGE_A_TABLE = re.compile(r"(?i)\b(?:create|alter|drop|rename|truncate|sp_rename)\b")
 
 
-class Step(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Step:
     """One statement that affected a table."""
 
     line: int
     events: tuple[DdlEvent, ...]
+    unreadable: str | None = None
+    """Set where it is unfollowed for bad syntax or a limit, and not for what the catalog lacks."""
 
 
 def fold(
@@ -47,7 +49,7 @@ def fold(
         place = position.model_copy(update={"order": (*position.order, count - 1)})
         written = catalog.tables_in(journal)
         if events := tuple(change.effects.events(written, place, statement.text[:DDL_CHARS])):
-            yield Step(statement.line, events)
+            yield Step(statement.line, events, change.malformed)
         if _MAY_CHANGE_A_TABLE.search(statement.unread):
-            raise InputError(f"line {statement.line}: {statement.fault}; the rest was not read")
+            raise ScriptError(statement.line, f"{statement.fault}; the rest was not read")
     scope.close(count)

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from gatekeeper.ddl.cursor import Cursor, Name, keywords
-from gatekeeper.ddl.lexer import Unreadable
+from gatekeeper.ddl.lexer import Malformed, Unreadable
+from gatekeeper.model.tables import Dialect
 
 ROUTINES = keywords("PROCEDURE PROC FUNCTION TRIGGER EVENT PACKAGE")
 OBJECTS = ROUTINES | keywords(
@@ -29,6 +30,7 @@ _QUIET_VERBS = keywords(
     CHANGE STOP BINLOG PRINT RAISERROR THROW DBCC WAITFOR BACKUP RECONFIGURE ENABLE DISABLE REVERT
     BREAK CONTINUE EXECUTE EXEC ADD SETUSER"""
 )
+_SELECT_INTO_CREATES = (Dialect.POSTGRES, Dialect.SQLSERVER)
 _DDL_VERBS = keywords("CREATE ALTER DROP RENAME")
 _NAMING_TABLE_DDL = keywords("GRANT REVOKE DENY SHOW EXPLAIN PUBLICATION EXTENSION") | ROUTINES
 
@@ -60,7 +62,7 @@ def pass_quietly(cursor: Cursor) -> None:
     cursor.index = 0
     verb, _, kind = read_head(cursor)
     if not kind and verb not in _QUIET_VERBS:
-        raise Unreadable("the text is not a statement that is known in this dialect")
+        raise Malformed("the text is not a statement that is known in this dialect")
 
 
 def refuse_run_on(cursor: Cursor) -> None:
@@ -69,13 +71,18 @@ def refuse_run_on(cursor: Cursor) -> None:
     if verb not in _NAMING_TABLE_DDL and kind not in _NAMING_TABLE_DDL:
         for head in _table_statements(cursor):
             if head[0] > cursor.index + 2:
-                raise Unreadable("one statement runs on into another; is a semicolon missing?")
+                raise Malformed("one statement runs on into another; is a semicolon missing?")
 
 
 def named_tables(cursor: Cursor) -> list[Name]:
     """The tables that any DDL among these tokens names, as far as that can be made out."""
     names: list[Name] = []
     temporary: list[Name] = []
+    query = Cursor(cursor.tokens, cursor.dialect)
+    with suppress(Unreadable):
+        if query.take("SELECT") and query.until(("INTO",)) and query.take("INTO"):
+            query.take("TABLE")
+            names += [query.dotted()] if query.dialect in _SELECT_INTO_CREATES else []
     for _, verb, modifiers, reader in _table_statements(cursor):
         found = temporary if modifiers & {"TEMPORARY", "TEMP"} else names
         with suppress(Unreadable):

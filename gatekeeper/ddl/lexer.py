@@ -17,6 +17,10 @@ class Unreadable(Exception):
         """PostgreSQL's name for the error, where the server too would have refused it."""
 
 
+class Malformed(Unreadable):
+    """The text itself is at fault, whatever the catalog holds: bad syntax, or over a limit."""
+
+
 class Token(NamedTuple):
     kind: Kind
     value: str
@@ -106,11 +110,11 @@ class Lexer:
             elif kind == "comment":
                 self._comment()
             elif kind == "unclosed":
-                raise Unreadable("a quote is never closed")
+                raise Malformed("a quote is never closed")
             elif kind in ("string", "quoted"):
                 return Token(cast(Kind, kind), self._unquote(text, kind), "", start, end)
             elif kind == "end" and self._executing:
-                raise Unreadable("a comment is never closed")
+                raise Malformed("a comment is never closed")
             else:
                 return Token(cast(Kind, kind), text, "", start, end)
         raise AssertionError("the grammar matches everywhere")
@@ -132,7 +136,7 @@ class Lexer:
                     self.offset = mark.end()
                     return
         self.offset -= 2
-        raise Unreadable("a comment is never closed")
+        raise Malformed("a comment is never closed")
 
     def _executes(self, mariadb_only: bool, version: int) -> bool:
         """Whether a current server runs this comment. Versions of all nines mean never."""

@@ -5,10 +5,10 @@ from typing import ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from gatekeeper.ddl.lexer import Unreadable
+from gatekeeper.ddl.lexer import Malformed, Unreadable
 from gatekeeper.model.columns import Column, ColumnSet, TypeText
 from gatekeeper.model.limits import MAX_COLUMNS
-from gatekeeper.model.tables import Dialect
+from gatekeeper.model.tables import Dialect, TableId
 
 
 class _Mutable(BaseModel):
@@ -64,6 +64,10 @@ class Table(Record):
     has_children: bool = False
 
     @property
+    def table_id(self) -> TableId:
+        return TableId(self.id)
+
+    @property
     def shape(self) -> ColumnSet | None:
         if self.unknown:
             return None
@@ -93,6 +97,34 @@ class Table(Record):
             raise Unreadable(f"there is a column {column.name!r} already", "duplicate_column")
         self.columns.append(column)
         check_width(len(self.columns))
+
+    def drop(self, name: str) -> list[Attribute]:
+        """Drops a column with those computed from it, and the whole key if it is a part of that."""
+        column = self.column(name)
+        gone = [c for c in self.columns if c is column or column.name in c.computed_from]
+        names = {each.name for each in gone}
+        self.columns = [each for each in self.columns if each.name not in names]
+        if names.intersection(self.key or ()):
+            self.key, self.key_name = [], None
+        return gone
+
+    def has_constraint(self, name: str) -> bool:
+        names = (self.key_name, *self.constraints, *(c.constraint for c in self.columns))
+        return self.folded(name) in map(self.folded, filter(None, names))
+
+    def rename_constraint(self, old: str, new: str) -> bool:
+        """Renames a constraint or a unique index, and says whether the table had it."""
+
+        def renamed(name: str) -> str:
+            return new if self.folded(name) == self.folded(old) else name
+
+        found = self.has_constraint(old) or old in self.unique_indexes
+        self.key_name = self.key_name and renamed(self.key_name)
+        self.constraints = [renamed(name) for name in self.constraints]
+        self.unique_indexes = {renamed(name): parts for name, parts in self.unique_indexes.items()}
+        for column in self.columns:
+            column.constraint = column.constraint and renamed(column.constraint)
+        return found
 
     def rename(self, old: str, new: str) -> None:
         column = self.column(old)
@@ -167,4 +199,4 @@ class Session(Record):
 
 def check_width(columns: int) -> None:
     if columns > MAX_COLUMNS:
-        raise Unreadable(f"the table is over the limit of {MAX_COLUMNS} columns")
+        raise Malformed(f"the table is over the limit of {MAX_COLUMNS} columns")

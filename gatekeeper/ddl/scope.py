@@ -52,6 +52,14 @@ class Scope:
     def id(self, name: Name, *kinds: type[Record]) -> TableId:
         return table_id(self.catalog.source, *self.parts(name, *kinds))
 
+    def prefix(self) -> str:
+        """How the ids in the current database start."""
+        return "".join(f"{part}." for part in (self.catalog.source, self.session.database) if part)
+
+    def name_of(self, id_: str) -> Name:
+        """The schema and name of an object in the current database."""
+        return tuple(id_.removeprefix(self.prefix()).split(".", 1))
+
     def table(self, name: Name) -> TableId | None:
         """The table that a name refers to; None if it is a view, a sequence or temporary."""
         id_ = self.id(name, Table, Other)

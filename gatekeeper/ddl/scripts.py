@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from gatekeeper.ddl.cursor import Cursor, keywords
 from gatekeeper.ddl.grammar import ROUTINES, read_head
-from gatekeeper.ddl.lexer import Lexer, Token, Unreadable
+from gatekeeper.ddl.lexer import Lexer, Malformed, Token, Unreadable
 from gatekeeper.model.limits import MAX_STATEMENT_CHARS
 from gatekeeper.model.tables import Dialect
 
@@ -66,7 +66,7 @@ class Splitter:
         if first.key == "DELIMITER" and not self._postgres:
             words = self._rest_of_line().split()
             if not words:
-                raise Unreadable("DELIMITER names no delimiter")
+                raise Malformed("DELIMITER names no delimiter")
             self._delimiter = words[0]
         elif first.key == "\\":
             self._client_command(first, tokens)
@@ -95,10 +95,10 @@ class Splitter:
             tokens.append(token)
             if token.end - tokens[0].start > MAX_STATEMENT_CHARS:
                 del tokens[64:]
-                raise Unreadable(OVERSIZE)
+                raise Malformed(OVERSIZE)
             token = self._next()
         if depth > 0:
-            raise Unreadable("a BEGIN has no END")
+            raise Malformed("a BEGIN has no END")
         return False
 
     def _is_compound(self, tokens: list[Token]) -> bool:
@@ -127,7 +127,7 @@ class Splitter:
             if token.key in _NEVER_IN_DATA and self._table_follows():
                 tokens.clear()
                 self._read_statement(token, tokens)
-                raise Unreadable("one statement runs on into another; is a semicolon missing?")
+                raise Malformed("one statement runs on into another; is a semicolon missing?")
             stdin |= token.key == "STDIN"
         if stdin and tokens[0].key == "COPY":
             self._skip_copy()
@@ -142,7 +142,7 @@ class Splitter:
     def _skip_copy(self) -> None:
         end = _END_OF_COPY.search(self._text, self._lexer.offset)
         if not end:
-            raise Unreadable("the rows of a COPY never end")
+            raise Malformed("the rows of a COPY never end")
         self._lexer.offset = end.end()
 
     def _client_command(self, backslash: Token, tokens: list[Token]) -> None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from gatekeeper.ddl.cursor import Cursor, keywords
 from gatekeeper.ddl.defaults import default_text
-from gatekeeper.ddl.lexer import Unreadable
+from gatekeeper.ddl.lexer import Malformed
 from gatekeeper.ddl.mysql.types import (
     DEFAULT_CHARSET,
     Declared,
@@ -98,7 +98,7 @@ def read_column(cursor: Cursor) -> Definition:
     while not cursor.done and _read_attribute(cursor, column):
         pass
     if column.declared.name in ("varchar", "varbinary") and not column.declared.sizes:
-        raise Unreadable(f"the column {name!r} has no length")
+        raise Malformed(f"the column {name!r} has no length")
     return column
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from gatekeeper.ddl.cursor import Cursor
-from gatekeeper.ddl.lexer import Unreadable
+from gatekeeper.ddl.lexer import Malformed
 from gatekeeper.model.tables import Dialect
 from gatekeeper.model.types import (
     UNKNOWN,
@@ -188,7 +188,7 @@ def resolve(declared: Declared, charset: str | None) -> tuple[Type, str]:
             choice = Choice("enum" if name == "enum" else "set", members)
             return choice, name if members is UNKNOWN else str(choice).replace("\\", "\\\\")
         case _, [_, _, *_] if name in _INTEGERS or name in _AS_BINARY or name == "decimal":
-            raise Unreadable(f"the type {name} has too many sizes")
+            raise Malformed(f"the type {name} has too many sizes")
     native = f"{name}({','.join(map(str, sizes))})" if sizes else name
     return Opaque(native), native
 

@@ -1,0 +1,177 @@
+"""Follows one statement of PostgreSQL. Only those that define a shape need the server's parser."""
+
+from functools import partial
+
+from gatekeeper.ddl import dynamic, flow
+from gatekeeper.ddl.change import Change
+from gatekeeper.ddl.cursor import Cursor
+from gatekeeper.ddl.grammar import pass_quietly, read_head, refuse_run_on
+from gatekeeper.ddl.lexer import Unreadable
+from gatekeeper.ddl.postgres import blocks, objects, session, usertypes
+from gatekeeper.ddl.postgres.alter import alter_table
+from gatekeeper.ddl.postgres.create import build, build_from_query
+from gatekeeper.ddl.postgres.parser import parse, parse_block
+from gatekeeper.ddl.postgres.syntax import Action, Alter, AlterEnum, CreateTable, CreateType, Verb
+from gatekeeper.ddl.records import Other, Table
+from gatekeeper.ddl.scripts import Statement
+from gatekeeper.model.limits import MAX_DEPTH
+
+
+def follow(change: Change, statement: Statement) -> None:
+    cursor = Cursor(statement.tokens, change.dialect)
+    refuse_run_on(cursor)
+    verb, modifiers, kind = read_head(cursor)
+    match verb, kind:
+        case "CREATE", "TABLE" | "VIEW" | "SEQUENCE" if modifiers & {"TEMP", "TEMPORARY"}:
+            cursor.take("IF", "NOT", "EXISTS")
+            change.scope.session.temporary.append(cursor.dotted()[-1])
+        case "CREATE", "TABLE" if "FOREIGN" not in modifiers:
+            _create_table(change, cursor, statement)
+        case "CREATE", "TABLE" | "VIEW" | "SEQUENCE":
+            cursor.take("IF", "NOT", "EXISTS")
+            change.catalog.put(Other(id=change.scope.id(cursor.dotted())))
+        case "CREATE", "INDEX" if "UNIQUE" in modifiers:
+            _create_unique_index(change, cursor)
+        case "CREATE", "FUNCTION" | "PROCEDURE":
+            dynamic.define_routine(change, cursor.dotted(), cursor)
+        case "ALTER", "TABLE" if "FOREIGN" in modifiers:
+            pass
+        case "ALTER", "SEQUENCE" if cursor.holds("OWNED", "BY"):
+            _own_sequence(change, cursor)
+        case ("ALTER", "TABLE") | ("CREATE" | "ALTER", "TYPE" | "DOMAIN"):
+            _parsed(change, statement, kind)
+        case "ALTER", "SEQUENCE" | "VIEW" | "INDEX":
+            if cursor.holds("RENAME", "TO") or cursor.holds("SET", "SCHEMA"):
+                _parsed(change, statement, kind)
+        case "ALTER", "SCHEMA" | "DATABASE" if cursor.peek(1).key == "RENAME":
+            old = cursor.name()
+            cursor.expect("RENAME", "TO")
+            rename = objects.rename_schema if kind == "SCHEMA" else Change.rename_database
+            rename(change, old, cursor.name())
+        case "DROP", "OWNED":
+            raise Unreadable("DROP OWNED drops tables that it does not name")
+        case "DROP", _ if kind:
+            _drop(change, cursor, kind)
+        case _, "":
+            _other(change, cursor, statement)
+
+
+def _parsed(change: Change, statement: Statement, kind: str) -> None:
+    match syntax := parse(statement):
+        case CreateTable(name):
+            change.create(name, partial(build, change, syntax), if_absent=syntax.if_absent)
+        case CreateType():
+            usertypes.create(change, syntax)
+        case Alter() | AlterEnum() if kind in ("TYPE", "DOMAIN"):
+            usertypes.alter(change, syntax)
+        case Alter(actions=[Action(Verb.RENAME | Verb.SET_SCHEMA)]):
+            objects.move(change, syntax, kind)
+        case Alter() if kind == "TABLE":
+            alter_table(change, syntax)
+
+
+def _create_table(change: Change, cursor: Cursor, statement: Statement) -> None:
+    if_absent = cursor.take("IF", "NOT", "EXISTS")
+    name = cursor.dotted()
+    if len(name) > 1 and change.scope.is_temporary(name):
+        change.scope.session.temporary.append(name[-1])
+        return
+    head = cursor.until(("AS",))
+    if not cursor.take("AS"):
+        _parsed(change, statement, "TABLE")
+        return
+    names = [item.name() for item in head.group().split()] if head.at("(") else []
+    change.create(name, partial(build_from_query, change, cursor, names), if_absent=if_absent)
+
+
+def _create_unique_index(change: Change, cursor: Cursor) -> None:
+    cursor.take("CONCURRENTLY")
+    cursor.take("IF", "NOT", "EXISTS")
+    if cursor.at("ON"):
+        return
+    index = cursor.name()
+    cursor.expect("ON")
+    cursor.take("ONLY")
+    table = change.scope.table(cursor.dotted())
+    cursor.until(("(",))
+    parts = cursor.group().split()
+    if not any(part.holds("(") for part in parts):
+        entry = {index: [part.name() for part in parts]}
+        change.alter(table, lambda known: known.unique_indexes.update(entry), if_known=True)
+
+
+def _own_sequence(change: Change, cursor: Cursor) -> None:
+    def own(table: Table) -> None:
+        if column := table.find(column_name):
+            column.sequence = (schema or "", sequence)
+
+    cursor.take("IF", "EXISTS")
+    _, schema, sequence = change.scope.parts(cursor.dotted(), Other)
+    cursor.until(("OWNED",))
+    cursor.expect("OWNED", "BY")
+    *table, column_name = cursor.dotted()
+    if table:
+        change.alter(change.scope.table(tuple(table)), own, if_known=True)
+
+
+def _drop(change: Change, cursor: Cursor, kind: str) -> None:
+    if kind not in objects.DROPPABLE:
+        return
+    cursor.take("IF", "EXISTS")
+    cascade = cursor.tokens[-1].key == "CASCADE"
+    for item in cursor.split():
+        name = item.dotted()
+        item.take("WITH")
+        if item.at("("):
+            item.group()
+        item.take_any(("CASCADE", "RESTRICT"))
+        item.finish()
+        objects.drop(change, kind, name, cascade=cascade)
+
+
+def _other(change: Change, cursor: Cursor, statement: Statement) -> None:
+    if session.follow(change, cursor):
+        return
+    cursor.index = 0
+    match cursor.next().key:
+        case "DO":
+            _do(change, cursor, statement)
+        case "TRUNCATE":
+            cursor.take("TABLE")
+            for item in cursor.split():
+                only = item.take("ONLY")
+                objects.truncate(change, item.dotted(), only=only)
+        case "SELECT" if cursor.until(("INTO",)) and cursor.take("INTO"):
+            _select_into(change, cursor)
+        case "SELECT" | "CALL":
+            cursor.index = 1
+            cursor.take("*", "FROM")
+            if cursor.peek().kind in ("word", "quoted") and cursor.holds("("):
+                dynamic.call(change, cursor.dotted())
+        case _:
+            pass_quietly(cursor)
+
+
+def _select_into(change: Change, cursor: Cursor) -> None:
+    temporary = cursor.take_any(("TEMP", "TEMPORARY"))
+    cursor.take("UNLOGGED")
+    cursor.take("TABLE")
+    name = cursor.dotted()
+    if temporary:
+        change.scope.session.temporary.append(name[-1])
+    else:
+        query = Cursor(cursor.tokens, cursor.dialect)
+        change.create(name, partial(build_from_query, change, query, []))
+
+
+def _do(change: Change, cursor: Cursor, statement: Statement) -> None:
+    cursor.until(("LANGUAGE",))
+    if cursor.take("LANGUAGE") and cursor.next().value.lower() != "plpgsql":
+        raise Unreadable("a DO block is in a language other than PL/pgSQL")
+    if change.depth >= MAX_DEPTH // 8:
+        raise Unreadable("DO blocks are nested too deep")
+    change.depth += 1
+    try:
+        flow.run(change, blocks.nodes(parse_block(statement)))
+    finally:
+        change.depth -= 1

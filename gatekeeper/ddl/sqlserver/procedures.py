@@ -1,0 +1,80 @@
+"""EXEC: `sp_rename`, dynamic SQL, and procedures that have DDL in them."""
+
+import re
+
+from gatekeeper.ddl import dynamic
+from gatekeeper.ddl.change import Change
+from gatekeeper.ddl.cursor import Cursor, Name
+from gatekeeper.ddl.lexer import Unreadable
+from gatekeeper.ddl.records import Table
+
+_PARAMETERS = ("@OBJNAME", "@NEWNAME", "@OBJTYPE")
+_CONSTRAINT_NAME = re.compile(r"(?i)(pk|fk|df|ck|uq|ak|ix)_.*")
+
+
+def execute(change: Change, cursor: Cursor) -> None:
+    if cursor.at("("):
+        dynamic.execute(change, dynamic.texts(change, cursor.group()))
+        return
+    if cursor.peek(1).key == "=":
+        cursor.index += 2  # the variable for the return code
+    name = cursor.dotted()
+    match name[-1].lower():
+        case "sp_rename":
+            _rename(change, *_arguments(change, cursor))
+        case "sp_executesql":
+            if cursor.peek(1).key == "=":
+                cursor.index += 2
+            dynamic.execute(change, dynamic.texts(change, cursor.until((",",))))
+        case _:
+            dynamic.call(change, name[-3:])
+
+
+def _arguments(change: Change, cursor: Cursor) -> tuple[Name, str, str]:
+    given: dict[str, str] = {}
+    for parameter, item in zip(_PARAMETERS, cursor.split(), strict=False):
+        if item.peek(1).key == "=":
+            parameter, item.index = item.key, 2
+        value = item.next()
+        given[parameter] = "" if value.key.startswith("@") or not item.done else value.value
+    old, new = given.get("@OBJNAME"), given.get("@NEWNAME")
+    kind = given.get("@OBJTYPE", "NULL").upper()
+    if not old or not new or not kind:
+        raise Unreadable("sp_rename is given a name that is known only at run time")
+    # Inside the string, a name may have spaces with no brackets around it.
+    parts = re.findall(r'\[((?:[^\]]|\]\])*+)\]|"([^"]*+)"|([^.]+)', old)
+    name = tuple(
+        bracketed.replace("]]", "]") or quoted or bare for bracketed, quoted, bare in parts
+    )
+    if not name or not all(name):
+        raise Unreadable("sp_rename is given no name")
+    return name, new, kind
+
+
+def _rename(change: Change, old: Name, new: str, kind: str) -> None:
+    owner = change.scope.table(old[:-1]) if len(old) > 1 else None
+    known = change.catalog.get(Table, owner or "")
+    if kind == "DATABASE":
+        change.rename_database(old[-1], new)
+    elif kind == "COLUMN" or (kind == "NULL" and known and known.find(old[-1])):
+        if owner:
+            try:
+                change.alter(owner, lambda table: table.rename(old[-1], new))
+            except Unreadable as error:
+                change.lose(owner, str(error))
+            change.effects.rename_columns(owner, {old[-1]: new})
+    elif kind == "INDEX" or (kind == "NULL" and known):
+        if known and known.rename_constraint(old[-1], new):
+            change.catalog.put(known)
+    elif kind in ("OBJECT", "NULL") and not _rename_constraint(change, old, new):
+        change.rename(old, (*old[:-1], new))
+
+
+def _rename_constraint(change: Change, old: Name, new: str) -> bool:
+    if change.catalog.has(Table, change.scope.id(old)):
+        return False
+    for table in change.catalog.mentioning(Table, old[-1]):
+        if table.rename_constraint(old[-1], new):
+            change.catalog.put(table)
+            return True
+    return bool(_CONSTRAINT_NAME.fullmatch(old[-1]))
