@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import TypeVar
 
-from gatekeeper.formats.encoding import carries
 from gatekeeper.formats.python_types import DATETIME
 from gatekeeper.model.columns import Column
 from gatekeeper.model.types import (
@@ -26,10 +25,6 @@ def comparable_types(old: Column | Field, new: Column | Field) -> tuple[Type, Ty
     """Each type completed from the other, or None if nothing shows that they differ."""
     if old.type is None or new.type is None or old.type == new.type:
         return None
-    if isinstance(old, Column) and isinstance(new, Column) and differ_in_encoding(old, new):
-        declared, encoded = (old, new) if new.native is None else (new, old)
-        if carries(declared, encoded):
-            return None
     before, after = completed(old.type, new.type), completed(new.type, old.type)
     return None if before == after else (before, after)
 
