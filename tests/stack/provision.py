@@ -5,7 +5,6 @@ import hashlib
 import os
 import shutil
 import subprocess
-import tarfile
 import tempfile
 from pathlib import Path
 
@@ -76,8 +75,7 @@ def _apicurio(folder):
     goal = ["dependency:copy", f"-Dartifact={APICURIO}"]
     _run(program("mvn"), "-q", "-B", *goal, f"-DoutputDirectory={folder}")
     (archive,) = folder.glob("*.tar.gz")
-    with tarfile.open(archive) as unpacked:
-        unpacked.extractall(folder, filter="data")
+    _run("tar", "-xzf", archive, cwd=folder)
     archive.unlink()
 
 

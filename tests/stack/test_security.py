@@ -5,6 +5,7 @@ import sys
 import pytest
 import trustme
 import yaml
+from pyarrow import parquet
 
 from gatekeeper.config.sections import Config
 from gatekeeper.gate.gate import Gate
@@ -129,3 +130,27 @@ def test_a_broker_of_an_unknown_authority_is_not_trusted(broker, tmp_path, monke
     stranger = {"ssl.ca.pem": trustme.CA().cert_pem.bytes().decode()}
     with pytest.raises(Unavailable, match="certificate verify failed"):
         kafka.require_broker(Config(kafka=tls(broker, "worker", tmp_path) | stranger))
+
+
+@pytest.mark.parametrize(
+    ("dialect", "account"), [("mysql", "USER"), ("mariadb", "USER"), ("postgres", "ROLE")]
+)
+def test_an_export_needs_only_select_on_its_table(stack, dialect, account, tmp_path):
+    user = unique("exporter")
+    grantee = f"{user} LOGIN" if dialect == "postgres" else f"{user}@'127.0.0.1'"
+    with stack.database(dialect) as db:
+        db.execute(
+            "CREATE TABLE orders (id BIGINT PRIMARY KEY)",
+            "INSERT INTO orders VALUES (1), (2), (3)",
+            f"CREATE {account} {grantee}",
+            f"GRANT SELECT ON orders TO {grantee.removesuffix(' LOGIN')}",
+        )
+        export = {
+            "url": db.url.replace(f"{db.user}@", f"{user}@"),
+            "table": f"shop.{db.name}{'.public' * (dialect == 'postgres')}.orders",
+            "chunk": {"column": "id", "size": 2},
+            "to": "out",
+        }
+        done = cli(tmp_path, {"exports": {"orders": export}}, "export", "orders")
+    assert done.returncode == 0, done.stderr
+    assert sum(parquet.read_metadata(part).num_rows for part in tmp_path.rglob("*.parquet")) == 3
