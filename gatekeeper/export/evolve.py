@@ -42,6 +42,9 @@ def _wider(old: pa.DataType, new: pa.DataType) -> pa.DataType:
 def aligned(batches: Batches, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
     """Columns are matched by name, and those that a batch lacks are null."""
     for batch in batches:
+        if batch.schema == schema:
+            yield batch
+            continue
         found = dict(zip(batch.schema.names, batch.columns, strict=True))
         yield batch_of((found.get(name, pa.nulls(len(batch))) for name in schema.names), schema)
 

@@ -27,7 +27,7 @@ _SETUP = (
     " sql_mode = REPLACE(@@sql_mode, 'NO_BACKSLASH_ESCAPES', '')",
     "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED",
 )
-_OPTIONS = ("unix_socket", "ssl_ca", "ssl_cert", "ssl_key")
+_OPTIONS = ("unix_socket", "ssl_ca", "ssl_cert", "ssl_key", "ssl_disabled")
 _SYSTEM = "('mysql', 'information_schema', 'performance_schema', 'sys')"
 
 # Too many connections, shutdown, lock timeout, deadlock, interrupted, table rebuilt, killed.
@@ -49,6 +49,7 @@ class MysqlSession(Session):
         options: dict[str, Any] = dict(parse_qsl(parts.query))
         if not set(options) <= set(_OPTIONS):
             raise InputError(f"a MySQL URL takes only the options {', '.join(_OPTIONS)}")
+        options["ssl_disabled"] = options.get("ssl_disabled", "").lower() in ("true", "1")
         if "ssl_ca" in options:
             options |= {"ssl_verify_cert": True, "ssl_verify_identity": True}
         self._server = f"MySQL at {host}:{port}"

@@ -16,9 +16,16 @@ _FULL_PACKET = 0xFFFFFF
 _END, _ERROR = 0xFE, 0xFF
 _NULL = 0xFB
 
+
+def _integers(values: "array[int]") -> pa.Array:
+    # `pa.array` and `pa.scalar` import pandas where it is installed, at a cost of 60 MB.
+    return pa.Array.from_buffers(pa.int64(), len(values), [None, pa.py_buffer(values)])
+
+
 # By a value's first byte: how many bytes spell its length. Below NULL, that byte is the length.
-_HEADER = pa.array([1] * 252 + [3, 4, 9, 0], pa.int64())
-_SHORT_LENGTH = pa.array([*range(_NULL), 0, 0, 0, 0, 0], pa.int64())
+_HEADER = _integers(array("q", [1] * 252 + [3, 4, 9, 0]))
+_SHORT_LENGTH = _integers(array("q", [*range(_NULL), 0, 0, 0, 0, 0]))
+_NUMBER = _integers(array("q", range(256)))
 
 
 class ServerError(Exception):
@@ -83,33 +90,35 @@ def _join_packets(data: bytearray, end: int) -> int | None:
 
 
 def _split(data: bytearray, starts: "array[int]", count: int) -> list[pa.Array]:
-    rows = len(starts)
-    block = pa.py_buffer(data)
+    rows, block = len(starts), pa.py_buffer(data)
     octets = pa.Array.from_buffers(pa.uint8(), len(data), [None, block])
-    at = pa.Array.from_buffers(pa.int64(), rows, [None, pa.py_buffer(starts)])
-    evens = pa.arange(0, 2 * rows, 2)
+    at, evens = _integers(starts), pa.arange(0, 2 * rows, 2)
     columns = []
     for _ in range(count):
         first = octets.take(at)
         widest = pc.max(first).as_py()
-        start = pc.add(at, _HEADER.take(first))
-        length = _SHORT_LENGTH.take(first)
+        if widest < _NULL:
+            start, length, present = pc.add(at, _NUMBER[1]), first, evens
+        else:
+            start, length = pc.add(at, _HEADER.take(first)), _SHORT_LENGTH.take(first)
+            valid = pc.not_equal(first, _NUMBER[_NULL]).buffers()[1]
+            present = pa.Array.from_buffers(pa.int64(), rows, [valid, evens.buffers()[1]])
         if widest > _NULL:
             length = pc.add(length, _long_lengths(octets, at, start))
         at = pc.add(start, length)
         # Read as 32-bit offsets, these pairs frame each value and then the gap up to the next.
-        pairs = pc.bit_wise_or(start, pc.shift_left(at, 32)).buffers()[1]
+        pairs = pc.bit_wise_or(start, pc.shift_left(at, _NUMBER[32])).buffers()[1]
         framed = pa.Array.from_buffers(pa.binary(), 2 * rows - 1, [None, pairs, block])
-        present = evens if widest < _NULL else pc.if_else(pc.equal(first, _NULL), None, evens)
         columns.append(framed.take(present))
     return columns
 
 
 def _long_lengths(octets: pa.Array, at: pa.Array, start: pa.Array) -> pa.Array:
     """The little-endian number between each value's first byte and its start; 0 if none."""
-    length = pa.scalar(0, pa.int64())
+    length = _NUMBER[0]
     for place in range(4):  # No value reaches 4 GB.
-        index = pc.add(at, place + 1)
-        octet = octets.take(pc.if_else(pc.less(index, start), index, None)).fill_null(0)
-        length = pc.add(length, pc.multiply(octet.cast(pa.int64()), 1 << 8 * place))
+        index = pc.add(at, _NUMBER[place + 1])
+        inside = pc.less(index, start)
+        octet = pc.if_else(inside, octets.take(pc.if_else(inside, index, at)), _NUMBER[0])
+        length = pc.add(length, pc.shift_left(octet, _NUMBER[8 * place]))
     return length

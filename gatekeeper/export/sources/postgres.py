@@ -165,12 +165,12 @@ def _exact(value: str, of: Type | None, array: str) -> str:
         case Record() | Map():
             return f"to_jsonb({value})::text"
         case Decimal():
-            return f"{value}::numeric{array}"
+            return f"{value}::numeric{array}::text{array}"  # The server prints it faster.
         case Int(signed=False):
             return f"{value}::int8{array}"
         case Sized("string"):
             return value  # A cast to text would cut the padding of a character(n).
-    return f"{value}::text{array}" if arrow_type(of) in (pa.string(), pa.json_()) else value
+    return f"{value}::text{array}" if arrow_type(of) == pa.string() else value
 
 
 def _finite(values: pa.Array, field: pa.Field) -> pa.Array:
