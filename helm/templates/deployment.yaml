@@ -1,0 +1,72 @@
+{{- range $role := list "scanner" "decider" "server" }}
+{{- $values := get $.Values $role }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ include "gatekeeper.name" $ }}-{{ $role }}
+  labels:
+    {{- include "gatekeeper.labels" $ | nindent 4 }}
+    app.kubernetes.io/component: {{ $role }}
+spec:
+  replicas: {{ $values.replicas }}
+  selector:
+    matchLabels:
+      {{- include "gatekeeper.selector" $ | nindent 6 }}
+      app.kubernetes.io/component: {{ $role }}
+  {{- if eq $role "decider" }}
+  # Side by side, deciders with the old and the new config would each judge a table again
+  # whenever its partition moved, and holds would flap. New shapes wait out the gap.
+  strategy:
+    type: Recreate
+  {{- end }}
+  template:
+    metadata:
+      labels:
+        {{- include "gatekeeper.labels" $ | nindent 8 }}
+        app.kubernetes.io/component: {{ $role }}
+        {{- with $.Values.podLabels }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      annotations:
+        checksum/config: {{ include (print $.Template.BasePath "/configmap.yaml") $ | sha256sum }}
+        {{- with $.Values.podAnnotations }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+    spec:
+      {{- include "gatekeeper.pod" $ | nindent 6 }}
+      {{- range $key := list "nodeSelector" "tolerations" "affinity" }}
+      {{- with get $values $key }}
+      {{ $key }}: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- end }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "gatekeeper.selector" $ | nindent 14 }}
+              app.kubernetes.io/component: {{ $role }}
+      containers:
+        - name: {{ $role }}
+          args: [serve, --role, {{ $role }}, --config, gatekeeper.yaml]
+          {{- include "gatekeeper.container" $ | nindent 10 }}
+          resources: {{- toYaml $values.resources | nindent 12 }}
+          ports:
+            - {name: http, containerPort: {{ $.Values.port }}}
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: {{ div $.Values.startupSeconds 2 }}
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 5
+            timeoutSeconds: 5
+{{- end }}

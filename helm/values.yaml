@@ -1,0 +1,122 @@
+image:
+  # No image is published: build the Dockerfile and push it to your own registry.
+  repository: schema-gatekeeper
+  # By default the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# gatekeeper.yaml, as it is. It goes into a ConfigMap, so write each secret in it as
+# ${VAR} or ${file:/path}. The chart sets http.listen. Changing it restarts the pods.
+config:
+  kafka:
+    bootstrap.servers: kafka:9092
+  registry:
+    # A real one is required: the embedded registry is a file that one process owns.
+    url: http://schema-registry:8081
+  http:
+    # At least one is required. Set this one to null to drop it.
+    tokens:
+      admin: {role: operator, token: "${GATEKEEPER_ADMIN_TOKEN}"}
+  topics: []
+
+# Files that the config names, such as contracts, by file name. They appear in /etc/gatekeeper.
+files: {}
+
+# Secrets that you have made. Each key becomes an environment variable, for ${VAR}.
+existingSecrets: [gatekeeper]
+# Secrets to mount, for certificates and ${file:...}. A key is at /etc/secrets/<secret>/<key>.
+mountedSecrets: []
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+
+port: 8080
+
+# Reads every watched topic. Replicas share the partitions.
+scanner:
+  replicas: 2
+  resources:
+    requests: {cpu: 250m, memory: 256Mi}
+    limits: {memory: 1Gi}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+
+# Judges. Replicas share sources; those beyond config.worker.partitions stand by.
+decider:
+  replicas: 2
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 1Gi}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+
+# The API, the status page, the registry front and the webhook. Any replica answers for any table.
+server:
+  replicas: 2
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 1Gi}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+
+podAnnotations: {}
+podLabels: {}
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 10001
+  runAsGroup: 10001
+  fsGroup: 10001
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+
+serviceAccount:
+  create: true
+  name: ""
+  # For a cloud identity, through which exports reach object storage.
+  annotations: {}
+
+# Seconds that a pod may take to read its state from Kafka before it is restarted.
+startupSeconds: 300
+
+# One for each role.
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+
+service:
+  type: ClusterIP
+  port: 8080
+  annotations: {}
+
+ingress:
+  enabled: false
+  className: ""
+  host: ""
+  # Tokens travel in headers, so use TLS.
+  tlsSecret: ""
+  annotations: {}
+
+# These two need the Prometheus Operator.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# One CronJob for each entry, which runs the export of that name in config.exports:
+#   orders: {schedule: "0 * * * *", args: [--resume, --no-wait]}
+exportJobs: {}
+exportDefaults:
+  args: [--resume]
+  resources:
+    requests: {cpu: 250m, memory: 512Mi}
+    limits: {memory: 2Gi}
