@@ -81,7 +81,7 @@ def router(board: Board, overview: Overview, rulebook: Rulebook) -> APIRouter:
             dialect=body.dialect,
             database=body.database,
             ddl=ddl,
-            position=Position(text="api", log=SUBMITTED, order=(), at_ms=int(time.time() * 1000)),
+            position=Position(text="POST /api/v1/ddl", log=SUBMITTED, order=(), at_ms=int(time.time() * 1000)),
         )
         try:
             return Decided(tables=[known(table) for table in decide(body.source, script)])

@@ -25,7 +25,11 @@ def api(tmp_path):
 @given(NAMES, NAMES)
 def test_side_by_side_shows_each_column_once_and_the_present_ones_in_order(old, new):
     verdict = Verdict(
-        **{"table": "t", "source": "s", "revision": 1, "action": "pause", "fingerprint": "f"},
+        table="t",
+        source="s",
+        revision=1,
+        action="pause",
+        fingerprint="f",
         baseline=[Column(name=name) for name in old],
         columns=[Column(name=name) for name in new],
     )
