@@ -55,7 +55,7 @@ async def _call(request: Request) -> Call:
 
 def _json(body: bytes) -> dict[str, Any]:
     try:
-        members = from_json(body, allow_inf_nan=False)
+        members = from_json(body.decode("utf-8-sig"), allow_inf_nan=False)
     except ValueError as error:
         raise Rejected(400, 400, f"the body is not JSON: {error}") from None
     if not isinstance(members, dict):

@@ -120,6 +120,11 @@ def test_a_serializer_with_an_earlier_schema_still_gets_its_id(http):
     assert again == first
 
 
+def test_a_body_saved_on_windows_is_read_like_any_other(http):
+    body = json.dumps({"schema": OLD}, indent=1).replace("\n", "\r\n").encode("utf-8-sig")
+    assert http.post("/subjects/windows/versions", content=body).json()["version"] == 1
+
+
 @pytest.mark.parametrize("body", [b"", b"{", b"[]", b"\xff", b"[" * 300, b'{"schema": NaN}'])
 def test_a_body_that_is_no_json_object_is_a_bad_request(http, body):
     assert http.post("/subjects/a/versions", content=body).json()["error_code"] == 400
