@@ -3,6 +3,9 @@
 import typer
 
 from gatekeeper.cli.adopt import adopt
+from gatekeeper.cli.check import check
+from gatekeeper.cli.columns import columns
+from gatekeeper.cli.conform import conform
 from gatekeeper.cli.demo import demo
 from gatekeeper.cli.export import apply, export, plan
 from gatekeeper.cli.operate import accept, pause, resume
@@ -26,6 +29,9 @@ app = typer.Typer(
 COMMANDS = (
     demo,
     serve,
+    check,
+    columns,
+    conform,
     status,
     history,
     watch,

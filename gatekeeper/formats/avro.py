@@ -36,7 +36,7 @@ VALUE: Final = "value"
 """The one column of a schema that is not a record."""
 RECURSIVE: Final = Opaque("enclosing record")
 
-_MAX_TYPES = 50 * MAX_COLUMNS
+_MAX_TYPES = 16 * MAX_COLUMNS
 """Names let a short schema describe a huge tree, so its size is counted with them written out."""
 _TYPES: dict[tuple[str, str | None], str] = {
     ("null", None): "null",
@@ -182,9 +182,9 @@ class _Reader:
                 return List(*self.holder(item, depth + 1))
             case avro.Container(_, item):
                 return Map(Sized("string"), *self.holder(item, depth + 1))
-            case avro.Named("record"):
+            case avro.Named(kind="record"):
                 return RECURSIVE if schema in self._open else self._record(schema, depth + 1)
-            case avro.Named("enum"):
+            case avro.Named(kind="enum"):
                 return Choice("enum", tuple(schema.json["symbols"]))
         assert not isinstance(schema, avro.Union), "the parser refuses a union in a union"
         return _leaf(schema.kind, schema.json)

@@ -48,12 +48,12 @@ class Field:
 class Named:
     """A record, enum or fixed. An enum's `symbols` and a fixed's `size` are in `json`."""
 
-    kind: str
     name: str
     full_name: str
-    aliases: tuple[str, ...]
+    kind: str = ""
+    aliases: tuple[str, ...] = ()
     """As full names."""
-    json: Json = field(repr=False)
+    json: Json = field(default_factory=dict, repr=False)
     fields: dict[str, Field] = field(default_factory=dict, repr=False)
 
 
@@ -79,11 +79,12 @@ def build_schema(schema: object, references: Iterable[object] = ()) -> Schema:
     """As `parse_schema`, from decoded JSON."""
     parser = _Parser()
     try:
-        for reference in references:
-            parser.schema(reference, "", 0)
-        return parser.schema(schema, "", 0)
+        *_, root = [parser.schema(each, "", 0) for each in (*references, schema)]
     except _Invalid as invalid:
-        raise InvalidSchema(invalid.args[0], tuple(reversed(invalid.args[1:]))) from None
+        raise InvalidSchema(str(invalid), tuple(parser.path)) from None
+    for name, path in parser.undefined.items():
+        raise InvalidSchema(f"the type {name[:80]!r} is not defined", path)
+    return root
 
 
 class InvalidSchema(InputError):
@@ -95,7 +96,7 @@ class InvalidSchema(InputError):
 
 
 class _Invalid(Exception):
-    """Its arguments are the cause and then the enclosing fields, innermost first."""
+    """A cause, whose place is the parser's `path`."""
 
 
 def _decode(text: str) -> object:
@@ -111,6 +112,10 @@ def _decode(text: str) -> object:
 class _Parser:
     def __init__(self) -> None:
         self._names: dict[str, Named] = {}
+        self._finished: dict[str, Named] = {}
+        self.path: list[str] = []
+        self.undefined: dict[str, tuple[str, ...]] = {}
+        """Names used ahead of their definition, which Avro allows from 1.12, and where."""
 
     def schema(self, node: object, namespace: str, depth: int) -> Schema:
         if isinstance(node, str):
@@ -132,9 +137,17 @@ class _Parser:
         return self._lookup(kind, namespace)
 
     def _lookup(self, name: str, namespace: str) -> Named:
-        if named := self._names.get(_qualified(name, namespace)) or self._names.get(name):
+        full_name = _qualified(name, namespace)
+        # As in Java, a finished type of this namespace or of none comes before an unfinished one.
+        if named := self._finished.get(full_name) or self._finished.get(name):
             return named
-        raise _Invalid(f"the type {name[:80]!r} is not defined")
+        if full_name not in self._names:
+            self.undefined[full_name] = tuple(self.path)
+        return self._named(full_name)
+
+    def _named(self, full_name: str) -> Named:
+        """The one node of this name, which is blank until it is defined."""
+        return self._names.setdefault(full_name, Named(full_name.rpartition(".")[2], full_name))
 
     def _define(self, kind: str, node: Json, namespace: str, depth: int) -> Named:
         if node.get("namespace") is not None:
@@ -143,16 +156,22 @@ class _Parser:
         namespace, _, name = full_name.rpartition(".")
         if not name or full_name in PRIMITIVES:
             raise _Invalid(f"{full_name!r} cannot be the name of a type")
-        if full_name in self._names:
-            raise _Invalid(f"the type {full_name!r} is defined twice")
-        aliases = tuple(_qualified(alias, namespace) for alias in _aliases(node))
-        named = self._names[full_name] = Named(kind, name, full_name, aliases, node)
+        if (first := self._finished.get(full_name)) and _body(first.json) == _body(node):
+            return first
+        if full_name in self._names and self.undefined.pop(full_name, None) is None:
+            raise _Invalid(f"the type {full_name!r} has two definitions")
+        named = self._named(full_name)
+        named.kind, named.json = kind, node
+        # Java never matches an alias `.Name` on a type that has a namespace.
+        usable = (alias for alias in _aliases(node) if not (namespace and alias.startswith(".")))
+        named.aliases = tuple(_qualified(alias, namespace) for alias in usable)
         if kind == "record":
             self._fields(named, namespace, depth + 1)
         elif kind == "enum":
             _check_enum(node)
         elif type(node.get("size")) is not int or node["size"] < 0:
             raise _Invalid(f"the fixed {name!r} needs a whole 'size'")
+        self._finished[full_name] = named
         return named
 
     def _fields(self, record: Named, namespace: str, depth: int) -> None:
@@ -161,15 +180,12 @@ class _Parser:
             name = node.get("name") if isinstance(node, dict) else None
             if not isinstance(name, str):
                 raise _Invalid(f"a field of {record.name!r} has no 'name'")
-            try:
-                if name in fields:
-                    raise _Invalid("it appears twice")
-                schema = self.schema(node.get("type"), namespace, depth)
-                fields[name] = Field(
-                    name, schema, _aliases(node) if "aliases" in node else (), node
-                )
-            except _Invalid as invalid:
-                raise _Invalid(*invalid.args, name) from None
+            self.path.append(name)
+            if name in fields:
+                raise _Invalid("it appears twice")
+            schema = self.schema(node.get("type"), namespace, depth)
+            fields[name] = Field(name, schema, _aliases(node) if "aliases" in node else (), node)
+            self.path.pop()
 
 
 def _union(branches: list[Schema]) -> Union:
@@ -189,8 +205,17 @@ def _check_enum(node: Json) -> None:
         raise _Invalid(f"the default of the enum {node['name']!r} is not one of its symbols")
 
 
+def _body(node: Json) -> Json:
+    """What must be equal for Java to let a name be defined again."""
+    ignored = {"name", "namespace", "aliases", "doc", "default"}
+    return {key: node[key] for key in node.keys() - ignored}
+
+
 def _qualified(name: str, namespace: str) -> str:
-    return f"{namespace}.{name}" if namespace and "." not in name else name.removeprefix(".")
+    """A name with a dot has its own namespace, which in `.Name` is the empty one."""
+    own, dot, short = name.rpartition(".")
+    namespace = own if dot else namespace
+    return f"{namespace}.{short}" if namespace else short
 
 
 def _aliases(node: Json) -> tuple[str, ...]:

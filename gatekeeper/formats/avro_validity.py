@@ -52,13 +52,13 @@ def _holds(schema: Schema, value: object, depth: int) -> bool:
             return all(_holds(item, each, depth + 1) for each in values)
         case Container("map", item), dict(members):
             return all(_holds(item, each, depth + 1) for each in members.values())
-        case Named("record", fields=fields), dict(members):
+        case Named(kind="record", fields=fields), dict(members):
             return all(
                 _holds(field.type, members.get(name), depth + 1)
                 for name, field in fields.items()
                 if name in members or "default" not in field.json
             )
-        case ((Container() | Named("record")), _):
+        case ((Container() | Named(kind="record")), _):
             return False
     if bits := _BITS.get(schema.kind):
         return type(value) is int and -(1 << bits - 1) <= value < 1 << bits - 1

@@ -1,0 +1,112 @@
+"""Tells which source and database an SQL file is for, since the file does not say.
+
+Without them its tables would miss their contracts and their terms, and pass for the wrong reason.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from gatekeeper.ddl.catalog import Catalog
+from gatekeeper.ddl.fold import fold
+from gatekeeper.decision.rulebook import Rulebook
+from gatekeeper.model.errors import InputError
+from gatekeeper.model.events import TableEvent
+from gatekeeper.model.positions import Position
+from gatekeeper.model.tables import Dialect, TableId, table_id
+
+_UNSTATED = "\0"
+"""Stands for the database while the SQL is read for its names."""
+_WILDCARD = re.compile(r"[*?\[]")
+
+
+class SqlText(NamedTuple):
+    name: str
+    text: str
+
+
+class Scope(NamedTuple):
+    source: str | None = None
+    database: str | None = None
+
+
+def infer_scope(
+    scripts: Sequence[SqlText],
+    dialect: Dialect,
+    rulebook: Rulebook,
+    sources: Mapping[TableId, str],
+    given: Scope,
+) -> Scope:
+    """The scope in which the most tables are ones that `sources` or the config name.
+
+    Raises InputError if several scopes do equally well.
+    """
+    known = [*sources, *rulebook.consumers]
+    patterns = [each.pattern for each in rulebook.overrides]
+    if None not in given or not (known or patterns):
+        return given
+    by_name = defaultdict(list)
+    for table in dict.fromkeys(known):
+        by_name[table.rpartition(".")[2]].append(table)
+
+    tables = _tables(scripts, dialect, given.database or _UNSTATED)
+    exact = [(table, id_) for table in tables for id_ in by_name[table.rpartition(".")[2]]]
+    likely = [(table, id_) for table in tables for id_ in _instances(patterns, table)]
+    for pairs in (exact, likely):
+        scopes = (_scope(table, id_, sources.get(id_), given) for table, id_ in pairs)
+        if votes := Counter(filter(None, scopes)):
+            return _winner(votes)
+    return given
+
+
+def _scope(local: str, id_: TableId, source: str | None, given: Scope) -> Scope | None:
+    """The scope that gives this id to a table of the SQL, if there is one."""
+    tail = local.removeprefix(f"{_UNSTATED}.")
+    prefix = id_.removesuffix(tail).removesuffix(".")
+    source = given.source if source is None else source
+    if source is None:
+        source = prefix if tail == local else prefix.rpartition(".")[0]
+    database = None if tail == local else prefix.removeprefix(source).removeprefix(".")
+    if table_id(source, database, tail) == id_ and given.source in (None, source):
+        return Scope(source, database or given.database)
+    return None
+
+
+def _winner(votes: Counter[Scope]) -> Scope:
+    # A statement that names its own database tells only the source, and backs each scope of it.
+    named = {scope.source for scope in votes if scope.database}
+    tally = {
+        scope: count + (votes[Scope(scope.source)] if scope.database else 0)
+        for scope, count in votes.items()
+        if scope.database or scope.source not in named
+    }
+    best = [scope for scope, count in tally.items() if count == max(tally.values())]
+    if len(best) > 1:
+        places = " or ".join(sorted(table_id(*scope) or "no source" for scope in best))
+        raise InputError(f"the SQL could be for {places}; say which with --source and --database")
+    return best[0]
+
+
+def _tables(scripts: Sequence[SqlText], dialect: Dialect, database: str) -> set[str]:
+    catalog, nowhere = Catalog({}, ""), Position(text="", log="", order=())
+    found: set[str] = set()
+    for script in scripts:
+        # The rehearsal itself reports what cannot be read, with its place.
+        with suppress(InputError):
+            for step in fold(script.text, dialect, catalog, nowhere, database=database):
+                found.update(event.table for event in step.events if isinstance(event, TableEvent))
+    return found
+
+
+def _instances(patterns: Sequence[str], table: str) -> list[TableId]:
+    """The table's id under each pattern that names a place, and more of the table than `*`."""
+    name = table.rpartition(".")[2]
+    parts = (pattern.rpartition(".") for pattern in patterns)
+    return [
+        table_id(place, name)
+        for place, _, last in parts
+        if place and last != "*" and fnmatchcase(name, last) and not _WILDCARD.search(place)
+    ]

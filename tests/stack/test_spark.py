@@ -1,0 +1,63 @@
+"""Contracts against a real, local Spark."""
+
+import datetime as dt
+from decimal import Decimal
+
+import pytest
+
+from gatekeeper.contracts.contract import Contract
+from tests.policy.shapes import TYPES, shape
+
+pytestmark = [
+    pytest.mark.stack,
+    # PySpark leaves its own sockets to the garbage collector.
+    pytest.mark.filterwarnings("ignore::ResourceWarning"),
+    pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning"),
+]
+
+ORDER = shape(
+    id="int64",
+    total="decimal(10,2)",
+    at="timestamp(6)",
+    lines="list<record<sku:string(9),sizes:map<string,int32>>>",
+    **{"a.note": "string?"},
+)
+ROW = (1, Decimal("12.34"), dt.datetime(2024, 5, 1), [("a", {"s": 1})], None)
+
+
+@pytest.fixture(scope="module")
+def spark(tmp_path_factory):
+    from pyspark.sql import SparkSession
+
+    settings = {
+        "spark.ui.enabled": "false",
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.sql.shuffle.partitions": "1",
+        "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
+    }
+    with SparkSession.builder.master("local[1]").config(map=settings).getOrCreate() as session:
+        yield session
+
+
+def paths(contract, frame):
+    return [finding.column for finding in contract.check(frame).findings]
+
+
+def test_a_frame_of_the_derived_schema_passes_for_every_type(spark):
+    contract = Contract(shape(**{f"c{i}": text for i, text in enumerate(TYPES)}), "ordered")
+    assert paths(contract, spark.createDataFrame([], contract.spark())) == []
+
+
+def test_the_actual_frame_is_checked_by_its_schema_and_its_nulls(spark):
+    contract = Contract(ORDER)
+    frame = spark.createDataFrame([ROW], contract.spark())
+    assert contract.require(frame).first().total == ROW[1]
+    assert paths(Contract(ORDER, "ordered"), frame.drop("id").withColumn("id", frame.total)) != []
+    assert paths(contract, frame.drop("at").withColumn("id", frame.total)) == ["id", "at"]
+
+    loose = contract.spark().toNullable()
+    assert paths(contract, spark.createDataFrame([ROW], loose)) == []
+    nulls = (None, *ROW[1:3], [(None, {"s": None})], None)
+    found = paths(contract, spark.createDataFrame([ROW, nulls], loose))
+    assert found == ["id", "lines[].sku", "lines[].sizes[]"]
