@@ -4,10 +4,10 @@ import decimal
 import json
 import re
 from base64 import b64decode
-from collections.abc import Callable, Mapping
-from datetime import date, datetime, time, timedelta
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Mapping
+from typing import Any, TypeAlias
 
+from gatekeeper.formats.connect_times import TEMPORALS, Semantic
 from gatekeeper.formats.encoding import BYTES, TEXT
 from gatekeeper.model.columns import Column
 from gatekeeper.model.errors import InputError
@@ -29,7 +29,6 @@ Schema: TypeAlias = Mapping[str, Any]
 
 DECIMAL = "org.apache.kafka.connect.data.Decimal"
 _PROPAGATED = "__debezium.source.column."
-_EPOCH = datetime(1970, 1, 1)
 _UNBOUNDED = 2**31 - 1
 """The length that JDBC drivers report where there is none."""
 
@@ -53,69 +52,17 @@ def _decimal(raw: bytes | str | float | decimal.Decimal, scale: int) -> decimal.
     return decimal.Decimal(f"{int.from_bytes(_bytes(raw), signed=True)}e{-scale}")
 
 
-def _day(days: int) -> date:
-    return _EPOCH.date() + timedelta(days)
-
-
-def _duration(per_second: int) -> Callable[[int], timedelta]:
-    return lambda ticks: timedelta(microseconds=ticks * 1_000_000 // per_second)
-
-
-def _instant(per_second: int) -> Callable[[int], datetime]:
-    return lambda ticks: _EPOCH + _duration(per_second)(ticks)
-
-
-def _clock(per_second: int) -> Callable[[int], time | timedelta]:
-    def decode(ticks: int) -> time | timedelta:
-        # MySQL's TIME is a duration, and need not be a time of day.
-        span = _duration(per_second)(ticks)
-        return span if span.days else (_EPOCH + span).time()
-
-    return decode
-
-
-class _Semantic(NamedTuple):
-    type: str
-    decode: Callable[[Any], object] = lambda raw: raw
-
-
-_SEMANTICS: dict[str, _Semantic] = {
-    "org.apache.kafka.connect.data.Date": _Semantic("date", _day),
-    "org.apache.kafka.connect.data.Time": _Semantic("time(3)", _clock(10**3)),
-    "org.apache.kafka.connect.data.Timestamp": _Semantic("timestamp(3)", _instant(10**3)),
-    "io.debezium.time.Date": _Semantic("date", _day),
-    "io.debezium.time.Year": _Semantic("year"),
-    "io.debezium.time.Time": _Semantic("time(3)", _clock(10**3)),
-    "io.debezium.time.MicroTime": _Semantic("time(6)", _clock(10**6)),
-    "io.debezium.time.NanoTime": _Semantic("time(9)", _clock(10**9)),
-    "io.debezium.time.Timestamp": _Semantic("timestamp(3)", _instant(10**3)),
-    "io.debezium.time.MicroTimestamp": _Semantic("timestamp(6)", _instant(10**6)),
-    "io.debezium.time.NanoTimestamp": _Semantic("timestamp(9)", _instant(10**9)),
-    "io.debezium.time.ZonedTime": _Semantic("timetz(?)", time.fromisoformat),
-    "io.debezium.time.ZonedTimestamp": _Semantic("timestamptz(?)", datetime.fromisoformat),
-    "io.debezium.time.IsoDate": _Semantic("date", lambda t: date.fromisoformat(t.rstrip("Z"))),
-    "io.debezium.time.IsoTime": _Semantic("time(?)", lambda t: time.fromisoformat(t.rstrip("Z"))),
-    "io.debezium.time.IsoTimestamp": _Semantic(
-        "timestamp(?)", lambda t: datetime.fromisoformat(t.rstrip("Z"))
-    ),
-    "io.debezium.time.StructuredDate": _Semantic("date"),
-    "io.debezium.time.StructuredTime": _Semantic("time(?)"),
-    "io.debezium.time.StructuredDuration": _Semantic("interval"),
-    "io.debezium.time.StructuredTimestamp": _Semantic("timestamp(?)"),
-    "io.debezium.time.StructuredZonedTime": _Semantic("timetz(?)"),
-    "io.debezium.time.StructuredZonedTimestamp": _Semantic("timestamptz(?)"),
-    "io.debezium.time.MicroDuration": _Semantic("interval", _duration(10**6)),
-    "io.debezium.time.NanoDuration": _Semantic("interval", _duration(10**9)),
-    "io.debezium.time.Interval": _Semantic("interval"),
-    "io.debezium.data.Json": _Semantic("json"),
-    "io.debezium.data.Uuid": _Semantic("uuid"),
-    "io.debezium.data.Xml": _Semantic("xml"),
-    "io.debezium.data.VariableScaleDecimal": _Semantic(
+_SEMANTICS: dict[str, Semantic] = {
+    **TEMPORALS,
+    "io.debezium.data.Json": Semantic("json"),
+    "io.debezium.data.Uuid": Semantic("uuid"),
+    "io.debezium.data.Xml": Semantic("xml"),
+    "io.debezium.data.VariableScaleDecimal": Semantic(
         "decimal", lambda parts: _decimal(parts["value"], parts["scale"])
     ),
-    "io.debezium.data.geometry.Point": _Semantic("opaque('point')"),
-    "io.debezium.data.geometry.Geometry": _Semantic("opaque('geometry')"),
-    "io.debezium.data.geometry.Geography": _Semantic("opaque('geography')"),
+    "io.debezium.data.geometry.Point": Semantic("opaque('point')"),
+    "io.debezium.data.geometry.Geometry": Semantic("opaque('geometry')"),
+    "io.debezium.data.geometry.Geography": Semantic("opaque('geography')"),
 }
 
 

@@ -25,6 +25,7 @@ _CONTEXT = {
     "__debezium.context.connectorLogicalName": "name",
     "__debezium.context.connectorName": "connector",
 }
+_NOT_ROWS = ({"source", "tableChanges"}, {"source", "message", "op"}, {"dialect", "ddl"})
 _QUIET = (".Heartbeat", ".TransactionMetadataValue")
 
 
@@ -52,9 +53,9 @@ def layout_of(schema: Schema, route: Route, schema_id: str | None = None) -> Lay
     members = {member["field"]: member for member in schema["fields"]}
     if name.startswith("io.debezium.connector."):
         return Layout("quiet" if name.endswith(_QUIET) else "other", route)
-    if {"source", "tableChanges"} <= members.keys() or {"dialect", "ddl"} <= members.keys():
-        return Layout("other", route)
     topic, _, suffix = name.rpartition(".")
+    if suffix != "Value" and any(marks <= members.keys() for marks in _NOT_ROWS):
+        return Layout("other", route)
     kind: Literal["envelope", "flattened"] = "flattened"
     if suffix != "Value" and {"after", "source", "op"} <= members.keys():
         if members["after"]["type"] != "struct":

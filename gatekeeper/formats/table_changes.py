@@ -11,7 +11,7 @@ from gatekeeper.model.base import Value
 from gatekeeper.model.columns import Column, ColumnSet
 from gatekeeper.model.tables import Dialect
 from gatekeeper.model.type_text import parse_type
-from gatekeeper.model.types import UNKNOWN, Decimal, Opaque, Temporal, Type
+from gatekeeper.model.types import UNKNOWN, Choice, Decimal, Opaque, Sized, Temporal, Type
 
 DIALECTS = {name: Dialect(name) for name in ("mysql", "mariadb", "sqlserver")}
 """By connector. Oracle's and Db2's DDL is not parsed, so they have none."""
@@ -111,20 +111,35 @@ def id_parts(quoted_id: str) -> tuple[str, ...]:
 
 
 def _column(column: JdbcColumn, connector: str, charset: str | None) -> Column:
-    default = column.default_value_expression
-    unquoted = connector in ("mysql", "mariadb")
-    if dialect := DIALECTS.get(connector):
-        text = _sqlserver_text(column) if dialect is Dialect.SQLSERVER else _mysql_text(column)
-        type_, native = column_type(dialect, text, column.charset_name or charset)
-        if isinstance(type_, Temporal) and _CURRENT_TIMESTAMP.fullmatch(default or ""):
-            default, unquoted = "CURRENT_TIMESTAMP", False
-    else:
-        type_, native = _other_vendors_type(column, connector)
-    # Oracle's and Db2's defaults are standard SQL, which PostgreSQL's rules read.
-    default = column_default(dialect or Dialect.POSTGRES, default, type_, literal=unquoted)
+    raw = column.default_value_expression
+    match dialect := DIALECTS.get(connector):
+        case Dialect.MYSQL | Dialect.MARIADB:
+            type_, native = column_type(
+                dialect, _mysql_text(column), column.charset_name or charset
+            )
+            default = raw and _mysql_default(raw, type_)
+        case Dialect.SQLSERVER:
+            type_, native = column_type(dialect, _sqlserver_text(column))
+            default = column_default(dialect, raw, type_)
+        case _:
+            type_, native = _other_vendors_type(column, connector)
+            # Oracle's and Db2's defaults are standard SQL, which PostgreSQL's rules read.
+            default = column_default(Dialect.POSTGRES, raw, type_)
     return Column(
         name=column.name, type=type_, native=native, nullable=column.optional, default=default
     )
+
+
+def _mysql_default(raw: str, type_: Type) -> str | None:
+    """The connector strips a literal of its quotes, and of the `b` in front of a bit string."""
+    match type_:
+        case Temporal() if _CURRENT_TIMESTAMP.fullmatch(raw):
+            raw = "CURRENT_TIMESTAMP"
+        case Sized("bits"):
+            raw = raw if raw.strip("01") else f"b'{raw}'"
+        case Sized() | Choice():
+            return column_default(Dialect.MYSQL, raw.replace("''", "'"), type_, literal=True)
+    return column_default(Dialect.MYSQL, raw, type_)
 
 
 def _mysql_text(column: JdbcColumn) -> str:

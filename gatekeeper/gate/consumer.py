@@ -14,7 +14,6 @@ from gatekeeper.formats.record import Row
 from gatekeeper.gate.consumer_retention import Hold, RetentionWatch
 from gatekeeper.gate.consumer_screen import OnUnreadable, Screen
 from gatekeeper.gate.gate import Gate
-from gatekeeper.stream import kafka
 from gatekeeper.stream.polling import Partition, next_batch, offset, runs
 
 _TICK = 0.05
@@ -45,8 +44,7 @@ class GatedConsumer:
     ) -> None:
         """`settings` are librdkafka's, over those of the gate's config, and include `group.id`."""
         defaults = {"auto.offset.reset": "earliest", "fetch.queue.backoff.ms": 10}
-        self._config = gate.config
-        settings = {**defaults, **gate.config.kafka, **settings}
+        self._settings = settings = {**defaults, **gate.config.kafka, **settings}
         self._stores = str(settings.get("enable.auto.offset.store")).lower() not in ("false", "0")
         # The client stores an offset as it fetches, which would let a held record be committed.
         self._client = Consumer({**settings, "enable.auto.offset.store": False})
@@ -194,7 +192,8 @@ class GatedConsumer:
 
     def _note(self, backlog: _Backlog, hold: Hold | None) -> None:
         if hold and hold != backlog.hold:
-            _log.info("%s[%d] is held at offset %d: %s", *_place(hold), hold.reason)
+            place = hold.topic, hold.partition, hold.offset
+            _log.info("%s[%d] is held at offset %d: %s", *place, hold.reason)
         elif hold:
             self._retention.check(hold)
         backlog.hold = hold
@@ -208,8 +207,4 @@ class GatedConsumer:
 
     @cached_property
     def _retention(self) -> RetentionWatch:
-        return RetentionWatch(kafka.admin(self._config))
-
-
-def _place(hold: Hold) -> tuple[str, int, int]:
-    return hold.topic, hold.partition, hold.offset
+        return RetentionWatch(self._settings)

@@ -2,12 +2,13 @@
 
 import logging
 import time
+from collections.abc import Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
 
 from confluent_kafka import KafkaException
-from confluent_kafka.admin import AdminClient, ConfigResource, ResourceType
+from confluent_kafka.admin import AdminClient, ConfigResource
 
 from gatekeeper.model.tables import TableId
 
@@ -15,6 +16,7 @@ WARN_AT = 0.5
 """The share of a topic's retention that a held record may use up before the first warning."""
 
 WARN_EVERY = 600.0
+ASK_EVERY = 120.0
 
 _log = logging.getLogger("gatekeeper.gate")
 
@@ -37,39 +39,46 @@ class Hold:
 class RetentionWatch:
     """It never blocks: a topic's retention is asked for on one call and used on a later one."""
 
-    def __init__(self, admin: AdminClient) -> None:
-        self._admin = admin
-        self._settings: dict[str, Future[Any]] = {}
-        self._warned: dict[tuple[str, int], tuple[int, float]] = {}
+    def __init__(self, settings: Mapping[str, Any]) -> None:
+        """`settings` are the consumer's, since its topics need not be on the verdicts' cluster."""
+        own = {name: value for name, value in settings.items() if name != "on_commit"}
+        # Level 3 keeps out a warning for each property that only a consumer has.
+        self._admin = AdminClient(own | {"log_level": 3})
+        self._asked: dict[str, tuple[float, Future[Any]]] = {}
+        self._warned: dict[object, float] = {}
 
     def check(self, hold: Hold) -> None:
-        retention, now = self._retention(hold.topic), time.time()
+        retention = self._retention(hold.topic)
         if retention is None or hold.written_at is None:
             return
-        offset, warned_at = self._warned.get((hold.topic, hold.partition), (-1, 0.0))
-        age = now - hold.written_at
-        if age >= WARN_AT * retention and (offset != hold.offset or now - warned_at > WARN_EVERY):
-            self._warned[hold.topic, hold.partition] = hold.offset, now
-            _log.warning(
-                "%s[%d] is held at offset %d, which the topic's retention may delete in %.0f s: "
-                "end the hold, or raise retention.ms",
-                *(hold.topic, hold.partition, hold.offset, max(retention - age, 0)),
+        if (age := time.time() - hold.written_at) >= WARN_AT * retention:
+            self._warn(
+                (hold.topic, hold.partition),
+                f"{hold.topic}[{hold.partition}] is held at offset {hold.offset}, which the topic's "
+                f"retention may delete in {max(retention - age, 0):.0f} s: end the hold, or raise "
+                "retention.ms",
             )
 
     def _retention(self, topic: str) -> float | None:
         """In seconds. None if it is not known yet, or the topic deletes nothing by age."""
-        if topic not in self._settings:
-            asked = self._admin.describe_configs([ConfigResource(ResourceType.TOPIC, topic)])
-            (self._settings[topic],) = asked.values()
-        if not self._settings[topic].done():
+        now = time.monotonic()
+        if topic not in self._asked or now - self._asked[topic][0] > ASK_EVERY:
+            (answer,) = self._admin.describe_configs([ConfigResource("topic", topic)]).values()
+            self._asked[topic] = now, answer
+        _, answer = self._asked[topic]
+        if not answer.done():
             return None
         try:
-            settings = self._settings[topic].result()
+            settings = answer.result()
         except KafkaException as error:
-            if (topic, -1) not in self._warned:
-                self._warned[topic, -1] = -1, 0.0
-                _log.warning("the retention of %s cannot be read: %s", topic, error.args[0].str())
+            self._warn(topic, f"the retention of {topic} cannot be read: {error.args[0].str()}")
             return None
         milliseconds = int(settings["retention.ms"].value)
         deletes = "delete" in settings["cleanup.policy"].value and milliseconds >= 0
         return milliseconds / 1000 if deletes else None
+
+    def _warn(self, subject: object, message: str) -> None:
+        now = time.monotonic()
+        if subject not in self._warned or now - self._warned[subject] > WARN_EVERY:
+            self._warned[subject] = now
+            _log.warning(message)

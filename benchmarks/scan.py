@@ -1,0 +1,51 @@
+"""The scanner beside a bare `Consumer.consume()` loop that is tuned alike."""
+
+import sys
+import time
+from statistics import median
+
+from benchmarks.report import row
+from benchmarks.traffic import avro_rows, bare_rate, filled_topic, json_rows, steady_rate
+from gatekeeper.config.sections import Config
+from gatekeeper.registry.connect import open_registry
+from gatekeeper.stream import scanner_metrics
+from gatekeeper.stream.scanner import Scanner
+from gatekeeper.stream.worker import Worker
+from tests.stack.lifecycle import running
+
+
+def scanned():
+    return next(iter(scanner_metrics.RECORDS.collect())).samples[0].value
+
+
+def scanning_rate(config, registry, count):
+    before = scanned()
+
+    def advance():
+        time.sleep(0.02)
+        return scanned() - before
+
+    with Worker([Scanner(config, registry)]):
+        return steady_rate(advance, count)
+
+
+def main():
+    scale, rounds = (4, 1) if "--quick" in sys.argv else (1, 3)
+    with running() as stack:
+        config = Config.model_validate(stack.settings())
+        with open_registry(config) as registry:
+            for work, rows, count, target in (
+                ("Scanning Avro rows", avro_rows(registry), 4_000_000 // scale, "at least 0.8"),
+                ("Scanning JSON rows with schemas", json_rows(), 600_000 // scale, "at least 0.5"),
+            ):
+                with filled_topic(config, rows, count) as topic:
+                    ours, bare = [], []
+                    for _ in range(rounds):
+                        watching = Config.model_validate(stack.settings(topics=[topic]))
+                        bare.append(bare_rate(config, topic, count))
+                        ours.append(scanning_rate(watching, registry, count))
+                row(work, median(ours), median(bare), "records/s", target)
+
+
+if __name__ == "__main__":
+    main()
