@@ -8,6 +8,9 @@ from fastapi import APIRouter, Depends, HTTPException, Query
 from fastapi.security import HTTPBearer
 
 from gatekeeper.config.http import Role
+from gatekeeper.decision.check import check
+from gatekeeper.decision.check_report import CheckReport
+from gatekeeper.decision.check_scope import SqlText
 from gatekeeper.decision.rulebook import Rulebook
 from gatekeeper.formats.statements import without_secrets
 from gatekeeper.model.errors import InputError, Refused
@@ -16,7 +19,7 @@ from gatekeeper.model.positions import SUBMITTED, Position
 from gatekeeper.model.tables import TableId
 from gatekeeper.model.verdicts import Verdict
 from gatekeeper.server.access import Caller, needs
-from gatekeeper.server.bodies import Accept, Ddl, Decided, History, Pause, Resume, Status
+from gatekeeper.server.bodies import Accept, Ddl, Decided, History, Migration, Pause, Resume, Status
 from gatekeeper.server.overview import Overview, State, listed
 from gatekeeper.server.problems import Problem
 from gatekeeper.stream import boards
@@ -71,6 +74,21 @@ def router(board: Board, overview: Overview, rulebook: Rulebook) -> APIRouter:
     def get_table(table: str) -> Verdict:
         return known(table)
 
+    @routes.post("/check")
+    def check_ddl(body: Migration) -> CheckReport:
+        """Judges DDL on top of the tables as they are now, and records nothing."""
+        live = overview.verdicts(listed(overview.by_state(body.source), None))
+        script = SqlText("ddl", body.ddl)
+        return check(
+            rulebook,
+            [],
+            [script],
+            body.dialect,
+            live=live,
+            source=body.source,
+            database=body.database,
+        )
+
     @routes.post("/ddl", dependencies=[Depends(needs(Role.PRODUCER))])
     def submit_ddl(body: Ddl) -> Decided:
         """Reports DDL that was run on a database with no connector, and waits for the verdicts."""
@@ -81,7 +99,9 @@ def router(board: Board, overview: Overview, rulebook: Rulebook) -> APIRouter:
             dialect=body.dialect,
             database=body.database,
             ddl=ddl,
-            position=Position(text="POST /api/v1/ddl", log=SUBMITTED, order=(), at_ms=int(time.time() * 1000)),
+            position=Position(
+                text="POST /api/v1/ddl", log=SUBMITTED, order=(), at_ms=int(time.time() * 1000)
+            ),
         )
         try:
             return Decided(tables=[known(table) for table in decide(body.source, script)])

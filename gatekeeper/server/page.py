@@ -9,10 +9,10 @@ from fastapi import APIRouter, Query, Request
 from fastapi.responses import HTMLResponse
 
 from gatekeeper.config.http import Role
-from gatekeeper.model.errors import Unavailable
 from gatekeeper.model.tables import TableId
 from gatekeeper.server.access import LOCAL
 from gatekeeper.server.comparison import paused_for, side_by_side
+from gatekeeper.server.histories import Histories
 from gatekeeper.server.overview import Overview, State, listed, state_of
 from gatekeeper.stream.board import Board
 
@@ -34,6 +34,7 @@ _TEMPLATES.filters |= {"state": state_of, "segment": lambda table: quote(table, 
 
 def router(board: Board, overview: Overview) -> APIRouter:
     routes = APIRouter(include_in_schema=False)
+    histories = Histories(board)
 
     def render(request: Request, name: str, status: int = 200, **values: Any) -> HTMLResponse:
         silence = board.silence()
@@ -68,25 +69,17 @@ def router(board: Board, overview: Overview) -> APIRouter:
         )
 
     @routes.get("/tables/{table:path}")
-    def table(request: Request, table: str, history_to: int | None = None) -> HTMLResponse:
-        """`history_to` is the last revision that an open page has, so that polls read no log."""
+    def table(request: Request, table: str) -> HTMLResponse:
         verdict = board.verdict(TableId(table))
         if verdict is None:
             return render(request, "missing.html", 404, table=table)
-        history, failure = None, None
-        if history_to != verdict.revision:
-            try:
-                history = board.history(verdict.table)
-            except Unavailable as error:
-                history, failure = [], str(error)
         return render(
             request,
             "table.html",
             verdict=verdict,
             pairs=side_by_side(verdict),
             consumers=paused_for(verdict),
-            history=history,
-            failure=failure,
+            history=histories.of(verdict),
         )
 
     return routes

@@ -1,6 +1,7 @@
 """The markup. What a browser makes of it is in tests/stack/test_browser.py."""
 
 import re
+import threading
 
 import pytest
 from hypothesis import given
@@ -11,6 +12,7 @@ from gatekeeper.model.errors import Unavailable
 from gatekeeper.model.verdicts import Verdict
 from gatekeeper.server.comparison import Pair, paused_for, side_by_side
 from tests.server.serving import CONSUMERS, CREATE_ORDERS, ORDERS, RESCALE, configured, serving
+from tests.stack.servers import wait_until
 
 NAMES = st.lists(st.sampled_from("abcdefg"), unique=True)
 
@@ -75,13 +77,26 @@ def test_a_table_with_no_columns_has_a_page(api, ddl, rule):
     assert 'data-opens="accept"' in page
 
 
-def test_a_page_outlives_an_unreadable_history_and_its_polls_do_not_read_it(api, monkeypatch):
-    def history(_):
-        raise Unavailable("no broker")
+def test_a_page_does_not_wait_out_an_outage_and_its_polls_share_one_read(api, monkeypatch):
+    answers, read, broker_is_back = [None, "fails"], api.board.history, threading.Event()
+
+    def history(table):
+        broker_is_back.wait()
+        if answers.pop():
+            raise Unavailable("no broker")
+        return read(table)
+
+    def page():
+        return api.get(f"/tables/{ORDERS}").raise_for_status().text
 
     monkeypatch.setattr(api.board, "history", history)
-    assert "could not be read: no broker" in api.get(f"/tables/{ORDERS}").text
-    assert "no broker" not in api.get(f"/tables/{ORDERS}?history_to=1").text
+    monkeypatch.setattr("gatekeeper.server.histories.PATIENCE", 0.01)
+    during = page()
+    broker_is_back.set()
+    assert "Waiting for Kafka" in during
+    assert "decimal(10,2)" in during
+    wait_until(lambda: "First seen" in page(), "the history")
+    assert "First seen" in page()
 
 
 def test_a_silent_decider_is_announced_on_every_page(api, monkeypatch):

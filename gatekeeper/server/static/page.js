@@ -24,8 +24,6 @@ function showAges() {
 
 async function refresh() {
   const url = here(location.pathname + location.search);
-  const historyTo = document.getElementById("history")?.dataset.to;
-  if (historyTo) url.searchParams.set("history_to", historyTo);
   const turn = ++newest;
   const html = await fetch(url, { signal: AbortSignal.timeout(15000) })
     .then((response) => (response.ok ? response.text() : null))
