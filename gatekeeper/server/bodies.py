@@ -23,8 +23,8 @@ class Migration(Body):
     dialect: Dialect
     database: Name | None = None
     """Of the tables that the DDL does not qualify."""
-    ddl: str
-    """One statement or a whole script."""
+    ddl: Annotated[str, StringConstraints(min_length=1)]
+    """One statement or a whole script. Empty text, as an unset variable gives, must not pass."""
 
 
 class Ddl(Migration):

@@ -62,11 +62,11 @@ def router(parts: Sequence[Part], *more: Collector) -> APIRouter:
 
     # The probes stay on the event loop. Requests that wait for a silent decider can fill the
     # thread pool, and that must not get this process restarted.
-    @routes.get("/healthz")
+    @routes.api_route("/healthz", methods=["GET", "HEAD"])
     async def liveness() -> JSONResponse:
         return _probe({part.name: part.stuck() for part in parts})
 
-    @routes.get("/readyz")
+    @routes.api_route("/readyz", methods=["GET", "HEAD"])
     async def readiness() -> JSONResponse:
         return _probe({part.name: part.stuck() or part.unready() for part in parts})
 

@@ -113,6 +113,7 @@ def test_a_bad_body_is_explained_and_never_quoted(api):
         "body.fingerprint": api.command("accept", reason="private"),
         "body.reason": api.command("pause", reason="  "),
         "body.dialect": api.submit("private", dialect="oracle"),
+        "body.ddl": api.submit("", "/api/v1/check"),
         "databse": api.submit(RESCALE, databse="private"),
         "JSON": api.post(
             "/api/v1/ddl", content='{"private', headers={"Content-Type": "application/json"}

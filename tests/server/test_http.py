@@ -49,7 +49,7 @@ def test_an_outage_fails_readiness_and_only_being_stuck_fails_liveness(tmp_path)
     with Worker([server]), httpx.Client(base_url=server.url) as client:
 
         def probes():
-            statuses = [client.get(path).status_code for path in ("/healthz", "/readyz")]
+            statuses = [client.head(path).status_code for path in ("/healthz", "/readyz")]
             return *statuses, scrape(client)["gatekeeper_part_ready"]
 
         assert probes() == (200, 200, 1)
