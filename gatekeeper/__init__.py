@@ -14,6 +14,7 @@ if TYPE_CHECKING:
         assert_conforms,
         conform,
     )
+    from gatekeeper.export.target import check_target
     from gatekeeper.formats.python_models import ColumnType
     from gatekeeper.gate.answers import Answer
     from gatekeeper.gate.consumer import GatedConsumer
@@ -40,6 +41,7 @@ __all__ = [
     "Unavailable",
     "Verdict",
     "assert_conforms",
+    "check_target",
     "conform",
 ]
 
@@ -51,6 +53,7 @@ _HOMES = {
         "assert_conforms",
         "conform",
     ),
+    "export.target": ("check_target",),
     "formats.python_models": ("ColumnType",),
     "gate.answers": ("Answer",),
     "gate.consumer": ("GatedConsumer",),

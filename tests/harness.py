@@ -3,10 +3,13 @@
 import json
 from contextlib import contextmanager
 
+from confluent_kafka import OFFSET_BEGINNING, TopicPartition
+
 from gatekeeper.registry.connect import open_registry
 from gatekeeper.stream import kafka
 from gatekeeper.stream.decider import Decider
 from gatekeeper.stream.scanner import Scanner
+from gatekeeper.stream.tail import Tail
 from gatekeeper.stream.worker import Worker
 
 
@@ -32,3 +35,11 @@ def publish(config, topic, *values):
 def publish_ddl(config, *statements, source="shop", database="sales", dialect="mysql"):
     sent = {"source": source, "database": database, "dialect": dialect}
     publish(config, kafka.Topics(config).ddl, *(sent | {"ddl": ddl} for ddl in statements))
+
+
+def records(config, topic):
+    """Every committed record of a topic, as (key, JSON), in each partition's order."""
+    partitions = kafka.require_broker(config).topics[topic].partitions
+    with Tail(config) as tail:
+        messages = tail.read([TopicPartition(topic, n, OFFSET_BEGINNING) for n in partitions])
+        return [((m.key() or b"").decode(), m.value() and json.loads(m.value())) for m in messages]

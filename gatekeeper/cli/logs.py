@@ -12,6 +12,7 @@ _QUIET = {
     "faust": logging.CRITICAL,
     "mode": logging.CRITICAL,
     "aiokafka": logging.CRITICAL,
+    "librdkafka": logging.CRITICAL,
 }
 
 

@@ -4,12 +4,16 @@ from typing import Annotated
 
 from pydantic import BeforeValidator
 
-from gatekeeper.model.base import Section
+from gatekeeper.model.base import Section, with_known_keys
 from gatekeeper.model.findings import Rule, Severity
 from gatekeeper.model.terms import Level, OnDrift
 
+_ADJUSTABLE = [rule.value for rule in Rule if rule is not Rule.MANUAL_PAUSE]
 # YAML reads a bare `off` as false.
-Rules = dict[Rule, Annotated[Severity, BeforeValidator(lambda v: "off" if v is False else v)]]
+_Setting = Annotated[Severity, BeforeValidator(lambda given: "off" if given is False else given)]
+Rules = Annotated[
+    dict[Rule, _Setting], BeforeValidator(lambda given: with_known_keys(given, _ADJUSTABLE))
+]
 
 
 class PolicySettings(Section):

@@ -11,7 +11,7 @@ from gatekeeper.config.front import FrontSettings
 from gatekeeper.config.http import HttpSettings, WebhookSettings
 from gatekeeper.config.policy import PolicySettings, TableSettings
 from gatekeeper.model.base import Section
-from gatekeeper.model.sources import SourceSettings
+from gatekeeper.model.sources import SourceSettings, TopicPattern
 
 
 class RegistrySettings(Section):
@@ -42,7 +42,7 @@ class Config(Section):
     front: FrontSettings = Field(default_factory=FrontSettings)
     http: HttpSettings = Field(default_factory=HttpSettings)
     webhook: WebhookSettings | None = None
-    topics: tuple[str, ...] = ()
+    topics: tuple[TopicPattern, ...] = ()
     """What to watch besides the DDL topic: names, or patterns that start with `^`."""
     sources: dict[str, SourceSettings] = {}
     policy: PolicySettings = Field(default_factory=PolicySettings)

@@ -1,5 +1,6 @@
 """The pydantic settings that the project's models share."""
 
+from collections.abc import Sequence
 from difflib import get_close_matches
 from typing import Self
 
@@ -26,9 +27,13 @@ class Section(Value):
     @model_validator(mode="before")
     @classmethod
     def _name_the_nearest_key(cls, given: object) -> object:
-        known = [field.alias or name for name, field in cls.model_fields.items()]
-        for key in given if isinstance(given, dict) else ():
-            if key not in known:
-                nearest = get_close_matches(str(key).lower(), known, n=1, cutoff=0)[0]
-                raise ValueError(f"unknown key {key!r}; the nearest known one is {nearest!r}")
-        return given
+        return with_known_keys(given, [f.alias or name for name, f in cls.model_fields.items()])
+
+
+def with_known_keys(given: object, known: Sequence[str]) -> object:
+    """Raises ValueError for a mapping with any other key."""
+    for key in given if isinstance(given, dict) else ():
+        if key not in known:
+            nearest = get_close_matches(str(key).lower(), known, n=1, cutoff=0)[0]
+            raise ValueError(f"unknown key {key!r}; the nearest known one is {nearest!r}")
+    return given

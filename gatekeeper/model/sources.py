@@ -1,10 +1,27 @@
 """What the config tells us of a source, where its records do not say."""
 
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator
+
 from gatekeeper.model.base import Section
+
+
+def _name_or_pattern(topic: str) -> str:
+    try:
+        re.compile(topic if topic.startswith("^") else "")
+    except re.error as error:
+        raise ValueError(f"{topic!r} is not a regular expression: {error}") from None
+    return topic
+
+
+TopicPattern = Annotated[str, AfterValidator(_name_or_pattern)]
+"""A topic's name, or a regular expression that starts with `^`."""
 
 
 class SourceSettings(Section):
     database: str | None = None
     """Completes table ids where records lack the database, as flattened PostgreSQL rows do."""
-    topics: tuple[str, ...] = ()
+    topics: tuple[TopicPattern, ...] = ()
     """Topics, or `^` patterns, whose records name no source (Maxwell, Canal) and are this one's."""

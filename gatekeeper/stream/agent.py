@@ -4,6 +4,7 @@ Faust's tables, producer and `exactly_once` stay unused, since each can lose or 
 """
 
 import asyncio
+import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +19,8 @@ from gatekeeper.stream.kafka import SESSION_TIMEOUT_MS, Topics
 
 
 class _App(faust.App):
+    logger = logging.getLogger("faust.app")
+
     class BootStrategy(BootStrategy):
         enable_kafka_producer = False
         enable_web = False

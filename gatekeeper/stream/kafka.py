@@ -61,7 +61,11 @@ def producer(config: Config, **extra: Any) -> Producer:
 
 def consumer(config: Config, group: str, **extra: Any) -> Consumer:
     """Reads committed records from the earliest, and commits nothing unless told to."""
-    defaults = {"session.timeout.ms": SESSION_TIMEOUT_MS, "fetch.queue.backoff.ms": 10}
+    defaults = {
+        "session.timeout.ms": SESSION_TIMEOUT_MS,
+        "heartbeat.interval.ms": 500,
+        "fetch.queue.backoff.ms": 10,
+    }
     required = {
         "group.id": group,
         "enable.auto.commit": False,

@@ -1,0 +1,89 @@
+"""Writes this directory from the models. Run `make schemas` after changing one."""
+
+import json
+from importlib.metadata import version
+from pathlib import Path
+
+from gatekeeper.config.sections import Config
+from gatekeeper.export.manifest import Manifest, Plan
+from gatekeeper.formats.pipeline import SubmittedDdl
+from gatekeeper.model.events import DeadLetter, Observation, Reply
+from gatekeeper.model.verdicts import Heartbeat, HistoryEntry, Verdict
+from gatekeeper.stream.kafka import Topics
+from gatekeeper.stream.topics import settings
+
+HERE = Path(__file__).parent
+TOPICS = Topics(Config())
+
+WRITTEN = {
+    "verdict": Verdict,
+    "history-entry": HistoryEntry,
+    "observation": Observation,
+    "reply": Reply,
+    "heartbeat": Heartbeat,
+    "dead-letter": DeadLetter,
+    "manifest": Manifest,
+    "plan": Plan,
+}
+READ = {"config": Config, "ddl": SubmittedDdl}
+
+# topic: record, what the worker does with it, key, purpose
+CHANNELS = {
+    TOPICS.ddl: ("ddl", "receive", "any", "DDL from a pipeline that has no connector."),
+    TOPICS.observations: ("observation", "receive", "the source", "What the decider is told."),
+    TOPICS.verdicts: ("verdict", "send", "the table id", "Each table's present verdict."),
+    TOPICS.history: ("history-entry", "send", "the table id", "Every revision, with its cause."),
+    TOPICS.replies: ("reply", "send", "the request id", "Answers to operators' commands."),
+    TOPICS.heartbeats: ("heartbeat", "send", "the partition", "Signs of life from the deciders."),
+    TOPICS.dead_letters: ("dead-letter", "send", "any", "Where unreadable records are."),
+}
+
+
+def json_schema(model, mode):
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return dialect | model.model_json_schema(mode=mode)
+
+
+def asyncapi():
+    channels, operations = {}, {}
+    for topic, (record, action, key, purpose) in CHANNELS.items():
+        name = topic.partition(".")[2]
+        policy = {"cleanup.policy": [settings(TOPICS)[topic]["cleanup.policy"]]}
+        message = {
+            "payload": {"$ref": f"./{record}.schema.json"},
+            "bindings": {"kafka": {"key": {"type": "string", "description": key}}},
+        }
+        channels[name] = {
+            "address": topic,
+            "description": purpose,
+            "messages": {record: message},
+            "bindings": {"kafka": {"topicConfiguration": policy}},
+        }
+        operations[f"{action}-{name}"] = {
+            "action": action,
+            "channel": {"$ref": f"#/channels/{name}"},
+        }
+    return {
+        "asyncapi": "3.0.0",
+        "info": {
+            "title": "schema-gatekeeper",
+            "version": version("schema-gatekeeper"),
+            "description": "The worker's topics, in the default namespace. It writes in "
+            "transactions, so read with isolation.level=read_committed.",
+        },
+        "defaultContentType": "application/json",
+        "channels": channels,
+        "operations": operations,
+    }
+
+
+def documents():
+    found = {f"{n}.schema.json": json_schema(m, "serialization") for n, m in WRITTEN.items()}
+    found |= {f"{n}.schema.json": json_schema(m, "validation") for n, m in READ.items()}
+    found["asyncapi.json"] = asyncapi()
+    return {name: json.dumps(document, indent=2) + "\n" for name, document in found.items()}
+
+
+if __name__ == "__main__":
+    for name, text in documents().items():
+        (HERE / name).write_text(text)
