@@ -1,0 +1,20 @@
+"""Runs every benchmark, or those named, one at a time and each in a process of its own."""
+
+import subprocess
+import sys
+
+ALL = (
+    "dump",
+    "levels",
+    "scan",
+    "gated_read",
+    "latency",
+    "snapshot",
+    "restart",
+    "failover",
+    "export",
+)
+
+names = sys.argv[1:] or ALL
+failed = [name for name in names if subprocess.call([sys.executable, "-m", f"benchmarks.{name}"])]
+sys.exit(f"failed: {', '.join(failed)}" if failed else 0)
