@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from gatekeeper.contracts.sources import ShapeSource, load_shape
-from gatekeeper.formats.avro import to_avro
+from gatekeeper.formats.avro import RECURSIVE, to_avro
 from gatekeeper.formats.spark import to_spark
+from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.errors import Held, InputError
 from gatekeeper.model.findings import Finding
 from gatekeeper.model.terms import Match
@@ -55,18 +56,18 @@ class Contract:
 
     def avro(self, name: str | None = None) -> dict[str, Any]:
         """A record schema as JSON, named after the class unless a dotted name is given."""
-        return to_avro(self.shape, name or self._name)
+        return to_avro(self._finite(), name or self._name)
 
     def arrow(self) -> pyarrow.Schema:
         from gatekeeper.formats.arrow import to_arrow
 
-        return to_arrow(self.shape)
+        return to_arrow(self._finite())
 
     def spark(self) -> StructType:
         """Needs the `spark` extra."""
         from pyspark.sql.types import StructType
 
-        return StructType.fromJson(to_spark(self.shape))
+        return StructType.fromJson(to_spark(self._finite()))
 
     def check(self, frame: object) -> Conformance:
         """Of an Arrow table or batch, or a pandas, Polars or Spark frame.
@@ -83,6 +84,12 @@ class Contract:
         if findings := self.check(frame).findings:
             raise ContractBroken(findings)
         return frame
+
+    def _finite(self) -> ColumnSet:
+        for column in self.shape.columns:
+            if str(RECURSIVE) in str(column.type):
+                raise InputError(f"{column.name} holds its own record, so no schema can be derived")
+        return self.shape
 
 
 def conform(

@@ -12,7 +12,7 @@ from mypy.plugin import ClassDefContext, FunctionContext, Plugin
 
 from gatekeeper.formats.avro import NULL_DEFAULT, RECURSIVE
 from gatekeeper.formats.fields import shape_of
-from gatekeeper.formats.python_types import JSON, LEAVES, union_of
+from gatekeeper.formats.python_types import ANY, JSON, LEAVES, union_of
 from gatekeeper.model.errors import InputError
 from gatekeeper.model.terms import Match
 from gatekeeper.model.types import Choice, Field, List, Map, Record, Type
@@ -105,7 +105,7 @@ def _holder(hint: types.Type, within: tuple[object, ...]) -> tuple[Type, bool]:
         for each in branches
         if not isinstance(each, types.NoneType) and _literal_text(each) is None
     ]
-    nullable = any(isinstance(each, types.NoneType | types.AnyType) for each in branches)
+    nullable = ANY in found or any(isinstance(each, types.NoneType) for each in branches)
     return union_of([Choice("enum", texts), *found] if texts else found), nullable
 
 
@@ -119,8 +119,8 @@ def _type(hint: types.ProperType, within: tuple[object, ...]) -> Type:
     match hint:
         case _ if hint in within:
             return RECURSIVE
-        case types.AnyType():
-            return JSON
+        case types.AnyType() | types.Instance(type=nodes.TypeInfo(fullname="builtins.object")):
+            return ANY
         case types.LiteralType():
             return _type(hint.fallback, within)
         case types.TypedDictType():
@@ -143,7 +143,7 @@ def _instance(hint: types.Instance, within: tuple[object, ...]) -> Type:
         if leaf := LEAVES.get(base.fullname):
             return leaf
     untyped = not hint.args or isinstance(types.get_proper_type(hint.args[-1]), types.AnyType)
-    if info.fullname == "builtins.object" or (untyped and info.has_base("typing.Iterable")):
+    if untyped and info.has_base("typing.Iterable"):
         return JSON
     if info.has_base("typing.Mapping"):
         return Map(_holder(hint.args[0], within)[0], *_holder(hint.args[-1], within))

@@ -1,6 +1,5 @@
 """Judges a change before it is made, by rehearsing it on a ledger of its own."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
@@ -8,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 from gatekeeper.ddl.change import ScriptError
 from gatekeeper.decision.check_report import CheckReport, Place, TableReport, Trail
-from gatekeeper.decision.check_scope import Scope, SqlText, infer_scope
+from gatekeeper.decision.check_scope import Scope, SqlText, infer_scope, reachable
 from gatekeeper.decision.ledger import Ledger
 from gatekeeper.decision.rulebook import Rulebook
 from gatekeeper.decision.tables import Outcome
@@ -39,8 +38,6 @@ class Recorded(NamedTuple):
 
 Input: TypeAlias = SqlText | Recorded
 
-_REACHES_UNNAMED_TABLES = re.compile(r"(?i)\b(?:database|schema|type|domain|cascade)\b")
-
 
 def check(
     rulebook: Rulebook,
@@ -67,7 +64,7 @@ def check(
     }
     scope = infer_scope(scripts, dialect, rulebook, sources, Scope(source, database))
     rehearsal = Rehearsal(rulebook, dialect, scope)
-    rehearsal.adopt(_reachable(live, scripts, scope))
+    rehearsal.adopt(live if recorded else reachable(live, scripts, scope))
     for each in old:
         rehearsal.recall(each)
     return rehearsal.judge(new, every_table=not live)
@@ -165,19 +162,6 @@ class Rehearsal:
     @staticmethod
     def _position(text: str, *order: int) -> Position:
         return Position(text=text, log=SUBMITTED, order=order)
-
-
-def _reachable(live: Sequence[Verdict], scripts: list[SqlText], scope: Scope) -> list[Verdict]:
-    """The live tables that the SQL could touch, as there may be thousands that it cannot."""
-    text = "\n".join(script.text for script in scripts)
-    everything, text = _REACHES_UNNAMED_TABLES.search(text) or not scripts, text.lower()
-    return [
-        verdict
-        for verdict in live
-        if scope.source in (None, verdict.source)
-        # A quote within a name is doubled in SQL, so only the name's first word is looked for.
-        and (everything or re.split(r"\W", verdict.table.rpartition(".")[2].lower())[0] in text)
-    ]
 
 
 def _showing_the_level(rulebook: Rulebook) -> Rulebook:

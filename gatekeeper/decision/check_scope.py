@@ -17,9 +17,14 @@ from gatekeeper.model.errors import InputError
 from gatekeeper.model.events import TableEvent
 from gatekeeper.model.positions import Position
 from gatekeeper.model.tables import Dialect, TableId, table_id
+from gatekeeper.model.verdicts import Verdict
 
 _UNSTATED = "\0"
 """Stands for the database while the SQL is read for its names."""
+_WORD = re.compile(r"\w+")
+_REACHES_UNNAMED_TABLES = re.compile(
+    r"(?i)\b(?:(?:alter|drop)\s+(?:database|schema|type|domain)|cascade|inherits?|partition)\b"
+)
 _WILDCARD = re.compile(r"[*?\[]")
 
 
@@ -59,7 +64,36 @@ def infer_scope(
         scopes = (_scope(table, id_, sources.get(id_), given) for table, id_ in pairs)
         if votes := Counter(filter(None, scopes)):
             return _winner(votes)
-    return given
+    # No known table is named, yet a change to a type or a database may reach one.
+    places = {Scope(source, _database(id_, source)) for id_, source in sources.items()}
+    votes = Counter(
+        p for p in places if all(g in (None, own) for g, own in zip(given, p, strict=True))
+    )
+    unnamed = not tables and any(_REACHES_UNNAMED_TABLES.search(each.text) for each in scripts)
+    return _winner(votes) if len(votes) == 1 or (votes and unnamed) else given
+
+
+def reachable(live: Sequence[Verdict], scripts: Sequence[SqlText], scope: Scope) -> list[Verdict]:
+    """The live tables that the SQL could touch, as there may be thousands that it cannot."""
+    text = "\n".join(script.text for script in scripts)
+    words = set(_WORD.findall(f"{scope.database} {text}".lower()))
+    any_table = _REACHES_UNNAMED_TABLES.search(text)
+
+    def named(name: str | None) -> bool:
+        return words.issuperset(_WORD.findall((name or "").lower()))
+
+    return [
+        verdict
+        for verdict in live
+        if scope.source in (None, verdict.source)
+        and named(_database(verdict.table, verdict.source))
+        and (any_table or named(verdict.table.rpartition(".")[2]))
+    ]
+
+
+def _database(table: TableId, source: str) -> str | None:
+    database, dot, _ = table.removeprefix(f"{source}.").partition(".")
+    return database if dot else None
 
 
 def _scope(local: str, id_: TableId, source: str | None, given: Scope) -> Scope | None:
@@ -83,9 +117,10 @@ def _winner(votes: Counter[Scope]) -> Scope:
         for scope, count in votes.items()
         if scope.database or scope.source not in named
     }
-    best = [scope for scope, count in tally.items() if count == max(tally.values())]
+    most = max(tally.values())
+    best = [scope for scope, count in tally.items() if count == most]
     if len(best) > 1:
-        places = " or ".join(sorted(table_id(*scope) or "no source" for scope in best))
+        places = " or ".join(sorted(table_id(*scope) or "no source" for scope in best)[:5])
         raise InputError(f"the SQL could be for {places}; say which with --source and --database")
     return best[0]
 

@@ -12,7 +12,7 @@ from pydantic.fields import FieldInfo
 
 from gatekeeper.formats.avro import NULL_DEFAULT, RECURSIVE
 from gatekeeper.formats.fields import shape_of
-from gatekeeper.formats.python_types import JSON, LEAVES, union_of
+from gatekeeper.formats.python_types import ANY, JSON, LEAVES, union_of
 from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.errors import InputError
 from gatekeeper.model.limits import MAX_DEPTH
@@ -123,7 +123,7 @@ def _holder(hint: Any, metadata: Iterable[Any], within: tuple[type, ...]) -> tup
     found, nullable = [], False
     for branch, notes in _branches(hint, tuple(metadata)):
         facets = dict(_facets(notes))
-        nullable |= branch in (None, types.NoneType, Any)
+        nullable |= branch in (None, types.NoneType, Any, object)
         if branch not in (None, types.NoneType):
             found.append(facets.get("column_type") or _refined(_type(branch, within), facets))
     return union_of(found), nullable
@@ -154,7 +154,7 @@ def _type(hint: Any, within: tuple[type, ...]) -> Type:
     if origin is Literal:
         return Choice("enum", arguments)
     if hint in (Any, object):
-        return JSON
+        return ANY
     if is_model(hint):
         return RECURSIVE if hint in within else _record(hint, within)
     if not isinstance(origin, type):

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Final
 
 from gatekeeper.model.type_text import parse_type
-from gatekeeper.model.types import Plain, Temporal, Type, Union
+from gatekeeper.model.types import Opaque, Plain, Temporal, Type, Union
 
 DATETIME: Final = Union((Temporal("timestamp", 6, zoned=True), Temporal("timestamp", 6)))
 """A bare `datetime` holds either kind of timestamp, so its zone is an unknown facet."""
@@ -33,7 +33,9 @@ LEAVES: Final[dict[str, Type]] = {
 """By the full name of a class. A subclass has the type of its nearest base here."""
 
 JSON: Final = Plain("json")
-"""For `Any`, and for a `dict` or `list` that does not say what it holds."""
+"""For a `dict` or `list` that does not say what it holds."""
+ANY: Final = Opaque("any")
+"""For `Any` and `object`, which leave the whole type unknown."""
 
 
 def union_of(types: Iterable[Type]) -> Type:

@@ -79,7 +79,7 @@ class _Comparison:
                     message = "the contract reads it, and the producer lacks it"
                     yield _broken(path, message, _MISSING_HINTS[self._mode.missing])
                 continue
-            if source.type is not None and member.type is not None:
+            if source.type and member.type and not _is_mysql_boolean(source, member.type):
                 yield from self._type(source.type, member.type, path)
             if self._readable and source.nullable and member.nullable is False:
                 yield _nulls(path)
@@ -155,6 +155,11 @@ class _Comparison:
         if self._readable:
             message += f"; {harm.misfit(given, wanted)} does not fit"
         return _broken(path, message, _RETYPE)
+
+
+def _is_mysql_boolean(source: Member, wanted: Type) -> bool:
+    """MySQL keeps a BOOLEAN as a TINYINT(1), and its readers rightly declare it a boolean."""
+    return wanted == Plain("boolean") and getattr(source, "native", None) == "tinyint(1)"
 
 
 def _case_collisions(members: Sequence[Member], side: str, under: str) -> Iterator[Finding]:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import TypeVar
 
-from gatekeeper.formats.python_types import DATETIME
+from gatekeeper.formats.python_types import ANY, DATETIME
 from gatekeeper.model.columns import Column
 from gatekeeper.model.types import (
     UNKNOWN,
@@ -37,6 +37,8 @@ def differ_in_encoding(old: Column, new: Column) -> bool:
 def completed(type_: Type, other: Type) -> Type:
     """The type with each unknown facet, at any depth, taken from the other."""
     match type_, other:
+        case _ if type_ == ANY:
+            return other
         case Decimal(), Decimal():
             return Decimal(_or(type_.precision, other.precision), _or(type_.scale, other.scale))
         case Sized(kind, length), Sized() if kind == other.kind:

@@ -1,7 +1,7 @@
 import datetime as dt
 import io
 from decimal import Decimal
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import fastavro
 import pandas as pd
@@ -70,6 +70,20 @@ def test_types_are_proved_with_no_data():
 @pytest.mark.parametrize("source", ["timestamp(6)", "timestamptz(6)"])
 def test_a_bare_datetime_takes_either_kind_of_timestamp(source, match):
     assert conform(shape(at=source), TypedDict("At", {"at": dt.datetime}), match)
+
+
+@pytest.mark.parametrize("source", ["int8?", "list<record<a:date>>", "union<int8,string>"])
+def test_any_takes_every_type(source):
+    assert conform(shape(c=source), TypedDict("Loose", {"c": Any}))
+
+
+def test_no_schema_is_derived_from_a_record_that_holds_itself():
+    class Node(BaseModel):
+        parent: "Node | None"
+
+    assert conform(Node, Node, "exact")
+    with pytest.raises(InputError, match="parent holds its own record"):
+        Contract(Node).arrow()
 
 
 def test_the_derived_avro_schema_carries_a_row():

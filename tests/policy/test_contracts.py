@@ -46,6 +46,8 @@ def test_recorded_cases(case):
         ("enum('a','d')", "enum('a','b','c')", False),
         ("timestamp(3)", "timestamp(6)", True),
         ("timestamptz(6)", "timestamp(6)", False),
+        ({"type": "int8", "native": "tinyint(1)"}, "boolean", True),
+        ({"type": "int8", "native": "tinyint"}, "boolean", False),
         ("int32", "int32?", True),
         ("int32?", "int32", False),
         ("int32?", {"type": "int32"}, True),

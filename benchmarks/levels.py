@@ -1,0 +1,83 @@
+"""The Avro level beside the `avro` package's checker, and how soon `gatekeeper check` answers."""
+
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import timeit
+from pathlib import Path
+
+import avro.schema
+from avro.compatibility import ReaderWriterCompatibilityChecker, SchemaCompatibilityType
+
+from benchmarks.report import row
+from gatekeeper.formats.avro import to_avro
+from gatekeeper.formats.avro_schema import parse_schema
+from gatekeeper.model.columns import Column, ColumnSet
+from gatekeeper.model.terms import Level
+from gatekeeper.policy.levels import violations
+
+QUICK = "--quick" in sys.argv
+TYPES = ["int32", "string(40)", "decimal(10,2)", "timestamptz(6)", "int64", "boolean", "float64"]
+
+
+def schema_text(first_type, count):
+    """A table of mixed types, with every other column nullable."""
+    types = [first_type, *(TYPES[i % len(TYPES)] for i in range(1, count))]
+    columns = [Column(name=f"column_{i}", type=t, nullable=i % 2 == 0) for i, t in enumerate(types)]
+    return json.dumps(to_avro(ColumnSet(columns=columns), "shop.sales.orders"))
+
+
+def ours(new, old):
+    return not violations(Level.BACKWARD, new, [old])
+
+
+def theirs(new, old):
+    result = ReaderWriterCompatibilityChecker().get_compatibility(new, old)
+    return result.compatibility is SchemaCompatibilityType.compatible
+
+
+def per_second(work):
+    """Nothing is remembered from one call to the next, on either side."""
+    assert work()
+    calls = 10 if QUICK else 200
+    return calls / min(timeit.repeat(work, number=calls, repeat=7))
+
+
+def compare_checkers():
+    texts = schema_text("int64", 101), schema_text("int32", 100)
+    sides = (ours, parse_schema), (theirs, avro.schema.parse)
+    from_text, once_parsed = [], []
+    for check, parse in sides:
+        parsed = [*map(parse, texts)]
+        assert not check(*parsed[::-1])
+        from_text.append(per_second(lambda: check(*map(parse, texts))))  # noqa: B023
+        once_parsed.append(per_second(lambda: check(*parsed)))  # noqa: B023
+    row("Two 100-column schemas, from their text", *from_text, "checks/s", "at least 5")
+    row("Two 100-column schemas, once parsed", *once_parsed, "checks/s", "at least 10")
+
+
+def time_the_command():
+    program = Path(sys.executable).with_name("gatekeeper")
+    with tempfile.TemporaryDirectory() as directory:
+        tables = (
+            f"CREATE TABLE t{n} (id INT PRIMARY KEY, total DECIMAL(10,2));" for n in range(10)
+        )
+        Path(directory, "schema.sql").write_text("\n".join(tables))
+        Path(directory, "migration.sql").write_text("ALTER TABLE t1 ADD COLUMN note TEXT;")
+        for dialect in ("mysql", "postgres"):
+            command = [program, "check", "schema.sql", "migration.sql", "--dialect", dialect]
+            seconds = []
+            for _ in range(3 if QUICK else 15):
+                start = time.perf_counter()
+                subprocess.run(command, cwd=directory, check=True, capture_output=True)
+                seconds.append(time.perf_counter() - start)
+            work = f"gatekeeper check on 10 {dialect} tables, beside its budget"
+            row(work, statistics.median(seconds), 0.5, "s", "under 1")
+
+
+if __name__ == "__main__":
+    compare_checkers()
+    time_the_command()
