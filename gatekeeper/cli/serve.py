@@ -42,7 +42,8 @@ def serve(
     config = load_config(config_file)
     with ExitStack() as resources:
         registry = resources.enter_context(open_registry(config))
-        registry.ping()
+        if role is not Role.SERVER:  # The page is wanted most while the registry is down.
+            registry.ping()
         if config.kafka or role is not Role.SERVER:
             ensure_topics(config)
         parts: list[Part] = []

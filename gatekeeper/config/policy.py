@@ -28,3 +28,5 @@ class TableSettings(Section):
     compatibility: Level | None = None
     on_drift: OnDrift | None = None
     rules: Rules = {}
+    filtered_columns: tuple[str, ...] = ()
+    """Columns that the connector leaves out of rows, so that their absence is no drop."""

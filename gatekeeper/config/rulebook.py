@@ -31,7 +31,13 @@ def rulebook(config: Config) -> Rulebook:
     return Rulebook(
         defaults=Terms(level=policy.compatibility, on_drift=policy.on_drift, rules=policy.rules),
         overrides=tuple(
-            Override(pattern=pattern, level=t.compatibility, on_drift=t.on_drift, rules=t.rules)
+            Override(
+                pattern=pattern,
+                level=t.compatibility,
+                on_drift=t.on_drift,
+                rules=t.rules,
+                filtered_columns=t.filtered_columns,
+            )
             for pattern, t in config.tables.items()
         ),
         consumers=consumers,

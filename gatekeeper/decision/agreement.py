@@ -1,5 +1,6 @@
 """Whether two routes show the same columns, when each has its own encoding and blind spots."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, fields, is_dataclass
 
 from gatekeeper.formats.encoding import carries, spellings
@@ -18,8 +19,8 @@ class Comparison:
     whatever its encoding, and so does a column that the route has always left out."""
     lesser: bool = True
     """Whether `seen` is from the route that knows less, so that any change in it must be real."""
-    filtered: bool = False
-    """Whether the lesser route is known to leave out whatever columns it lacks."""
+    filtered: Collection[str] = ()
+    """Columns that the lesser route may leave out."""
 
     def agrees(self) -> bool:
         return all(self.agrees_on(name) for name in self.known.by_name | self.seen.by_name)
@@ -31,7 +32,7 @@ class Comparison:
             seen_still = _form(seen) == _form(self.anchor[1].by_name.get(name))
             if known_still if self.lesser else seen_still:
                 return seen_still if self.lesser else known_still
-        if self.filtered and (seen if self.lesser else known) is None:
+        if name in self.filtered and (seen if self.lesser else known) is None:
             return True
         return alike(known, seen)
 

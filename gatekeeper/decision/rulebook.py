@@ -16,6 +16,7 @@ class Override(Value):
     level: Level | None = None
     on_drift: OnDrift | None = None
     rules: dict[Rule, Severity] = {}
+    filtered_columns: tuple[str, ...] = ()
 
 
 class Rulebook(Value):
@@ -25,14 +26,16 @@ class Rulebook(Value):
     helper_tables: tuple[str, ...] = ()
 
     def terms(self, table: TableId) -> Terms:
-        level, on_drift, rules = self.defaults.level, self.defaults.on_drift, self.defaults.rules
+        terms = self.defaults.but(consumers=self.consumers.get(table, {}))
         for override in self.overrides:
             if fnmatchcase(table, override.pattern):
-                level = override.level or level
-                on_drift = override.on_drift or on_drift
-                rules = rules | override.rules
-        consumers = self.consumers.get(table, {})
-        return Terms(level=level, on_drift=on_drift, rules=rules, consumers=consumers)
+                terms = terms.but(
+                    level=override.level or terms.level,
+                    on_drift=override.on_drift or terms.on_drift,
+                    rules=terms.rules | override.rules,
+                    filtered_columns=terms.filtered_columns + override.filtered_columns,
+                )
+        return terms
 
     def is_helper(self, table: TableId) -> bool:
         name = table.rpartition(".")[2]

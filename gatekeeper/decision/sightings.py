@@ -18,7 +18,7 @@ def sight(state: TableState, sighting: Sighting, terms: Terms) -> tuple[TableSta
         return state, False
     if sighting.route in STATEMENTS and not sighting.adopt:
         state = timeline.follow_restart(state, sighting.position)
-    before, state = state, _noted(state, sighting)
+    before, state = state, _noted(state, sighting, terms)
     match timeline.place(state, sighting):
         case Within(index):
             return _tied(state, index, sighting, terms), False
@@ -39,8 +39,8 @@ def sight(state: TableState, sighting: Sighting, terms: Terms) -> tuple[TableSta
     )
 
 
-def _noted(state: TableState, sighting: Sighting) -> TableState:
-    state = state.knowing(sighting.shape)
+def _noted(state: TableState, sighting: Sighting, terms: Terms) -> TableState:
+    state = state.knowing(sighting.shape).but(filtered=terms.filtered_columns)
     if sighting.adopt:
         return state
     last = state.last_statement

@@ -86,6 +86,8 @@ class TableState(Value):
     """Breaking findings that moved the baseline and that nobody has accepted."""
     manual_pause: Finding | None = None
     routes: tuple[Route, ...] = ()
+    filtered: tuple[str, ...] = ()
+    """The columns that the config says its rows leave out."""
     last_statement: Position | None = None
     schema_ids: dict[str, str] = {}
     subject: Subject | None = None

@@ -115,8 +115,9 @@ def compare(
             break
     # At one position, as in a snapshot, what the rows lack is filtered out and not dropped.
     at_once = order(sighting.position, state.eras[index]) == 0
-    filtered = at_once and anchor is None and (sighting.route if lesser else route) in ROWS
-    return Comparison(*spelled(known, sighting.shape), anchor, lesser, filtered)
+    filtered = known.by_name | sighting.shape.by_name if at_once and not anchor else state.filtered
+    in_rows = (sighting.route if lesser else route) in ROWS
+    return Comparison(*spelled(known, sighting.shape), anchor, lesser, filtered if in_rows else ())
 
 
 def _shows(state: TableState, index: int, sighting: Sighting) -> bool:

@@ -70,6 +70,8 @@ class Terms(Value):
     rules: dict[Rule, Severity] = {}
     """Only the rules whose default is overridden."""
     consumers: dict[str, Consumer] = {}
+    filtered_columns: tuple[str, ...] = ()
+    """Those that the connector leaves out of rows."""
 
     def severity(self, rule: Rule) -> Severity:
         return self.rules.get(rule, Severity.NOTICE if rule in _NOTICES else Severity.BREAKING)

@@ -59,6 +59,13 @@ def test_a_column_that_the_connector_filters_out_is_no_drift():
         assert [c.name for c in story.verdict.columns] == ["id", "total", "note", "n", "x"]
 
 
+def test_a_first_row_that_lacks_a_column_is_a_drop_unless_the_config_says_it_is_filtered():
+    events = ddl(10, OLD), row(11, OLD.replace(", note varchar(40)", ""))
+    assert Story().tell(*events).rules == ["column-dropped"]
+    story = Story(tables={"shop.*": {"filtered_columns": ["note"]}}).tell(*events)
+    assert (story.actions, story.admits(events[1])) == (["resume"], True)
+
+
 def test_names_that_a_converter_adjusted_are_the_same_columns():
     story = Story().tell(ddl(10, "id int, `unit price` int"), row(11, "id int, unit_price int"))
     assert story.actions == ["resume"]
