@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 from pydantic_core import to_json
 
 from gatekeeper.config.exports import ExportSettings, FileFormat
+from gatekeeper.export.objects import array_of, objects_of
 from gatekeeper.export.values import batch_of
 from gatekeeper.formats.arrow import from_arrow
 from gatekeeper.formats.avro import to_avro
@@ -40,8 +41,11 @@ def _write_parquet(
 ) -> int:
     rows = 0
     with pq.ParquetWriter(
-        file, schema, compression=settings.compression.value, store_decimal_as_integer=True,
- dictionary_pagesize_limit=_DICTIONARY_BYTES
+        file,
+        schema,
+        compression=settings.compression.value,
+        store_decimal_as_integer=True,
+        dictionary_pagesize_limit=_DICTIONARY_BYTES,
     ) as writer:
         for group in _row_groups(batches):
             writer.write_table(group)
@@ -81,8 +85,9 @@ def _write_avro(file: Any, schema: pa.Schema, batches: Batches, settings: Export
     writer = Writer(file, to_avro(from_arrow(stored), settings.table or "query"), codec="deflate")
     rows = 0
     for batch in _slices(batches):
-        for row in batch_of(batch.columns, stored).rename_columns(names).to_pylist():
-            writer.write(row)
+        columns = map(objects_of, batch_of(batch.columns, stored).columns, stored)
+        for row in zip(*columns, strict=True):
+            writer.write(dict(zip(names, row, strict=True)))
         rows += len(batch)
     writer.flush()
     return rows
@@ -94,7 +99,7 @@ def _read_avro(file: IO[bytes], schema: pa.Schema) -> Batches:
     stored = FORMATS[FileFormat.AVRO].stored_schema(schema)
     for block in fastavro.block_reader(file):
         rows: list[Any] = list(block)
-        columns = (pa.array([row[legal_name(f.name)] for row in rows], f.type) for f in stored)
+        columns = (array_of([row[legal_name(f.name)] for row in rows], f) for f in stored)
         yield batch_of(columns, stored)
 
 
@@ -103,17 +108,17 @@ def _write_csv(file: io.RawIOBase, schema: pa.Schema, batches: Batches, _: Expor
     rows = 0
     with pyarrow.csv.CSVWriter(file, stored) as writer:
         for batch in _slices(batches):
-            writer.write_batch(batch_of(map(_as_text, batch.columns), stored))
+            writer.write_batch(batch_of(map(_as_text, batch.columns, schema), stored))
             rows += len(batch)
     return rows
 
 
-def _as_text(values: pa.Array) -> pa.Array:
+def _as_text(values: pa.Array, field: pa.Field) -> pa.Array:
     """Leaves alone what Arrow itself can print."""
     of = values.type
     if not (of in (pa.binary(), pa.uuid()) or pa.types.is_list(of)):
         return values
-    return pa.array([_printed(value) for value in values.to_pylist()], pa.string())
+    return pa.array([_printed(value) for value in objects_of(values, field)], pa.string())
 
 
 def _printed(value: object) -> str | None:

@@ -1,8 +1,9 @@
 """What an export stores: its plan, its checkpoint, and the manifest that lists its parts."""
 
-from typing import Annotated, Final, Literal, TypeAlias
+from collections.abc import Sequence
+from typing import Annotated, Final, Literal, Self, TypeAlias
 
-from pydantic import Field, computed_field
+from pydantic import Field, computed_field, model_validator
 
 from gatekeeper.config.exports import FileFormat
 from gatekeeper.model.base import Value
@@ -15,12 +16,22 @@ Key: TypeAlias = tuple[int | float | str, ...]
 """Values of some columns, as the database prints them. Bytes are in hexadecimal."""
 
 
+def _require_whole(columns: Sequence[Column], keys: Sequence[Key]) -> None:
+    if any(not key or len(key) != len(columns) for key in keys):
+        raise ValueError("a key must have one value for each column")
+
+
 class Watermark(Value):
     """The last row in cursor order."""
 
     columns: tuple[Column, ...]
     """The cursor, then the primary key, which orders the rows that share a cursor value."""
     values: Key
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        _require_whole(self.columns, [self.values])
+        return self
 
 
 class Plan(Value):
@@ -45,6 +56,11 @@ class Plan(Value):
     upto: Watermark | None = None
     """An incremental run reads the rows past `after`, up to and including this."""
     full_refresh: bool = False
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        _require_whole(self.columns, self.cuts)
+        return self
 
     @property
     def chunks(self) -> int:

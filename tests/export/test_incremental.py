@@ -80,7 +80,9 @@ def test_a_refresh_that_appends_needs_duplicates_to_be_accepted(shop):
     shop.export(shop.config(cursor="seen", refresh="append"))
     with pytest.raises(InputError, match="duplicates: accept"):
         shop.export(shop.config(cursor="seen", refresh="append"), full_refresh=True)
-    shop.export(shop.config(cursor="seen", refresh="append", duplicates="accept"), full_refresh=True)
+    shop.export(
+        shop.config(cursor="seen", refresh="append", duplicates="accept"), full_refresh=True
+    )
     assert shop.column() == sorted(ALL * 2)
 
 

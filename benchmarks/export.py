@@ -1,0 +1,169 @@
+"""`gatekeeper export` beside `rivet run`: one table, to zstd Parquet, in equal chunks and workers.
+
+Both are timed as whole commands, start-up included. It needs the `bench` extra and the stack.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import yaml
+
+from benchmarks.report import row
+from gatekeeper.config.sections import Config
+from gatekeeper.export.sources.connect import connect
+from gatekeeper.export.sources.session import Table
+from gatekeeper.gate.gate import Gate
+from tests.stack.lifecycle import running
+
+CHUNK, WORKERS = 100_000, 2
+PROGRAMS = Path(sys.executable).parent
+
+# Name, then type and value for PostgreSQL, then the same for MySQL. `n` is the row's number.
+AT = "timestamp '2024-01-01' + n * interval '7.013 second'"
+MY_AT = "TIMESTAMP '2024-01-01 00:00:00' + INTERVAL n * 7013000 MICROSECOND"
+COLUMNS = [
+    ("id", "bigint PRIMARY KEY", "n", None, None),
+    ("customer", "bigint", "n * 7919 % 500009", None, None),
+    ("quantity", "integer", "n % 97", None, None),
+    ("shop", "integer", "n * 31 % 1013", None, None),
+    ("priority", "smallint", "n % 5", None, None),
+    ("paid", "boolean", "n % 3 = 0", None, None),
+    ("total", "decimal(12,2)", "n * 37 % 1000003 / 100.0", None, None),
+    ("tax", "decimal(10,4)", "n * 13 % 100003 / 10000.0", None, None),
+    ("weight", "double precision", "n * 17 % 100019 / 8.0", None, None),
+    ("score", "double precision", "NULLIF(n % 1000, 7) / 16.0", None, None),
+    ("status", "varchar(16)", "CONCAT('state-', n % 6)", None, None),
+    ("country", "varchar(8)", "CONCAT('c', n % 190)", None, None),
+    ("email", "varchar(80)", "CONCAT('user', n * 7919 % 500009, '@example.com')", None, None),
+    ("token", "varchar(32)", "MD5(CONCAT(n))", None, None),
+    ("note", "text", "CASE WHEN n % 4 > 0 THEN REPEAT('some words ', n::int % 7) END", "text",
+     "CASE WHEN n % 4 > 0 THEN REPEAT('some words ', n % 7) END"),
+    ("due", "date", f"({AT})::date", "date", f"DATE({MY_AT})"),
+    ("created", "timestamp", AT, "datetime(6)", MY_AT),
+    ("updated", "timestamptz", AT, "timestamp(6) NULL", MY_AT),
+    ("reference", "uuid", "MD5(CONCAT(-n))::uuid", "char(32)", "MD5(-n)"),
+    ("details", "jsonb", "jsonb_build_object('tier', n % 9, 'gift', n % 2)", "json",
+     "JSON_OBJECT('tier', n % 9, 'gift', n % 2)"),
+]  # fmt: skip
+
+
+def fill(database, rows):
+    mysql = database.dialect == "mysql"
+    columns = [(c[0], c[3], c[4]) if mysql and c[3] else c[:3] for c in COLUMNS]
+    create = f"CREATE TABLE wide ({', '.join(f'{name} {type_}' for name, type_, _ in columns)})"
+    insert = f"INSERT INTO wide SELECT {', '.join(value for *_, value in columns)} FROM"
+    if mysql:
+        numbers = "WITH RECURSIVE t (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM t WHERE n < {})"
+        database.execute(
+            f"SET sql_log_bin = 0, cte_max_recursion_depth = {rows}",
+            create,
+            f"{insert} ({numbers.format(rows)} SELECT n FROM t) numbers",
+        )
+    else:
+        database.execute(
+            create.replace("TABLE", "UNLOGGED TABLE"),
+            f"{insert} generate_series(1::bigint, {rows}) n",
+            "VACUUM (ANALYZE, FREEZE) wide",
+        )
+
+
+def measure(program, *arguments, config, rows):
+    """Seconds and peak megabytes of one command, which must have written every row."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "config.yaml").write_text(yaml.safe_dump(config))
+        log = Path(folder, "log")
+        started = time.perf_counter()
+        with log.open("w") as output:
+            command = [PROGRAMS / program, *arguments, "--config", "config.yaml"]
+            process = subprocess.Popen(command, cwd=folder, stdout=output, stderr=output)
+            _, status, usage = os.wait4(process.pid, 0)
+        seconds, process.returncode = time.perf_counter() - started, status
+        written = sum(pq.read_metadata(part).num_rows for part in Path(folder).rglob("*.parquet"))
+        if status or written != rows:
+            sys.exit(f"{program} wrote {written} of {rows} rows:\n{log.read_text()}")
+    return seconds, usage.ru_maxrss / 1024
+
+
+def plain_url(database):
+    """Neither side uses TLS."""
+    return database.url + "?ssl_disabled=true" * (database.dialect == "mysql")
+
+
+def ours(database, rows, table="wide", chunk=CHUNK):
+    export = {
+        "url": plain_url(database),
+        "table": table,
+        "chunk": {"column": "id", "size": chunk},
+        "parallel": WORKERS,
+        "to": "out",
+    }
+    return measure("gatekeeper", "export", "wide", config={"exports": {"wide": export}}, rows=rows)
+
+
+def rivet(database, rows):
+    source = {
+        "type": database.dialect,
+        "url": database.url,
+        "tls": {"mode": "disable"},
+        # Its default profile sleeps between batches, to spare the source.
+        "tuning": {"profile": "fast"},
+    }
+    export = {
+        "name": "wide",
+        "table": "wide",
+        "mode": "chunked",
+        "chunk_column": "id",
+        "chunk_size": CHUNK,
+        "parallel": WORKERS,
+        "format": "parquet",
+        "compression": "zstd",
+        "destination": {"type": "local", "path": "out"},
+    }
+    return measure("rivet", "run", config={"source": source, "exports": [export]}, rows=rows)
+
+
+def gate_seconds(database, chunks):
+    """The work that gating adds to an export: every catalog read, and every question."""
+    with tempfile.TemporaryDirectory() as folder:
+        started = time.perf_counter()
+        with (
+            Gate(Config(state_dir=Path(folder)), "wide") as gate,
+            connect(plain_url(database)) as session,
+        ):
+            for _ in range(chunks + 1):
+                with session.holding(Table(None, "wide")) as shape:
+                    session.describe(Table(None, "wide"))
+                assert gate.check("wide", shape, dialect=session.dialect)
+        return time.perf_counter() - started
+
+
+def main():
+    if not shutil.which("rivet", path=PROGRAMS):
+        sys.exit("rivet is missing; run: pip install -e '.[bench]'")
+    rows = 200_000 if "--quick" in sys.argv else 2_000_000
+    with running() as stack:
+        for dialect, target in (("postgres", "at least 2"), ("mysql", "at least 1")):
+            with stack.database(dialect) as database:
+                fill(database, rows)
+                peer_seconds, _ = rivet(database, rows)
+                seconds, peak = ours(database, rows)
+                row(f"export from {dialect}", rows / seconds, rows / peer_seconds, "rows/s", target)
+                row(f"peak memory, {dialect}", peak, 250, "MB allowed", "under 1")
+                gating = gate_seconds(database, rows // CHUNK)
+                row(f"gating in the export, {dialect}", gating, seconds, "s", "under 0.02")
+                if dialect == "postgres":
+                    database.execute(
+                        "CREATE VIEW tall AS SELECT wide.* FROM wide, generate_series(1, 10)"
+                    )
+                    _, tall_peak = ours(database, 10 * rows, "tall", CHUNK // 10)
+                    row("peak memory at ten times the rows", tall_peak, peak, "MB", "about 1")
+
+
+if __name__ == "__main__":
+    main()
