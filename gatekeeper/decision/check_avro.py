@@ -4,6 +4,7 @@ The level is asked of the schemas as they are written, since their aliases, enum
 names, which a column set lacks, decide a registry's answer.
 """
 
+import json
 from collections.abc import Iterator, Sequence
 
 from gatekeeper.decision.judging import settle
@@ -12,6 +13,7 @@ from gatekeeper.decision.verdict import verdict
 from gatekeeper.formats.avro import from_avro
 from gatekeeper.formats.avro_schema import Container, Named, Schema, Union
 from gatekeeper.formats.debezium_rows import avro_layout
+from gatekeeper.formats.record import holding
 from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.findings import Finding, Severity
 from gatekeeper.model.positions import Position
@@ -44,8 +46,9 @@ def judge_versions(
 
 def row_shape(schema: Schema) -> ColumnSet:
     """For a connector's schema this is the row, whose time units only Connect's names give."""
-    if isinstance(schema, Named) and "connect.name" in schema.json:
-        return avro_layout(schema.json).shape or from_avro(schema)
+    if isinstance(schema, Named) and '"connect.' in json.dumps(schema.json):
+        with holding():
+            return avro_layout(schema.json).shape or from_avro(schema)
     return from_avro(schema)
 
 

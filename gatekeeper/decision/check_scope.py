@@ -25,7 +25,6 @@ _WORD = re.compile(r"\w+")
 _REACHES_UNNAMED_TABLES = re.compile(
     r"(?i)\b(?:(?:alter|drop)\s+(?:database|schema|type|domain)|cascade|inherits?|partition)\b"
 )
-_WILDCARD = re.compile(r"[*?\[]")
 
 
 class SqlText(NamedTuple):
@@ -60,7 +59,8 @@ def infer_scope(
     tables = _tables(scripts, dialect, given.database or _UNSTATED)
     exact = [(table, id_) for table in tables for id_ in by_name[table.rpartition(".")[2]]]
     likely = [(table, id_) for table in tables for id_ in _instances(patterns, table)]
-    for pairs in (exact, likely):
+    placed = [(table, id_) for table, id_ in likely if "*" not in id_]
+    for pairs in (exact, placed, likely):
         scopes = (_scope(table, id_, sources.get(id_), given) for table, id_ in pairs)
         if votes := Counter(filter(None, scopes)):
             return _winner(votes)
@@ -137,11 +137,14 @@ def _tables(scripts: Sequence[SqlText], dialect: Dialect, database: str) -> set[
 
 
 def _instances(patterns: Sequence[str], table: str) -> list[TableId]:
-    """The table's id under each pattern that names a place, and more of the table than `*`."""
+    """The table's id under each pattern that names a place, and more of the table than `*`.
+
+    A `*` in the place stays in the id, where it stands for a part that is not known.
+    """
     name = table.rpartition(".")[2]
     parts = (pattern.rpartition(".") for pattern in patterns)
     return [
         table_id(place, name)
         for place, _, last in parts
-        if place and last != "*" and fnmatchcase(name, last) and not _WILDCARD.search(place)
+        if place and last != "*" and fnmatchcase(f"{place}.{name}", f"{place}.{last}")
     ]

@@ -101,7 +101,12 @@ class _Invalid(Exception):
 
 def _decode(text: str) -> object:
     try:
-        return json.loads(text)
+        decoded = json.loads(text)
+        if "\\ud" in text or "\\uD" in text:
+            json.dumps(decoded, ensure_ascii=False).encode()
+        return decoded
+    except UnicodeEncodeError:
+        raise InvalidSchema("it escapes half of a surrogate pair, which is no character") from None
     except json.JSONDecodeError as error:
         cause = f"{error.msg} (line {error.lineno}, column {error.colno})"
         raise InvalidSchema(cause, line=error.lineno) from None

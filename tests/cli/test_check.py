@@ -7,7 +7,6 @@ import yaml
 
 from gatekeeper.model.errors import InputError
 from tests.cli.checking import ORDERS, answer, in_an_empty_directory, record, run, written  # noqa: F401
-from tests.formats.records import ID, avro_schema
 
 ROOT = Path(__file__).parents[2]
 DROP_NOTE = "ALTER TABLE orders DROP COLUMN note;\n"
@@ -132,7 +131,9 @@ def test_ids_are_completed_from_the_config(sql, options, known, expected):
     assert [table["table"] for table in report["tables"]] == [expected]
 
 
-@pytest.mark.parametrize(("pattern", "ok"), [("shop.sales.ord*", True), ("shop.crm.*", False)])
+@pytest.mark.parametrize(
+    ("pattern", "ok"), [("shop.sales.ord*", True), ("*.orders", True), ("shop.crm.*", False)]
+)
 def test_a_pattern_that_names_the_table_applies(pattern, ok):
     written("gatekeeper.yaml", {"tables": {pattern: {"rules": {"column-dropped": "notice"}}}})
     assert check(DROP_NOTE)["ok"] == ok
@@ -270,7 +271,8 @@ def test_a_schema_may_use_the_names_of_a_reference():
 
 def test_a_connectors_schema_is_judged_as_its_row():
     def at(name):
-        return avro_schema([ID, {"field": "at", "type": "int64", "optional": False, "name": name}])
+        row = record("Value", at={"type": {"type": "long", "connect.name": name}})
+        return record("Envelope", after=["null", row], source={"type": record("S")}, op="string")
 
     report = versions(at("io.debezium.time.Timestamp"), at("io.debezium.time.MicroTimestamp"))
     assert (report["level_ok"], findings(report, "rule")) == (True, [("time-unit-changed",)])

@@ -106,6 +106,7 @@ def test_a_short_schema_of_a_huge_tree_is_refused():
         ("[" * 100_000, "nested too deep"),
         ('{"type":"array","items":' * 80 + '"int"' + "}" * 80, "nested more than"),
         ('{"type": "record", "name": "R"}', "'fields' is missing"),
+        ('"\\ud800"', "half of a surrogate pair"),
         ('["int", "int"]', "two branches"),
         ('{"type": "fixed", "name": "F", "size": "4"}', "'size'"),
         ('{"type": "enum", "name": "E", "symbols": ["A"], "default": "B"}', "default"),
