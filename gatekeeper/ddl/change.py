@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from copy import deepcopy
 
 from gatekeeper.ddl.cursor import Cursor, Name
 from gatekeeper.ddl.effects import Effects
@@ -70,7 +69,7 @@ class Change:
     @contextmanager
     def atomically(self) -> Iterator[None]:
         """Undoes the block if it raises."""
-        effects = deepcopy(self.effects) if self.effects != Effects() else Effects()
+        effects = self.effects.copy()
         try:
             with self.catalog.journal():
                 yield
@@ -153,7 +152,8 @@ class Change:
     def drop(self, name: Name) -> None:
         if id_ := self.scope.table(name):
             self.catalog.remove(Table, self._named(id_))
-            if self.effects.origins.pop(id_, None) is None:
+            self.effects.origins.pop(id_, None)
+            if id_ not in self.effects.stated:
                 self.effects.dropped.append(id_)
         elif not self.scope.is_temporary(name):
             self.catalog.remove(Other, self.scope.id(name, Other))

@@ -5,7 +5,7 @@ Every answer is True, False, or None for "cannot tell".
 
 from dataclasses import dataclass
 
-from gatekeeper.ddl.change import Change
+from gatekeeper.ddl.change import RUN_TIME, Change
 from gatekeeper.ddl.cursor import Cursor, Name
 from gatekeeper.ddl.grammar import named_tables
 from gatekeeper.ddl.lexer import Unreadable
@@ -42,12 +42,19 @@ class Guard:
         elif cursor.at("(") and cursor.peek(1).key != "SELECT":
             answer = self._any(cursor.group())
         else:
-            answer = self._exists(read_call(cursor))
+            answer = self._has_value(cursor)
             if cursor.take("IS", "NULL"):
                 negated = not negated
             elif not cursor.take("IS", "NOT", "NULL"):
                 return None
         return None if answer is None or not cursor.done else answer != negated
+
+    def _has_value(self, cursor: Cursor) -> bool | None:
+        texts = self.change.scope.session.variables.get(cursor.key)
+        if texts is None:
+            return self._exists(read_call(cursor))
+        cursor.next()
+        return None if "" in texts or RUN_TIME in texts else bool(texts)
 
     def _exists(self, lookup: Lookup | None) -> bool | None:
         if lookup is None:

@@ -10,6 +10,7 @@ Name = tuple[str, ...]
 """The parts of a dotted name, as far as they were written."""
 
 POSTGRES_NAME_BYTES = 63
+_LONGEST_NAME = 1024
 _FOLD_ASCII = {capital: capital + 32 for capital in range(ord("A"), ord("Z") + 1)}
 
 
@@ -81,6 +82,8 @@ class Cursor:
         ansi = token.kind == "string" and self.dialect in (Dialect.MYSQL, Dialect.MARIADB)
         if not token.value or not (ansi or token.kind in ("word", "quoted")):
             raise self.unexpected("a name")
+        if len(token.value) > _LONGEST_NAME:
+            raise Malformed(f"a name is over the limit of {_LONGEST_NAME} characters")
         self.index += 1
         if self.dialect is not Dialect.POSTGRES:
             return token.value

@@ -8,7 +8,7 @@ from gatekeeper.ddl.lexer import Token
 from gatekeeper.ddl.literals import binary_literal, text_literal
 from gatekeeper.ddl.postgres import types as postgres
 from gatekeeper.model.tables import Dialect
-from gatekeeper.model.types import Sized, Temporal, Type
+from gatekeeper.model.types import Decimal, Sized, Temporal, Type
 
 _CAPITALS = keywords(
     "CURRENT_TIMESTAMP CURRENT_DATE CURRENT_TIME LOCALTIME LOCALTIMESTAMP CURRENT_USER NULL "
@@ -39,6 +39,8 @@ def default_text(cursor: Cursor, type_: Type | None) -> str | None:
             )
         case [Token("binary", value)]:
             return binary_literal(value, type_, dialect)
+        case [Token("number", value)] if "e" in value.lower():
+            return text_literal(text_literal(value, Decimal(), dialect), type_, dialect)
         case [Token("number", value)] | [Token(key="+"), Token("number", value)]:
             return text_literal(value, type_, dialect)
         case [Token(key="-"), Token("number", value)]:
@@ -81,8 +83,11 @@ def _simplified(cursor: Cursor) -> list[Token]:
             else:
                 tokens += [token, *inside, cursor.peek(-1)]
         elif cursor.take("::"):
-            _, native = postgres.resolve(postgres.read_type(cursor))
-            if tokens and tokens[-1].kind not in _LITERALS and tokens[-1].key != "NULL":
+            cast, native = postgres.resolve(postgres.read_type(cursor))
+            if tokens and tokens[-1].kind == "string" and native == "interval":
+                value = text_literal(tokens[-1].value, cast, cursor.dialect)
+                tokens[-1] = tokens[-1]._replace(value=value)
+            elif tokens and tokens[-1].kind not in _LITERALS and tokens[-1].key != "NULL":
                 tokens += [token, token._replace(kind="quoted", value=native, key="")]
         elif not (cursor.take("PG_CATALOG", ".") or cursor.take("PUBLIC", ".")):
             cursor.next()

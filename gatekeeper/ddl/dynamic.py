@@ -18,6 +18,7 @@ _OTHER_SQL = re.compile(
 )
 _FORMAT_FIELD = re.compile(r"%(?:\d+\$)?[sIL]")
 _TERM_ENDS = keywords("|| + , ) END ELSE WHEN FROM USING")
+_JOINERS = keywords("|| + , CONCAT")
 _MOST_TEXTS = 16
 
 
@@ -53,9 +54,7 @@ def texts(change: Change, expression: Cursor) -> list[str]:
     found = list(dict.fromkeys(found))
     if not found or len(found) > _MOST_TEXTS:
         return [RUN_TIME]
-    plain = all(
-        token.kind == "string" or token.key in ("||", "+", ",", "CONCAT") for token in terms
-    )
+    plain = all(t.kind == "string" or t.key in _JOINERS or t.key in variables for t in terms)
     return found if plain else [*found, ""]
 
 
@@ -111,6 +110,8 @@ def _joined(expression: Cursor, variables: dict[str, list[str]]) -> str:
         match expression.until(_TERM_ENDS).tokens:
             case [term] if term.kind == "string":
                 text += term.value
+            case [term] if variables.get(term.key) == []:
+                return ""  # joined to null, it is null
             case [term] if len(variables.get(term.key, ())) == 1:
                 text += variables[term.key][0] or RUN_TIME
             case _:

@@ -1,7 +1,7 @@
 """What a statement did that the catalog does not show, and the events that it all comes to."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import TypeAlias
 
 from gatekeeper.ddl.records import Table
@@ -31,6 +31,9 @@ class Effects:
     emptied: list[TableId] = field(default_factory=list)
     databases: list[str] = field(default_factory=list)
 
+    def copy(self) -> "Effects":
+        return Effects(*(getattr(self, each.name).copy() for each in fields(self)))
+
     def rename_table(self, old: TableId, new: TableId) -> None:
         if old not in self.origins:
             self.dropped.append(old)
@@ -40,9 +43,9 @@ class Effects:
 
     def rename_columns(self, table: TableId, renames: Mapping[str, str]) -> None:
         """The renames take effect at once, so two of them may be a swap."""
-        earlier = self.renames.setdefault(table, {})
+        earlier = self.renames.get(table, {})
         first_names = {new: old for old, new in earlier.items()}
-        earlier.update({first_names.get(old, old): new for old, new in renames.items()})
+        self.renames[table] = earlier | {first_names.get(a, a): b for a, b in renames.items()}
 
     def events(
         self, written: Iterable[tuple[Table | None, Table | None]], position: Position, ddl: str

@@ -1,6 +1,5 @@
 """Folds a script onto a catalog, statement by statement, and says what each did to the tables."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -8,12 +7,12 @@ from gatekeeper.ddl.catalog import Catalog
 from gatekeeper.ddl.change import Change, ScriptError
 from gatekeeper.ddl.dialects import follow, statements
 from gatekeeper.ddl.effects import DdlEvent
+from gatekeeper.ddl.grammar import may_hold_ddl
 from gatekeeper.ddl.scope import Scope
 from gatekeeper.model.positions import Position
 from gatekeeper.model.tables import Dialect
 
 DDL_CHARS = 2000
-_MAY_CHANGE_A_TABLE = re.compile(r"(?i)\b(?:create|alter|drop|rename|truncate|sp_rename)\b")
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +49,6 @@ def fold(
         written = catalog.tables_in(journal)
         if events := tuple(change.effects.events(written, place, statement.text[:DDL_CHARS])):
             yield Step(statement.line, events, change.malformed)
-        if _MAY_CHANGE_A_TABLE.search(statement.unread):
+        if may_hold_ddl(statement.unread):
             raise ScriptError(statement.line, f"{statement.fault}; the rest was not read")
     scope.close(count)

@@ -7,6 +7,8 @@ from gatekeeper.ddl.cursor import Cursor, Name, keywords
 from gatekeeper.ddl.lexer import Malformed, Unreadable
 from gatekeeper.model.tables import Dialect
 
+RUN_ON = "one statement runs on into another; is a semicolon missing?"
+
 ROUTINES = keywords("PROCEDURE PROC FUNCTION TRIGGER EVENT PACKAGE")
 OBJECTS = ROUTINES | keywords(
     """TABLE TABLES VIEW INDEX SEQUENCE DATABASE SCHEMA TYPE DOMAIN USER ROLE GROUP LOGIN SERVER
@@ -19,7 +21,7 @@ OBJECTS = ROUTINES | keywords(
 _MODIFIERS = keywords(
     """OR REPLACE ALTER TEMPORARY TEMP GLOBAL LOCAL UNLOGGED FOREIGN MATERIALIZED RECURSIVE ONLINE
     OFFLINE IGNORE UNIQUE SPATIAL VECTOR CLUSTERED NONCLUSTERED COLUMNSTORE PRIMARY CONSTRAINT
-    TRUSTED PROCEDURAL UNDO EXTERNAL"""
+    TRUSTED PROCEDURAL UNDO EXTERNAL COLUMN"""
 )
 _QUIET_VERBS = keywords(
     """SELECT INSERT UPDATE DELETE REPLACE MERGE WITH VALUES TABLE COPY LOAD IMPORT BULK HANDLER (
@@ -28,7 +30,7 @@ _QUIET_VERBS = keywords(
     CHECKPOINT CLUSTER REINDEX REFRESH FLUSH PURGE CACHE SHOW EXPLAIN DESCRIBE DESC DO CALL PREPARE
     DEALLOCATE DISCARD DECLARE OPEN FETCH MOVE CLOSE LISTEN UNLISTEN NOTIFY INSTALL UNINSTALL KILL
     CHANGE STOP BINLOG PRINT RAISERROR THROW DBCC WAITFOR BACKUP RECONFIGURE ENABLE DISABLE REVERT
-    BREAK CONTINUE EXECUTE EXEC ADD SETUSER"""
+    BREAK CONTINUE EXECUTE EXEC ADD SETUSER ELSE ELSEIF SIGNAL"""
 )
 _SELECT_INTO_CREATES = (Dialect.POSTGRES, Dialect.SQLSERVER)
 _DDL_VERBS = keywords("CREATE ALTER DROP RENAME")
@@ -68,10 +70,16 @@ def pass_quietly(cursor: Cursor) -> None:
 def refuse_run_on(cursor: Cursor) -> None:
     """With a semicolon missing, DDL would hide in the tail of a statement that is not parsed."""
     verb, _, kind = read_head(Cursor(cursor.tokens, cursor.dialect))
-    if verb not in _NAMING_TABLE_DDL and kind not in _NAMING_TABLE_DDL:
-        for head in _table_statements(cursor):
-            if head[0] > cursor.index + 2:
-                raise Malformed("one statement runs on into another; is a semicolon missing?")
+    if _NAMING_TABLE_DDL.isdisjoint((verb, kind)) and any(
+        at for at, *_ in _table_statements(cursor)
+    ):
+        raise Malformed(RUN_ON)
+
+
+def may_hold_ddl(text: str) -> bool:
+    """For text that cannot even be cut into statements."""
+    capitals = text.upper()
+    return any(word in capitals for word in (*_DDL_VERBS, "TRUNCATE", "EXEC"))
 
 
 def named_tables(cursor: Cursor) -> list[Name]:

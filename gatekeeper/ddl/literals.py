@@ -16,6 +16,7 @@ _BOOLEANS = {
     **dict.fromkeys(("1", "t", "true", "y", "yes", "on"), "true"),
     **dict.fromkeys(("0", "f", "false", "n", "no", "off"), "false"),
 }
+_SECONDS = {"hour": 3600, "min": 60, "sec": 1}
 _EXACT = decimal.Context(prec=1000, rounding=decimal.ROUND_HALF_UP)
 
 
@@ -33,8 +34,13 @@ def text_literal(text: str, type_: Type | None, dialect: Dialect) -> str:
             return text.lower()
         case Plain("json"):
             return _json(text)
-        case Plain("year") if text == "0":
-            return "0000"
+        case Plain("year") if re.fullmatch(r"[0-9]{1,2}", text):
+            return str(int(text) + (2000 if int(text) < 70 else 1900)) if int(text) else "0000"
+        case Plain("interval"):
+            return _interval(text)
+        case Temporal("time") if re.fullmatch(r"[0-9]{1,6}", text):
+            digits = text.zfill(6)
+            return _moment(f"{digits[:2]}:{digits[2:4]}:{digits[4:]}", type_, padded=mysql)
         case Plain("date") | Temporal():
             return _moment(text, type_ if isinstance(type_, Temporal) else None, padded=mysql)
         case Sized("bits") if mysql and re.fullmatch(r"[0-9]{1,20}", text):
@@ -83,6 +89,19 @@ def _json(text: str) -> str:
         return json.dumps(json.loads(text), ensure_ascii=False, sort_keys=True)
     except (ValueError, RecursionError):
         return text
+
+
+def _interval(text: str) -> str:
+    """As PostgreSQL prints a whole number of one unit. Anything else stays as it is."""
+    found = re.fullmatch(r"(?i)([0-9]{1,9}) *(?:(year|mon|week|day|hour|min|sec)[a-z]*)?", text)
+    if not found:
+        return text
+    number, unit = int(found[1]), (found[2] or "sec").lower()
+    if unit in _SECONDS or not number:
+        minutes, seconds = divmod(number * _SECONDS.get(unit, 0), 60)
+        return f"{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
+    number, unit = (number * 7, "day") if unit == "week" else (number, unit)
+    return f"{number} {unit}{'s' * (number != 1)}"
 
 
 def _moment(text: str, type_: Temporal | None, *, padded: bool) -> str:

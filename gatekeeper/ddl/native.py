@@ -10,7 +10,7 @@ from functools import lru_cache
 from gatekeeper.ddl.cursor import Cursor
 from gatekeeper.ddl.defaults import default_text
 from gatekeeper.ddl.lexer import Unreadable
-from gatekeeper.ddl.literals import text_literal
+from gatekeeper.ddl.literals import binary_literal, text_literal
 from gatekeeper.ddl.mysql import types as mysql
 from gatekeeper.ddl.postgres import types as postgres
 from gatekeeper.ddl.sqlserver import types as sqlserver
@@ -18,6 +18,7 @@ from gatekeeper.model.tables import Dialect
 from gatekeeper.model.types import Choice, Opaque, Sized, Type
 
 _SQL = re.compile(r"(?is)null|(?:_\w+|[bnx])?'.*'|[\w.]*\(.*\)")
+_RAW_BYTES = re.compile(r"0x[0-9a-fA-F]*|b'[01]*'")
 _SQL_UNLESS_TEXT = re.compile(r"(?i)true|false|current_\w+|localtime\w*")
 
 
@@ -58,7 +59,9 @@ def column_default(
         literal = literal or not _looks_like_sql(raw, type)
         if not literal and re.search(r"_\w+\\'", raw):
             raw = raw.replace("\\'", "'")  # as information_schema escapes an expression
-    if literal and not (isinstance(type, Sized) and type.kind != "string" and raw[:2] == "0x"):
+    if isinstance(type, Sized) and type.kind != "string" and _RAW_BYTES.fullmatch(raw):
+        return binary_literal(raw, type, dialect)
+    if literal:
         return text_literal(raw, type, dialect)
     try:
         return default_text(Cursor.over(raw, dialect), type)

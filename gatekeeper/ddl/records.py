@@ -31,6 +31,7 @@ class Attribute(_Mutable):
     nullable: bool | None = True
     default: str | None = None
     charset: str | None = None
+    auto_increment: bool = False
     sequence: tuple[str, ...] | None = None
     """The schema and name of the sequence that it owns."""
     computed_from: list[str] = []
@@ -84,8 +85,10 @@ class Table(Record):
         return name if self.dialect is Dialect.POSTGRES else name.lower()
 
     def find(self, name: str) -> Attribute | None:
-        wanted = self.folded(name)
-        return next((c for c in self.columns if self.folded(c.name) == wanted), None)
+        if self.dialect is Dialect.POSTGRES:
+            return next((column for column in self.columns if column.name == name), None)
+        wanted = name.lower()
+        return next((column for column in self.columns if column.name.lower() == wanted), None)
 
     def column(self, name: str) -> Attribute:
         if found := self.find(name):
@@ -192,7 +195,7 @@ class Session(Record):
     search_path: list[str] = []
     temporary: list[str] = []
     variables: dict[str, list[str]] = {}
-    """The texts that each variable or prepared statement may hold."""
+    """The texts that each variable or prepared statement may hold; none if it is null."""
     savepoints: list[Savepoint] = []
     """Of the open transaction, whose start is the first."""
 

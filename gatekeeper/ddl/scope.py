@@ -63,7 +63,8 @@ class Scope:
     def table(self, name: Name) -> TableId | None:
         """The table that a name refers to; None if it is a view, a sequence or temporary."""
         id_ = self.id(name, Table, Other)
-        if self.is_temporary(name) or self.catalog.has(Other, id_):
+        other = self.catalog.has(Other, id_) and not self.catalog.has(Table, id_)
+        if other or self.is_temporary(name):
             return None
         known = self.catalog.get(Table, id_) if self.dialect is Dialect.SQLSERVER else None
         return TableId(known.id) if known else id_

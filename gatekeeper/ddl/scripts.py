@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gatekeeper.ddl.cursor import Cursor, keywords
-from gatekeeper.ddl.grammar import ROUTINES, read_head
+from gatekeeper.ddl.grammar import ROUTINES, RUN_ON, read_head
 from gatekeeper.ddl.lexer import Lexer, Malformed, Token, Unreadable
 from gatekeeper.model.limits import MAX_STATEMENT_CHARS
 from gatekeeper.model.tables import Dialect
@@ -15,11 +15,12 @@ OVERSIZE = f"the statement is over the limit of {MAX_STATEMENT_CHARS:,} characte
 _DATA = keywords("INSERT REPLACE UPDATE DELETE MERGE COPY")
 _NEVER_IN_DATA = keywords("CREATE ALTER DROP RENAME")
 _FLAT_ROWS = {
-    escapes: re.compile(rf"(?s)(?:[\s,]*+\((?:[\w\s,.+]++|-(?!-)|{string})*+\))*+")
+    escapes: re.compile(rf"(?s)(?:\s*+,?\s*+\((?:[\w\s,.+]++|-(?!-)|{string})*+\))*+")
     for escapes, string in ((True, r"'(?:[^'\\]++|\\.)*+'"), (False, r"'[^'\\]*+'"))
 }
 _LINE = re.compile(r"[^\n]*")
 _END_OF_COPY = re.compile(r"^\\\.$", re.MULTILINE)
+_PAST_THE_HEAD = keywords("; delimiter BEGIN CASE END DO")
 _UNCOUNTED_ENDS = keywords("IF LOOP WHILE REPEAT FOR")
 
 
@@ -33,6 +34,8 @@ class Statement:
     """Why it could not be read to its end. The script stops there."""
     unread: str = ""
     """After a fault, the rest of the script."""
+    for_views: bool = False
+    """It is in the comment with which mysqldump marks what it writes for a view."""
 
 
 class Splitter:
@@ -56,7 +59,11 @@ class Splitter:
                 offset = self._lexer.offset
                 start, end = (tokens[0].start, tokens[-1].end) if tokens else (offset, offset)
                 line, counted = line + text.count("\n", counted, start), start
-                yield Statement(line, text[start:end], tokens, fault, text[end:] if fault else "")
+                unread, for_views = (
+                    text[end:] if fault else "",
+                    text.endswith("/*!50001 ", 0, start),
+                )
+                yield Statement(line, text[start:end], tokens, fault, unread, for_views)
             if not more:
                 return
 
@@ -81,7 +88,7 @@ class Splitter:
         depth = 0
         compound: bool | None = None
         while token.kind != "end":
-            if token.key in (";", "delimiter", "BEGIN", "CASE", "END") and compound is None:
+            if compound is None and token.key in _PAST_THE_HEAD:
                 compound = self._is_compound([*tokens, token])
             if token.key == "delimiter":
                 return True
@@ -98,7 +105,7 @@ class Splitter:
                 raise Malformed(OVERSIZE)
             token = self._next()
         if depth > 0:
-            raise Malformed("a BEGIN has no END")
+            raise Malformed("a BEGIN or a parenthesis is never closed")
         return False
 
     def _is_compound(self, tokens: list[Token]) -> bool:
@@ -106,11 +113,13 @@ class Splitter:
         verb, _, kind = read_head(Cursor(tokens, self._dialect))
         if verb == "BEGIN" and not self._postgres:
             return self._lexer.text[tokens[0].end :][:40].upper().split()[:1] == ["NOT"]
-        return verb in ("CREATE", "ALTER") and kind in ROUTINES
+        return verb in ("CREATE", "ALTER") and (kind in ROUTINES or kind == "RULE")
 
     def _nesting(self, before: str, key: str) -> int:
         if before == "END" and key in _UNCOUNTED_ENDS:
             return 1  # takes back the END, whose opening word was not counted
+        if key in ("(", ")"):  # a rule lists its statements in parentheses
+            return 1 if key == "(" else -1
         if before in (".", "END") and key != "END":
             return 0
         opens = ("ATOMIC", "CASE") if self._postgres else ("BEGIN", "CASE")
@@ -127,7 +136,7 @@ class Splitter:
             if token.key in _NEVER_IN_DATA and self._table_follows():
                 tokens.clear()
                 self._read_statement(token, tokens)
-                raise Malformed("one statement runs on into another; is a semicolon missing?")
+                raise Malformed(RUN_ON)
             stdin |= token.key == "STDIN"
         if stdin and tokens[0].key == "COPY":
             self._skip_copy()

@@ -56,6 +56,8 @@ def _picked(item: Cursor, source: Table) -> list[Attribute]:
 
 def _copy(column: Attribute, name: str) -> Attribute:
     facets = column.model_dump(include={"type", "native", "nullable", "default", "charset"})
+    if column.auto_increment:
+        facets["default"] = "0"  # MySQL's copy does not count, and gets a default in its place
     return Attribute(name=name, **facets)
 
 

@@ -15,7 +15,6 @@ from gatekeeper.ddl.mysql.definitions import (
 from gatekeeper.ddl.mysql.types import read_charset
 from gatekeeper.ddl.records import check_width
 
-_PARTITION_WORDS = keywords("PARTITION PARTITIONING")
 _NOT_COLUMNS = keywords("INDEX KEY FOREIGN CHECK CONSTRAINT")
 _QUIET = keywords(
     "FORCE ENABLE DISABLE DISCARD IMPORT WITH WITHOUT SECONDARY_LOAD SECONDARY_UNLOAD"
@@ -62,10 +61,11 @@ class Alteration:
 
 def read_alteration(cursor: Cursor) -> Alteration:
     plan = Alteration()
+    if cursor.done:
+        raise cursor.unexpected("an action")  # the server allows it, but it is a cut-off text
     while not cursor.done:
-        if cursor.key in _PARTITION_WORDS or (
-            cursor.peek(1).key in _PARTITION_WORDS and cursor.peek(2).key != "BY"
-        ):
+        repartitions = cursor.at("PARTITION") or cursor.at("REMOVE", "PARTITIONING")
+        if repartitions or (cursor.peek(1).key == "PARTITION" and cursor.peek(2).key != "BY"):
             _read_partitioning(cursor, plan)
         elif cursor.take("ORDER", "BY"):
             cursor.until(ACTION_WORDS)

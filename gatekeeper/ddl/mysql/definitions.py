@@ -19,7 +19,6 @@ from gatekeeper.model.tables import Dialect
 ACTION_WORDS = keywords("ADD DROP MODIFY CHANGE ALTER RENAME CONVERT")
 _CONSTRAINTS = keywords("CONSTRAINT PRIMARY UNIQUE FOREIGN CHECK KEY INDEX FULLTEXT SPATIAL")
 _FLAGS = keywords("VIRTUAL STORED PERSISTENT VISIBLE INVISIBLE ENFORCED")
-_NOT_NULL = (("NOT", "NULL"), ("AUTO_INCREMENT",), ("SERIAL", "DEFAULT", "VALUE"))
 _PHRASES = (
     ("NOT", "ENFORCED"),
     ("NOT", "SECONDARY"),
@@ -49,6 +48,7 @@ class Definition:
     nullable: bool = True
     default: Cursor | None = None
     key: bool = False
+    auto_increment: bool = False
     row_end: bool = False
     """Closes the period of a system-versioned table, and so joins its key."""
 
@@ -56,6 +56,7 @@ class Definition:
         declared = self.declared
         type_, native = resolve(declared, table_charset)
         column = Attribute(name=self.name, type=type_, native=native, nullable=self.nullable)
+        column.auto_increment = self.auto_increment
         charset = declared.charset or table_charset
         if declared.textual and charset not in (DEFAULT_CHARSET, "binary"):
             column.charset = charset
@@ -94,7 +95,7 @@ def read_column(cursor: Cursor) -> Definition:
     """Stops at the first token that is no part of a column."""
     name = cursor.dotted()[-1]
     serial = cursor.at("SERIAL")
-    column = Definition(name, read_type(cursor), nullable=not serial)
+    column = Definition(name, read_type(cursor), nullable=not serial, auto_increment=serial)
     while not cursor.done and _read_attribute(cursor, column):
         pass
     if column.declared.name in ("varchar", "varbinary") and not column.declared.sizes:
@@ -145,14 +146,16 @@ def read_options(cursor: Cursor) -> str | None:
 
 
 def _read_attribute(cursor: Cursor, column: Definition) -> bool:
-    if any(cursor.take(*phrase) for phrase in _NOT_NULL):
+    if cursor.take("NOT", "NULL"):
         column.nullable = False
+    elif cursor.take("AUTO_INCREMENT") or cursor.take("SERIAL", "DEFAULT", "VALUE"):
+        column.nullable, column.auto_increment = False, True
     elif cursor.take("NULL"):
         column.nullable = True
     elif cursor.take("DEFAULT"):
         column.default = read_default(cursor)
     elif cursor.take("PRIMARY", "KEY") or cursor.take("KEY"):
-        column.key = True
+        column.key, column.nullable = True, False
     elif cursor.take("UNIQUE"):
         cursor.take("KEY")
     elif cursor.take("AS", "ROW"):

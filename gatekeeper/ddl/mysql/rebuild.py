@@ -8,8 +8,9 @@ from gatekeeper.ddl.cursor import Cursor
 from gatekeeper.ddl.lexer import Unreadable
 from gatekeeper.ddl.mysql.alter import Alteration, Redefinition
 from gatekeeper.ddl.mysql.definitions import set_default
-from gatekeeper.ddl.mysql.types import DEFAULT_CHARSET, converted, read_type, resolve
+from gatekeeper.ddl.mysql.types import DEFAULT_CHARSET, make_room, read_type, resolve
 from gatekeeper.ddl.records import Attribute, Table
+from gatekeeper.model.tables import Dialect
 
 
 def rebuild(plan: Alteration, table: Table) -> None:
@@ -43,7 +44,8 @@ def rebuild(plan: Alteration, table: Table) -> None:
             table.columns = [*(c for c in table.columns if c is not earlier), column]
         if item.first or item.after:
             table.columns = [other for other in table.columns if other is not column]
-            place = table.columns.index(table.column(item.after)) + 1 if item.after else 0
+            anchor = table.column(item.after) if item.after else None
+            place = next((n for n, c in enumerate(table.columns, start=1) if c is anchor), 0)
             table.columns.insert(place, column)
 
     for name, expression in plan.defaults.items():
@@ -52,7 +54,7 @@ def rebuild(plan: Alteration, table: Table) -> None:
             set_default(target or table.column(name), expression)
     if not table.columns:
         raise Unreadable("no column would be left")
-    table.key = _key(plan, definitions, table, successors)
+    table.key = _key(plan, table, successors)
 
 
 def _in_force(plan: Alteration, before: dict[str, Attribute]) -> list[Redefinition]:
@@ -72,25 +74,29 @@ def _column(item: Redefinition, plan: Alteration, table: Table) -> Attribute:
     declared = item.definition.declared
     if plan.convert_to and declared.charset != "binary":
         declared.charset = plan.convert_to
+        old = table.find(item.old) if item.old and table.dialect is Dialect.MYSQL else None
+        if old:
+            make_room(declared, old.native or "", old.charset or DEFAULT_CHARSET)
     return item.definition.column(table.charset)
 
 
 def _convert(column: Attribute, charset: str, table: Table) -> None:
     declared = read_type(Cursor.over(column.native or "unknown", table.dialect))
     if declared.textual:
-        declared = converted(declared, column.charset or DEFAULT_CHARSET, charset)
+        declared.charset = charset
+        make_room(declared, declared.name, column.charset or DEFAULT_CHARSET)
         column.type, column.native = resolve(declared, charset)
         column.charset = charset
 
 
-def _key(
-    plan: Alteration,
-    definitions: list[Redefinition],
-    table: Table,
-    successors: dict[str, Attribute],
-) -> list[str] | None:
+def _key(plan: Alteration, table: Table, successors: dict[str, Attribute]) -> list[str] | None:
     """A key follows its columns through renames, and shrinks when one of them is dropped."""
-    added = plan.key or [item.definition.name for item in definitions if item.definition.key]
+    # MariaDB applies IF [NOT] EXISTS to a column's own PRIMARY KEY apart from the column.
+    added = plan.key or [
+        item.definition.name
+        for item in plan.definitions
+        if item.definition.key and not (item.conditional and table.key)
+    ]
     if table.key is None and not plan.drop_key:
         return added or None
     names = [] if plan.drop_key else [name.lower() for name in table.key or ()]

@@ -27,13 +27,15 @@ def follow(change: Change, statement: Statement) -> None:
         return
     refuse_run_on(cursor)
     verb, modifiers, kind = read_head(cursor)
-    match verb, kind:
+    # Older dumps put a table in each view's place, until what the view reads from exists.
+    match verb, "VIEW" if statement.for_views and kind == "TABLE" else kind:
         case "CREATE", "TABLE":
             _create_table(change, cursor, temporary="TEMPORARY" in modifiers)
         case "ALTER", "TABLE":
             _alter_table(change, cursor)
         case "DROP", "TABLE" | "VIEW" | "SEQUENCE":
-            _drop(change, cursor, tables=kind == "TABLE", temporary="TEMPORARY" in modifiers)
+            tables = kind == "TABLE" and not statement.for_views
+            _drop(change, cursor, tables=tables, temporary="TEMPORARY" in modifiers)
         case "RENAME", "TABLE":
             _rename_tables(change, cursor)
         case "DROP", "INDEX":

@@ -1,8 +1,8 @@
 """MySQL's and MariaDB's column types, under the names that their catalogs give them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from gatekeeper.ddl.cursor import Cursor
+from gatekeeper.ddl.cursor import Cursor, keywords
 from gatekeeper.ddl.lexer import Malformed
 from gatekeeper.model.tables import Dialect
 from gatekeeper.model.types import (
@@ -59,6 +59,9 @@ _BYTES_A_CHARACTER = {
     **dict.fromkeys(("utf8", "utf8mb3", "ujis", "eucjpms"), 3),
     **dict.fromkeys(("ucs2", "big5", "gbk", "gb2312", "sjis", "cp932", "euckr"), 2),
 }
+_NEVER_TYPES = keywords(
+    "NOT NULL DEFAULT PRIMARY KEY UNIQUE FIRST AFTER AUTO_INCREMENT UNSIGNED TO"
+)
 _CHARSET_WORDS = {"ASCII": "latin1", "UNICODE": "ucs2", "BYTE": "binary"}
 
 
@@ -79,7 +82,7 @@ class Declared:
 
 
 def read_type(cursor: Cursor) -> Declared:
-    if cursor.peek().kind != "word":
+    if cursor.peek().kind != "word" or cursor.key in _NEVER_TYPES:
         raise cursor.unexpected("a type")
     name = cursor.next().value.lower()
     for length in (2, 1):
@@ -193,12 +196,13 @@ def resolve(declared: Declared, charset: str | None) -> tuple[Type, str]:
     return Opaque(native), native
 
 
-def converted(declared: Declared, old: str, new: str) -> Declared:
-    """After CONVERT TO, which grows a text type until it holds as many characters as before."""
-    if declared.name in _TEXTS:
-        needed = _TEXTS[declared.name] // _width(old) * _width(new)
-        return replace(declared, name=_fitting("text", needed), charset=new)
-    return replace(declared, charset=new)
+def make_room(declared: Declared, old: str, old_charset: str) -> None:
+    """CONVERT TO grows a text type until it holds as many characters as the old type did."""
+    capacity = (_TEXTS | _BLOBS).get("longblob" if old == "json" else old, 0)
+    characters = capacity // _width(old_charset) if old in _TEXTS else capacity
+    needed = characters * _width(declared.charset or DEFAULT_CHARSET)
+    if declared.name in _TEXTS and not declared.sizes and needed > _TEXTS[declared.name]:
+        declared.name = _fitting("text", needed)
 
 
 def _width(charset: str) -> int:

@@ -22,7 +22,7 @@ def alter_table(change: Change, statement: Alter) -> None:
     id_ = change.scope.table(statement.name)
     if not id_ or (statement.if_exists and not change.catalog.has(Table, id_)):
         return
-    actions = sorted(statement.actions, key=lambda action: action.verb.value)
+    actions = sorted(statement.actions, key=lambda action: action.verb.rank)
     if edits := [action for action in actions if action.verb not in _FAMILY]:
         edit = _Edit(change, statement.name, statement.only)
         change.alter(id_, partial(edit.run, edits), if_known=not any(map(_shapes, edits)))
@@ -54,7 +54,7 @@ class _Edit:
     def run(self, actions: list[Action], table: Table) -> None:
         later: list[Action] = []
         for action in actions:
-            if action.verb.value > Verb.ADD_COLUMN.value:
+            if action.verb.rank > Verb.ADD_COLUMN.rank:
                 later.append(action)
             elif action.verb is not Verb.ADD_COLUMN or not action.definition:
                 self._apply(action, table)
@@ -137,7 +137,9 @@ class _Edit:
                 pending += self._children(child)
 
     def _drop(self, name: str, table: Table) -> None:
-        sequences.release(self.change, table.drop(name))
+        for gone in table.drop(name):
+            if gone.sequence:
+                sequences.move(self.change, gone.sequence, None)
         pending = list(self._children(table))
         while pending:
             child = pending.pop()

@@ -55,6 +55,10 @@ def move(change: Change, statement: Alter, kind: str) -> None:
     if change.scope.is_temporary(statement.name):
         change.rename(statement.name, new)
     elif table := change.catalog.get(Table, id_):
+        for column in table.columns if renaming else ():
+            if column.nullable is False and not column.constraint:  # the old name stays in it
+                column.constraint = sequences.implicit_name(old[-1], column.name, "not_null")
+        change.catalog.put(table)
         change.rename(old, new)
         for column in () if renaming else table.columns:
             if column.sequence:

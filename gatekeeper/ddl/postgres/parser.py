@@ -8,7 +8,7 @@ import postgast
 from google.protobuf.message import DecodeError
 from postgast import pg_query_pb2 as pb
 
-from gatekeeper.ddl.cursor import Cursor, Name
+from gatekeeper.ddl.cursor import Name
 from gatekeeper.ddl.lexer import Malformed, Token
 from gatekeeper.ddl.postgres.syntax import (
     Action,
@@ -25,7 +25,7 @@ from gatekeeper.ddl.postgres.syntax import (
 from gatekeeper.ddl.postgres.types import Declared
 from gatekeeper.ddl.records import check_width
 from gatekeeper.ddl.scripts import Statement
-from gatekeeper.model.tables import Dialect
+from gatekeeper.model.limits import MAX_DEPTH
 
 _VERBS = {
     pb.AT_AddColumn: Verb.ADD_COLUMN,
@@ -119,7 +119,6 @@ def _translated(statement: Statement) -> Iterator[None]:
 def _refuse_deep_trees(tokens: list[Token]) -> None:
     """The library writes its tree by recursion in C, which `1+1+1...` can overflow."""
     lengths = [0]
-    Cursor(tokens, Dialect.POSTGRES).until(())  # raises if parentheses are nested too deep
     for token in tokens:
         if token.key in ("(", "["):
             lengths.append(0)
@@ -127,7 +126,9 @@ def _refuse_deep_trees(tokens: list[Token]) -> None:
             lengths.pop()
         else:
             lengths[-1] = 0 if token.key == "," else lengths[-1] + 1
-        if len(lengths) > _MOST_TERMS or sum(lengths) > _MOST_TERMS:
+        if len(lengths) > MAX_DEPTH + 1:
+            raise Malformed(f"parentheses are nested over the limit of {MAX_DEPTH} deep")
+        if sum(lengths) > _MOST_TERMS:
             raise Malformed(f"an expression is over the limit of {_MOST_TERMS} terms")
 
 
@@ -217,7 +218,7 @@ def _expression(node: pb.Node) -> str:
     select = pb.SelectStmt(target_list=[pb.Node(res_target=pb.ResTarget(val=node))])
     tree = pb.ParseResult(stmts=[pb.RawStmt(stmt=pb.Node(select_stmt=select))])
     try:
-        return postgast.deparse(tree).removeprefix("SELECT ")
+        return str(postgast.deparse(tree)).removeprefix("SELECT ")
     except postgast.PgQueryError:
         raise Malformed("an expression cannot be printed back") from None
 

@@ -7,9 +7,8 @@ from gatekeeper.ddl.cursor import Cursor
 from gatekeeper.ddl.lexer import Unreadable
 
 _RUNS_UNSEEN_SQL = ("\\i", "\\ir", "\\include", "\\include_relative", "\\gexec", "\\if")
-_DATABASE = re.compile(
-    r"""dbname='((?:[^'\\]|\\.)*)'|(?:^|\s)(?:"((?:[^"]|"")*)"|([^\s"=;-][^\s=;]*)(?=[\s;]|$))"""
-)
+_CONNECTION_STRING = re.compile(r"dbname='?((?<=')[^']*|[^\s\"]+)")
+_FIRST_ARGUMENT = re.compile(r""""([^"]*)"|(?<!\S)([^\s;-][^\s;]*)""")
 
 
 def follow(change: Change, cursor: Cursor) -> bool:
@@ -44,8 +43,9 @@ def follow(change: Change, cursor: Cursor) -> bool:
             partly = cursor.take("TO", "SAVEPOINT") or cursor.take("TO")
             scope.roll_back(cursor.name() if partly else None)
         case "\\c" | "\\connect":
-            if found := _DATABASE.search(first.value):
-                scope.session.database = found[1] or (found[2] or "").replace('""', '"') or found[3]
+            found = _CONNECTION_STRING.search(first.value) or _FIRST_ARGUMENT.search(first.value)
+            if found and not first.value.startswith("- "):
+                scope.session.database = found[found.lastindex or 0]
             scope.session.search_path = []
         case command if command in _RUNS_UNSEEN_SQL:
             raise Unreadable(f"with {command}, the text does not show what psql runs")

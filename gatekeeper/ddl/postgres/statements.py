@@ -5,8 +5,14 @@ from functools import partial
 from gatekeeper.ddl import dynamic, flow
 from gatekeeper.ddl.change import Change
 from gatekeeper.ddl.cursor import Cursor
-from gatekeeper.ddl.grammar import pass_quietly, read_head, refuse_run_on
-from gatekeeper.ddl.lexer import Unreadable
+from gatekeeper.ddl.grammar import (
+    may_hold_ddl,
+    named_tables,
+    pass_quietly,
+    read_head,
+    refuse_run_on,
+)
+from gatekeeper.ddl.lexer import Malformed, Unreadable
 from gatekeeper.ddl.postgres import blocks, objects, session, usertypes
 from gatekeeper.ddl.postgres.alter import alter_table
 from gatekeeper.ddl.postgres.create import build, build_from_query
@@ -165,13 +171,30 @@ def _select_into(change: Change, cursor: Cursor) -> None:
 
 
 def _do(change: Change, cursor: Cursor, statement: Statement) -> None:
-    cursor.until(("LANGUAGE",))
-    if cursor.take("LANGUAGE") and cursor.next().value.lower() != "plpgsql":
-        raise Unreadable("a DO block is in a language other than PL/pgSQL")
     if change.depth >= MAX_DEPTH // 8:
         raise Unreadable("DO blocks are nested too deep")
     change.depth += 1
     try:
-        flow.run(change, blocks.nodes(parse_block(statement)))
+        flow.run(change, _block(change, cursor, statement))
+    except RecursionError:
+        raise Malformed("a DO block is nested too deep") from None
     finally:
         change.depth -= 1
+
+
+def _block(change: Change, cursor: Cursor, statement: Statement) -> list[flow.Node]:
+    """The parser has no catalog, so it refuses some valid blocks: those with a qualified type."""
+    bodies = [token.value for token in cursor.tokens if token.kind == "string"]
+    cursor.until(("LANGUAGE",))
+    try:
+        if cursor.take("LANGUAGE") and cursor.next().value.lower() != "plpgsql":
+            raise Unreadable("a DO block is in a language other than PL/pgSQL")
+        return blocks.nodes(parse_block(statement))
+    except Unreadable:
+        body = max(bodies, key=len, default="")
+        names = named_tables(Cursor.over(body, change.dialect))
+        if not body or (may_hold_ddl(body) and not names):
+            raise
+    for table in filter(None, map(change.scope.table, names)):
+        change.lose(table, "it has DDL in a DO block that cannot be read")
+    return []

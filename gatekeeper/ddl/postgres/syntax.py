@@ -69,6 +69,11 @@ class Verb(Enum):
     RENAME = auto()
     SET_SCHEMA = auto()
 
+    @property
+    def rank(self) -> int:
+        """The drops are one pass, in which they run as they are written."""
+        return max(self.value, Verb.DROP_EXPRESSION.value)
+
 
 @dataclass(slots=True)
 class Action:

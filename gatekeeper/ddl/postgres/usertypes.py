@@ -124,7 +124,7 @@ def _with_attributes(change: Change, record: UserType | None, actions: list[Acti
     if not record or record.attributes is None:
         raise Unreadable("its attributes are not known")
     row = Table(id=record.id, dialect=Dialect.POSTGRES, columns=record.attributes)
-    for action in sorted(actions, key=lambda action: action.verb.value):
+    for action in sorted(actions, key=lambda action: action.verb.rank):
         match action:
             case Action(Verb.ADD_COLUMN, definition=new) if new:
                 row.add(typed(change, Attribute(name=new.name), new.declared))

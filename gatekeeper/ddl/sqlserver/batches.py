@@ -16,6 +16,7 @@ _STARTERS = keywords(
     ELSE WHILE BEGIN END COMMIT ROLLBACK SAVE USE PRINT RAISERROR RETURN GOTO GRANT DENY REVOKE
     DBCC OPEN CLOSE DEALLOCATE WAITFOR BREAK CONTINUE BACKUP RECONFIGURE CHECKPOINT"""
 )
+_STARTERS_AND_CASE = _STARTERS | {"CASE"}
 _WHOLE_BATCH = keywords("PROCEDURE PROC FUNCTION TRIGGER VIEW")
 _NOT_BLOCKS = keywords("TRAN TRANSACTION DISTRIBUTED DIALOG CONVERSATION")
 _AFTER_GO = re.compile(r"[ \t]*+\d*+[ \t;]*+(?:--[^\n]*+)?(?:\n|\Z)")
@@ -66,7 +67,7 @@ def _read_batch(lexer: Lexer, tokens: list[Token]) -> bool:
             if command:
                 lexer.offset = command.end()
                 continue
-        if token.key == "TABLE" or token.key in (";", "INSERT", "CREATE"):
+        if token.key == "TABLE" or token.key in _STARTERS:
             table_start = token.start if token.key == "TABLE" else None
         if table_start and token.end - table_start > MAX_STATEMENT_CHARS:
             raise Malformed(OVERSIZE)
@@ -135,7 +136,7 @@ def _extent(cursor: Cursor, verb: str) -> Cursor:
     """Moves to where the next statement starts."""
     start, cases = cursor.index, 0
     while not cursor.done:
-        cursor.until(_STARTERS | {"CASE"})
+        cursor.until(_STARTERS_AND_CASE)
         if cursor.at("CASE"):
             cases += 1
         elif cases and cursor.key in ("ELSE", "END"):

@@ -40,7 +40,7 @@ class Element:
 
 
 def read_element(change: Change, cursor: Cursor) -> Element:
-    if cursor.take("PERIOD", "FOR", "SYSTEM_TIME"):
+    if cursor.take("PERIOD", "FOR", "SYSTEM_TIME") or cursor.take("INDEX"):
         return Element()
     if cursor.key in _CONSTRAINTS:
         return _read_attributes(cursor, Element())

@@ -3,7 +3,7 @@
 import re
 
 from gatekeeper.ddl import dynamic
-from gatekeeper.ddl.change import Change
+from gatekeeper.ddl.change import RUN_TIME, Change
 from gatekeeper.ddl.cursor import Cursor, Name
 from gatekeeper.ddl.lexer import Unreadable
 from gatekeeper.ddl.records import Table
@@ -26,8 +26,39 @@ def execute(change: Change, cursor: Cursor) -> None:
             if cursor.peek(1).key == "=":
                 cursor.index += 2
             dynamic.execute(change, dynamic.texts(change, cursor.until((",",))))
+        case "sp_msforeachtable":
+            texts = dynamic.texts(change, cursor)
+            dynamic.execute(change, [text.replace("?", RUN_TIME) for text in texts])
         case _:
             dynamic.call(change, name[-3:])
+
+
+def find_default(change: Change, select: Cursor) -> bool:
+    """`SELECT @name = ...` of a column's default, which must be dropped by its made-up name.
+
+    Entity Framework and Alembic write this. Says whether the query is that one.
+    """
+    values = [token.value.lower() for token in select.tokens]
+    strings = [(n, token.value) for n, token in enumerate(select.tokens) if token.kind == "string"]
+    tables = [text for n, text in strings if values[n - 2 : n] == ["object_id", "("]]
+    columns = [text for n, text in strings if values[n - 1] == "="]
+    if "default_constraints" not in values or (len(strings), len(tables), len(columns)) != (
+        2,
+        1,
+        1,
+    ):
+        return False
+    table = change.catalog.get(
+        Table, change.scope.id(Cursor.over(tables[0], change.dialect).dotted())
+    )
+    column = table.find(columns[0]) if table and not table.unknown else None
+    if not table or not column:
+        return False
+    if column.default is not None:
+        column.constraint = column.constraint or f"default_{column.name.encode().hex()}"
+        change.catalog.put(table)
+    change.scope.session.variables[select.key] = [column.constraint] if column.constraint else []
+    return True
 
 
 def _arguments(change: Change, cursor: Cursor) -> tuple[Name, str, str]:

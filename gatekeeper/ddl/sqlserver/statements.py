@@ -6,6 +6,7 @@ from gatekeeper.ddl import dynamic, flow
 from gatekeeper.ddl.change import Change
 from gatekeeper.ddl.cursor import Cursor
 from gatekeeper.ddl.grammar import pass_quietly, read_head
+from gatekeeper.ddl.lexer import Malformed
 from gatekeeper.ddl.records import Attribute, Other, Table, UserType
 from gatekeeper.ddl.scripts import Statement
 from gatekeeper.ddl.selects import selected
@@ -81,6 +82,8 @@ def _other(change: Change, cursor: Cursor) -> None:
             change.empty(scope.table(cursor.dotted()))
         case "EXEC" | "EXECUTE" if not cursor.at("AS"):
             procedures.execute(change, cursor)
+        case "SELECT" if cursor.key.startswith("@") and procedures.find_default(change, cursor):
+            pass
         case "SELECT" | "SET" | "DECLARE" if cursor.key.startswith("@"):
             for item in cursor.split():
                 variable = item.key
@@ -102,7 +105,12 @@ def _other(change: Change, cursor: Cursor) -> None:
         case _ if any(token.value.lower().startswith("sp_") for token in cursor.tokens[:5]):
             cursor.index = 0  # the first statement of a batch needs no EXEC
             procedures.execute(change, cursor)
-        case _:
+        case verb:
+            cursor.index = 0
+            cursor.until(("TABLE",))
+            # With no semicolons, a misspelt ALTER would hide in the tail of the statement before.
+            if not cursor.done and verb not in ("GRANT", "DENY", "REVOKE", "DECLARE"):
+                raise Malformed("the word TABLE is in no statement that is known")
             pass_quietly(cursor)
 
 
