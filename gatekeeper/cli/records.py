@@ -7,6 +7,7 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
+from gatekeeper.cli.migrations import likely_dialect, read_sql
 from gatekeeper.config.sections import Config
 from gatekeeper.contracts.sources import blaming, read_avro, read_text
 from gatekeeper.formats.avro import from_avro
@@ -31,22 +32,19 @@ class Located(NamedTuple):
     observation: Observation
 
 
-def observations(
-    paths: Iterable[Path], config: Config, dialect: Dialect | None = None
-) -> Iterator[Observation]:
-    return (found.observation for found in located(paths, config, dialect))
-
-
 def located(
     paths: Iterable[Path], config: Config, dialect: Dialect | None = None
 ) -> Iterator[Located]:
     """The files are one partition, in the order given. `dialect` is that of the `.sql` ones."""
+    paths = list(paths)
+    scripts = {path: read_sql(path).text for path in paths if path.suffix.lower() == ".sql"}
+    dialect = dialect or likely_dialect("\n".join(scripts.values())) or Dialect.MYSQL
     reader, sieve = Reader(config.sources), Sieve()
     origins = (Origin(offset=index) for index in count())
     for path in paths:
         match path.suffix.lower():
             case ".sql":
-                yield Located(str(path), _script(path, dialect, next(origins)))
+                yield Located(str(path), _script(path, scripts[path], dialect, next(origins)))
             case ".avsc":
                 yield Located(str(path), _schema(path, next(origins)))
             case _:
@@ -80,13 +78,9 @@ def _documents(path: Path) -> Iterator[tuple[str, object]]:
             yield place, value
 
 
-def _script(path: Path, dialect: Dialect | None, origin: Origin) -> Observation:
-    if dialect is None:
-        raise InputError(f"{path}: say which SQL this is with --dialect")
+def _script(path: Path, sql: str, dialect: Dialect, origin: Origin) -> Observation:
     position = origin.position().but(text=path.name, log=SUBMITTED)
-    script = Script(
-        id=script_id(origin.offset), dialect=dialect, ddl=read_text(path), position=position
-    )
+    script = Script(id=script_id(origin.offset), dialect=dialect, ddl=sql, position=position)
     return Observation(source="", events=(script,))
 
 

@@ -7,8 +7,7 @@ from typing import Annotated
 import typer
 
 from gatekeeper.cli.options import ConfigFile, Json
-from gatekeeper.model.errors import InputError
-from gatekeeper.model.tables import Dialect
+from gatekeeper.cli.sql_options import SqlDialect
 
 
 def replay(
@@ -16,9 +15,7 @@ def replay(
         list[Path],
         typer.Argument(metavar="FILE...", help="Kafka record values as JSON, .sql or .avsc."),
     ],
-    dialect: Annotated[
-        str | None, typer.Option(help=f"Of the .sql files: {', '.join(Dialect)}.")
-    ] = None,
+    dialect: SqlDialect = None,
     as_json: Json = False,
     config_file: ConfigFile = None,
 ) -> None:
@@ -33,7 +30,7 @@ def replay(
     config = load_config(config_file)
     ledger = Ledger(rulebook(config))
     show = emit_json if as_json else show_verdict
-    for place, observation in located(paths, config, _dialect(dialect)):
+    for place, observation in located(paths, config, dialect):
         with blaming(place):
             outcome = ledger.decide(observation)
         for entry in outcome.history:
@@ -50,10 +47,3 @@ def replay(
 def trigger() -> None:
     """Print the SQL of the event trigger that reports PostgreSQL's DDL."""
     typer.echo(files("gatekeeper.formats").joinpath("trigger.sql").read_text("utf-8"), nl=False)
-
-
-def _dialect(name: str | None) -> Dialect | None:
-    try:
-        return Dialect(name) if name else None
-    except ValueError:
-        raise InputError(f"--dialect is one of {', '.join(Dialect)}, not {name!r}") from None

@@ -15,7 +15,6 @@ _OPS = {"INSERT": "c", "UPDATE": "u", "DELETE": "d", "INIT": "r"}
 
 
 def message(flat: Document, source: str, origin: Origin) -> Row | Observation | None:
-    """A message may hold several rows of one table. The `Row` has the first one's values."""
     position = source_position({"ts_ms": flat.get("es"), "gtid": flat.get("gtid")}, origin)
     database, name = flat["database"], flat.get("table")
     table = table_id(source, database, name)
@@ -45,6 +44,7 @@ def message(flat: Document, source: str, origin: Origin) -> Row | Observation | 
         route=Route.CANAL_ROWS if types else Route.BARE_ROWS,
         shape=_shape(tuple(types.items()), key) if types else names_only(tuple(image)),
         image=image,
+        further_images=tuple(flat["data"][1:]),
         dialect=Dialect.MYSQL if types else None,
     )
 

@@ -29,6 +29,9 @@ Schema: TypeAlias = Mapping[str, Any]
 
 DECIMAL = "org.apache.kafka.connect.data.Decimal"
 _PROPAGATED = "__debezium.source.column."
+_MAX_SCALE = 16383
+"""PostgreSQL's, which is the largest."""
+
 _UNBOUNDED = 2**31 - 1
 """The length that JDBC drivers report where there is none."""
 
@@ -46,6 +49,8 @@ def _bytes(raw: bytes | str) -> bytes:
 
 
 def _decimal(raw: bytes | str | float | decimal.Decimal, scale: int) -> decimal.Decimal:
+    if abs(scale) > _MAX_SCALE:
+        raise InputError(f"a decimal's scale is over the limit of {_MAX_SCALE}")
     if not isinstance(raw, bytes | str):
         # `decimal.format=NUMERIC`
         return decimal.Decimal(str(raw))
@@ -91,6 +96,8 @@ def python_value(schema: Schema, raw: Any) -> object:
     match schema["type"]:
         case "bytes":
             return _bytes(raw)
+        case "float" | "double":
+            return float(raw)
         case "array":
             return [python_value(schema["items"], item) for item in raw]
         case "struct":

@@ -1,5 +1,6 @@
 """Undoes Connect's Avro converter, so that JSON and Avro rows are read by one set of rules."""
 
+import json
 from collections.abc import Callable
 from io import BytesIO
 from typing import Any
@@ -42,7 +43,6 @@ def avro_decoder(avro: Any) -> Callable[[bytes], Any]:
     """Reads a bare datum. Logical types stay numbers and bytes, as they are in JSON rows."""
     import fastavro
     from fastavro.schema import to_parsing_canonical_form
-    from pydantic_core import from_json
 
     def decode(datum: bytes) -> Any:
         try:
@@ -52,7 +52,7 @@ def avro_decoder(avro: Any) -> Callable[[bytes], Any]:
             raise InputError("the Avro data does not fit its schema") from None
 
     try:
-        physical = fastavro.parse_schema(from_json(to_parsing_canonical_form(avro)))
+        physical = fastavro.parse_schema(json.loads(to_parsing_canonical_form(avro)))
     except Exception as error:
         raise InputError(f"the record's schema is not valid Avro: {error}") from error
     return decode

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from gatekeeper.ddl.fold import DDL_CHARS
 from gatekeeper.ddl.hints import Hints, hints
 from gatekeeper.formats.positions import source_position
 from gatekeeper.formats.record import Document, Origin, holding
@@ -23,8 +24,6 @@ from gatekeeper.model.events import (
 )
 from gatekeeper.model.positions import Position
 from gatekeeper.model.tables import Dialect, TableId, table_id
-
-DDL_CHARS = 2000
 
 _STREAMING = (None, False, "false", "incremental")
 _NO_HINTS = Hints({}, {}, (), ())

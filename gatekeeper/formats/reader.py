@@ -3,21 +3,26 @@
 import json
 import re
 from collections.abc import Callable, Mapping
+from decimal import Decimal
 from functools import lru_cache
 from typing import Any, NamedTuple
+
+from pydantic_core import from_json
 
 from gatekeeper.formats import canal, debezium_ddl, debezium_rows, pipeline, trigger
 from gatekeeper.formats.connect_avro import avro_decoder
 from gatekeeper.formats.debezium_rows import Layout, avro_layout, layout_of
 from gatekeeper.formats.framing import frame
 from gatekeeper.formats.maxwell import Maxwell
-from gatekeeper.formats.record import Document, Origin, Row, holding
+from gatekeeper.formats.record import Document, Origin, Row, Unreadable, holding
+from gatekeeper.formats.statements import tables_changed
 from gatekeeper.model.errors import InputError
 from gatekeeper.model.events import Observation, Route
 from gatekeeper.model.limits import MAX_RECORD_BYTES
 from gatekeeper.model.sources import SourceSettings
 
 _SCHEMAS_KEPT = 10_000
+_SALVAGED_BYTES = 100_000
 _BARE = Layout("other")
 
 
@@ -45,24 +50,46 @@ class Reader:
         """A record's value, as it is in Kafka."""
         if not value:
             return Reading()
-        with holding():
-            if len(value) > MAX_RECORD_BYTES:
-                raise InputError(f"{len(value)} bytes are over the limit of {MAX_RECORD_BYTES}")
-            framed = frame(value, origin.headers)
-            if framed and framed.schema_id:
-                layout, decode = self._avro(framed.schema_id)
-                payload = decode(framed.body)
-            elif framed and (wrapped := self._wrapper(framed.signature)):
-                layout, payload = wrapped, json.loads(framed.body)["payload"]
-            else:
-                return Reading(self._unwrap(json.loads(value), origin))
-            content, uniform = self._content(payload, layout, origin)
-            return Reading(content, framed.signature if uniform else None)
+        try:
+            with holding():
+                return self._read(value, origin)
+        except Unreadable as error:
+            if error.holds or not (lost := Reader(self._sources)._salvage(value, origin)):
+                raise
+            raise Unreadable(str(error), lost.source, tables_changed(lost)) from None
 
     def read_json(self, document: object, origin: Origin) -> Reading:
         """A value that is already parsed."""
         with holding():
             return Reading(self._unwrap(document, origin))
+
+    def _read(self, value: bytes, origin: Origin) -> Reading:
+        if len(value) > MAX_RECORD_BYTES:
+            raise InputError(f"{len(value)} bytes are over the limit of {MAX_RECORD_BYTES}")
+        framed = frame(value, origin.headers)
+        if framed and framed.schema_id:
+            layout, decode = self._avro(framed.schema_id)
+            payload = decode(framed.body)
+        elif framed and (wrapped := self._wrapper(framed.signature)):
+            # With `decimal.format=NUMERIC` a float would lose digits.
+            layout, payload = wrapped, json.loads(framed.body, parse_float=Decimal)["payload"]
+        else:
+            return Reading(self._unwrap(json.loads(value), origin))
+        content, uniform = self._content(payload, layout, origin)
+        return Reading(content, framed.signature if uniform else None)
+
+    def _salvage(self, value: bytes, origin: Origin) -> Observation | None:
+        """What the start of a cut or oversized record says, if it is DDL."""
+        start = value[:_SALVAGED_BYTES]
+        # Half of a table's name would be another table's.
+        whole_words = start[: max(start.rfind(b" "), start.rfind(b","))]
+        try:
+            with holding():
+                document = from_json(whole_words, allow_partial="trailing-strings")
+                content = self._unwrap(document, origin)
+        except Unreadable as error:
+            return error.holds
+        return content if isinstance(content, Observation) else None
 
     def _avro_schema(self, schema_id: str) -> tuple[Layout, Callable[[bytes], Any]]:
         if self._schemas is None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from json import JSONDecodeError
 from typing import Any, TypeAlias
 
@@ -69,6 +69,12 @@ class Row:
     """Each column's Connect schema, where the record has one."""
     schema_id: str | None = None
     dialect: Dialect | None = None
+    further_images: tuple[Document, ...] = field(default=(), repr=False)
+
+    def each(self) -> list["Row"]:
+        """Itself, and the other rows of its record. Only Canal puts several in one."""
+        images = self.image, *self.further_images
+        return [replace(self, image=image, further_images=()) for image in images]
 
     def values(self) -> dict[str, object]:
         """The image by column name, with decimals, dates, times and bytes as Python's own."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from gatekeeper.formats.familiar import Familiar
 from gatekeeper.formats.reader import Reading
 from gatekeeper.formats.record import Row
 from gatekeeper.model.columns import ColumnSet
@@ -21,24 +22,27 @@ class Sieve:
     """For one partition. It remembers only each table's latest shape, so a revert gets through."""
 
     def __init__(self) -> None:
-        self.familiar: set[bytes] = set()
+        self.familiar = Familiar()
         """The signatures of records that would not get through, and so need not be read."""
         self._latest: dict[TableId, _Latest] = {}
 
     def sift(self, reading: Reading) -> Observation | None:
-        row, signatures = reading.content, {reading.signature} if reading.signature else set()
+        row, signature = reading
         if not isinstance(row, Row):
-            self.familiar |= signatures
+            if signature:
+                self.familiar.add(signature)
             return row
         if row.shape is None:
             return row.observation()
         latest = self._latest.get(row.table)
         seen = row.route, row.shape.fingerprint
         if latest is None or (latest.route, latest.shape.fingerprint) != seen:
-            self.familiar -= latest.signatures if latest else set()
+            for outdated in latest.signatures if latest else ():
+                self.familiar.discard(outdated)
             latest = self._latest[row.table] = _Latest(row.route, row.shape)
-        latest.signatures |= signatures
-        self.familiar |= signatures
+        if signature:
+            latest.signatures.add(signature)
+            self.familiar.add(signature)
         # Verdicts list the ids of each shape, for consumers that go by the id alone.
         if row.schema_id in latest.schema_ids:
             return None

@@ -155,17 +155,19 @@ class GatedConsumer:
 
     def _admit(self, records: list[Message]) -> list[Message]:
         admitted: list[Message] = []
+        reached: dict[Partition, int] = {}
         for partition, run in runs(records):
             if partition in self._backlogs:
                 self._backlogs[partition].messages += run
             elif partition not in self._revoked:
                 passed, done, hold = self._screen.screen(partition.topic, run)
                 admitted += passed
-                self._advance(partition, run, done)
+                reached[partition] = _next_offset(run, done)
                 if hold:
                     self._client.pause([partition.plain()])
                     self._backlogs[partition] = _Backlog(run[done:], None)
                     self._note(self._backlogs[partition], hold)
+        self._store(reached)
         return admitted
 
     def _release(self, most: int) -> list[Message]:
@@ -175,20 +177,20 @@ class GatedConsumer:
             if partition in self._paused_by_caller or now < backlog.look_again_at:
                 continue
             passed, done, hold = self._screen.screen(partition.topic, backlog.messages[:most])
-            self._advance(partition, backlog.messages, done)
+            reached = {partition: _next_offset(backlog.messages, done)}
             del backlog.messages[:done]
             self._note(backlog, hold)
             if not backlog.messages:
                 self._forget([partition])
+            self._store(reached)
             if passed:
                 return passed
         return []
 
-    def _advance(self, partition: Partition, run: list[Message], done: int) -> None:
-        """Stores the offset that a restart must begin at: a held record's own, never the next."""
-        if self._stores:
-            resume_at = offset(run[done]) if done < len(run) else offset(run[-1]) + 1
-            self._client.store_offsets(offsets=[partition.at(resume_at)])
+    def _store(self, reached: dict[Partition, int]) -> None:
+        """Comes last, so that an exception leaves nothing stored that was not delivered."""
+        if self._stores and reached:
+            self._client.store_offsets(offsets=[p.at(place) for p, place in reached.items()])
 
     def _note(self, backlog: _Backlog, hold: Hold | None) -> None:
         if hold and hold != backlog.hold:
@@ -208,3 +210,8 @@ class GatedConsumer:
     @cached_property
     def _retention(self) -> RetentionWatch:
         return RetentionWatch(self._settings)
+
+
+def _next_offset(run: list[Message], done: int) -> int:
+    """Where a restart must begin: at a held record itself, never past it."""
+    return offset(run[done]) if done < len(run) else offset(run[-1]) + 1

@@ -54,9 +54,9 @@ class RetentionWatch:
         if (age := time.time() - hold.written_at) >= WARN_AT * retention:
             self._warn(
                 (hold.topic, hold.partition),
-                f"{hold.topic}[{hold.partition}] is held at offset {hold.offset}, which the topic's "
-                f"retention may delete in {max(retention - age, 0):.0f} s: end the hold, or raise "
-                "retention.ms",
+                f"{hold.topic}[{hold.partition}] is held at offset {hold.offset}, which "
+                f"retention may delete in {max(retention - age, 0):.0f} s: "
+                "end the hold, or raise the topic's retention.ms",
             )
 
     def _retention(self, topic: str) -> float | None:

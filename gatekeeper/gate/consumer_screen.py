@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from confluent_kafka import Message
 
 from gatekeeper.decision.rulebook import Rulebook
+from gatekeeper.formats.familiar import Familiar
 from gatekeeper.formats.reader import Reader, Reading
 from gatekeeper.formats.record import Row, Unreadable
 from gatekeeper.gate.consumer_admission import is_judged, objection
@@ -41,7 +42,7 @@ class Screen:
         self._registry = open_registry(gate.config)
         self._schemas = SchemaFetcher(self._registry)
         self._reader = Reader(gate.config.sources, self._schemas)
-        self._free: defaultdict[str, set[bytes]] = defaultdict(set)
+        self._free: defaultdict[str, Familiar] = defaultdict(Familiar)
         """By topic, the signatures of rows that pass wherever they stand, so need no reading."""
         self._tables: set[TableId] = set()
         self._outdated = False

@@ -1,21 +1,14 @@
-"""Reads Kafka in batches, and passes over familiar records without decoding them.
+"""Takes batches from a Kafka consumer, at little more than the cost of fetching them."""
 
-This is the only code that the scanner and a gated consumer run for every row.
-"""
-
-from collections.abc import Iterator, Set
+from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
 from confluent_kafka import TIMESTAMP_NOT_AVAILABLE, Consumer, Message, TopicPartition
 
-from gatekeeper.formats.framing import ID_BYTES, PAYLOAD, SCHEMA_HEADER
+from gatekeeper.formats.familiar import Familiar
+from gatekeeper.formats.framing import SCHEMA_HEADER
 from gatekeeper.formats.record import Origin
-
-_ID_LENGTH = ID_BYTES[0]
-_JSON_TRUNCATE = b'"op":"t"'
-_AVRO_TRUNCATE = b"\0\0"
-"""An envelope with neither `before` nor `after`. A truncate has the schema of its table's rows."""
 
 
 class Partition(NamedTuple):
@@ -51,26 +44,10 @@ def runs(batch: list[Message]) -> Iterator[tuple[Partition, list[Message]]]:
             yield Partition(topic or "", number or 0), list(run)
 
 
-def unfamiliar(run: list[Message], familiar: Set[bytes]) -> Iterator[int]:
-    """The indexes of the records that must be read. It sees changes to `familiar` as it goes.
-
-    It finds a signature as `framing.frame` does, inline because a call would cost as much again.
-    """
-    for index, value in enumerate(map(Message.value, run)):
-        if not value:
-            continue
-        if not value[0]:
-            if value[:_ID_LENGTH] in familiar and value[5:7] != _AVRO_TRUNCATE:
-                continue
-        elif (
-            (cut := value.find(PAYLOAD)) > 0
-            and value[:cut] in familiar
-            and value.find(_JSON_TRUNCATE, cut) < 0
-        ):
-            continue
-        # Headers come last because parsing them costs more than all the rest.
-        if not (familiar and _has_familiar_id(run[index], value, familiar)):
-            yield index
+def unfamiliar(run: list[Message], familiar: Familiar) -> Iterator[int]:
+    """The indexes of the records that must be read."""
+    values = list(map(Message.value, run))
+    return familiar.strangers(values, lambda index: _headers(run[index]).get(SCHEMA_HEADER))
 
 
 def origin(message: Message) -> Origin:
@@ -87,14 +64,6 @@ def origin(message: Message) -> Origin:
 
 def offset(message: Message) -> int:
     return message.offset() or 0
-
-
-def _has_familiar_id(message: Message, value: bytes, familiar: Set[bytes]) -> bool:
-    """For the rarer places of a schema id: a header, or a GUID in front of the data."""
-    if reference := _headers(message).get(SCHEMA_HEADER):
-        return reference in familiar and not value.startswith(_AVRO_TRUNCATE)
-    length = ID_BYTES.get(value[0], 0)
-    return value[:length] in familiar and not value.startswith(_AVRO_TRUNCATE, length)
 
 
 def _headers(message: Message) -> dict[str, bytes | None]:

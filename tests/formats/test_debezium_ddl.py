@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from gatekeeper.cli.records import observations
+from gatekeeper.cli.records import located
 from gatekeeper.config.sections import Config
 from gatekeeper.ddl.catalog import Catalog
 from gatekeeper.ddl.fold import fold
@@ -22,8 +22,8 @@ def events(*arguments, **more):
 
 
 def sightings(name):
-    found = observations([CAPTURES / name], Config())
-    return [e for o in found for e in o.events if isinstance(e, Sighting)]
+    found = located([CAPTURES / name], Config())
+    return [e for _, o in found for e in o.events if isinstance(e, Sighting)]
 
 
 def test_the_history_topic_gives_the_same_shapes_in_the_same_log():

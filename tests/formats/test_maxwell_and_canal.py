@@ -121,3 +121,8 @@ def test_ddl_with_no_statement_holds_its_table(record):
     with pytest.raises(Unreadable) as raised:
         read(record)
     assert raised.value.table == "sales.orders"
+
+
+def test_every_row_of_a_canal_message_can_be_read():
+    row = read(canal_row(id="int") | {"data": [{"id": "1"}, {"id": "2"}]})
+    assert [each.values() for each in row.each()] == [{"id": "1"}, {"id": "2"}]

@@ -1,5 +1,6 @@
 import json
 from contextlib import suppress
+from functools import partial
 
 import pytest
 from hypothesis import given, settings
@@ -148,4 +149,41 @@ def test_the_sieve_lets_through_each_change_of_a_tables_shape():
     readings = [reader.read(json_row(*row), Origin()) for row in rows]
     assert all(isinstance(reading.content, Row) for reading in readings)
     assert [bool(sieve.sift(r)) for r in readings] == [True, True, False, True, False, True]
-    assert sieve.familiar == {readings[0].signature, readings[1].signature}
+
+
+@given(
+    st.lists(st.tuples(st.booleans(), st.sampled_from("ab"), st.sampled_from("cct"), st.booleans()))
+)
+def test_passing_over_familiar_records_forwards_what_reading_them_all_would(stream):
+    payload = {"field": "payload", "type": "string", "optional": True}
+    schemas, values = {}, []
+    for pos, (wide, table, op, avro) in enumerate(stream, 1):
+        fields, schema_id = [ID, payload][: 1 + wide], 2 * ord(table) + wide
+        schemas[str(schema_id)] = json.dumps(avro_schema(fields, f"shop.sales.{table}"))
+        row = partial(avro_row, schema_id) if avro else json_row
+        values.append(row(fields, table, pos, op=op))
+
+    def forwarded(choose):
+        reader, sieve = Reader({}, schemas.__getitem__), Sieve()
+        sifted = (sieve.sift(reader.read(values[i], Origin())) for i in choose(sieve))
+        return list(filter(None, sifted))
+
+    quickly = forwarded(lambda sieve: sieve.familiar.strangers(values, lambda _: None))
+    assert quickly == forwarded(lambda _: range(len(values)))
+
+
+@pytest.mark.parametrize(
+    ("value", "table"),
+    [
+        (encoded(DDL | {"ddl": "ALTER TABLE t DROP c" + " " * MAX_RECORD_BYTES}), "shop.sales.t"),
+        (encoded(DDL | {"ddl": "ALTER TABLE t DROP c"})[:-5], "shop.sales.t"),
+        (encoded(DDL | {"ddl": "ALTER TABLE orders"})[:-5], None),
+        (encoded(SAMPLES[2])[:-30], "shop.s.t"),
+        (json_row([ID])[:-9], None),
+    ],
+    ids=["oversized", "cut", "cut in the name", "cut in the columns", "a row"],
+)
+def test_ddl_that_is_cut_short_or_oversized_holds_its_table(value, table):
+    with pytest.raises(Unreadable, match=r"not JSON|over the limit") as raised:
+        read(value)
+    assert raised.value.table == table

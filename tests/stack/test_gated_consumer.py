@@ -29,7 +29,7 @@ QUICK_REBALANCE = {"session.timeout.ms": 2000, "heartbeat.interval.ms": 200}
 
 def accept(gate, source, table):
     command = Command(kind="accept", table=table, actor="test", reason="test")
-    gate.board.request(Observation(source=source, events=(command,)), timeout=120)
+    gate.board.send(Observation(source=source, events=(command,)))
 
 
 class WorkerProcess:

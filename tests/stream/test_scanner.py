@@ -94,6 +94,7 @@ def test_only_changes_are_forwarded_and_bad_records_do_not_stop_the_stream(rig):
         avro_row(1, [ID], pos=17, op="t"),
         *(avro_row(3, [ID], shard, pos) for pos, shard in enumerate("aaba", 21)),
     )
+    rig.send(ROWS, json_row([ID], "\ud800"))
     guid = uuid.uuid4()
     rig.schemas[str(guid)] = avro_schema([ID], "shop.sales.h")
     bodies = (avro_row(0, [ID], "h", pos)[5:] for pos in (31, 32))
@@ -102,7 +103,7 @@ def test_only_changes_are_forwarded_and_bad_records_do_not_stop_the_stream(rig):
     rig.send(rig.topics.ddl, *[encoded(script)] * 450)
 
     with rig.scanning() as scanner:
-        rig.scanned(ROWS, 22)
+        rig.scanned(ROWS, 23)
         rig.scanned(rig.topics.ddl, 450)
         assert {p.topic for p in scanner.assignment()} == {ROWS, rig.topics.ddl}
 
@@ -115,7 +116,8 @@ def test_only_changes_are_forwarded_and_bad_records_do_not_stop_the_stream(rig):
     ]
     packs = [len(o.events) for o in rig.observations() if o.source == "etl"]
     assert (sum(packs), max(packs)) == (450, 200)
-    (raw,) = rig.read(rig.topics.dead_letters)
+    raw, not_unicode = rig.read(rig.topics.dead_letters)
+    assert b"not valid Unicode" in not_unicode
     letter = DeadLetter.model_validate_json(raw)
     assert (letter.topic, letter.partition, letter.offset) == (ROWS, 0, 8)
     assert b"4111" not in raw
@@ -155,7 +157,7 @@ def test_an_id_that_the_registry_keeps_denying_becomes_an_error():
         wait_until(lambda: outcome() is InputError, "the fetcher to give up")
 
 
-def test_a_pattern_that_is_not_one_is_refused(embedded_kafka):
-    config = Config(kafka=embedded_kafka, topics=("^shop(",))
+def test_a_pattern_that_the_kafka_client_cannot_read_is_refused(embedded_kafka):
+    config = Config(kafka=embedded_kafka, topics=("^(?P<python>only)",))
     with pytest.raises(InputError, match="topics:"), Worker([Scanner(config, Schemas())]) as worker:
         worker.stop.wait(30)
