@@ -28,8 +28,7 @@ def sight(state: TableState, sighting: Sighting, terms: Terms) -> tuple[TableSta
             state = _appended(state, sighting, terms)
     if not before.eras:
         return state, True
-    if sighting.route is Route.PROBE and before.logged and _ends_hold(before, state):
-        # It may have read a lagging replica. Where there is a log, only the log proves a revert.
+    if _ends_hold(before, state) and not _proves_reverts(before, sighting.route):
         return before, False
     old, new = before.present, state.present
     return state, (old.shape, old.incidents, before.renames) != (
@@ -113,3 +112,13 @@ def _renamed(state: TableState, step: dict[str, str], shape: ColumnSet) -> Table
 def _ends_hold(before: TableState, after: TableState) -> bool:
     held = before.present.standing is Standing.HELD and not before.present.had(Rule.SHAPE_UNKNOWN)
     return held and after.present.standing is not Standing.HELD
+
+
+def _proves_reverts(state: TableState, route: Route) -> bool:
+    """A probe may read a lagging replica, and a name may come back with another type.
+
+    So they are believed only where no better route will speak.
+    """
+    if route in (Route.PROBE, Route.BARE_ROWS):
+        return set(state.routes) <= {route, Route.PROBE}
+    return True

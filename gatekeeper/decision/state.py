@@ -101,11 +101,6 @@ class TableState(Value):
     def present(self) -> Era:
         return self.eras[-1]
 
-    @property
-    def logged(self) -> bool:
-        """Whether some route follows the source's log."""
-        return any(route is not Route.PROBE for route in self.routes)
-
     def knowing(self, *shapes: ColumnSet) -> Self:
         return self.but(shapes=self.shapes | {shape.fingerprint: shape for shape in shapes})
 

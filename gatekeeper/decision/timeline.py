@@ -15,7 +15,10 @@ from gatekeeper.model.findings import Rule
 from gatekeeper.model.positions import Position
 
 CLOCK_SLACK_MS = 60_000
-"""Clocks decide only between logs that are unrelated, and only when they differ by more."""
+"""How far two machines' clocks may differ. They decide only between unrelated logs."""
+
+SOURCE_TICK_MS = 1000
+"""MySQL stamps its log in whole seconds."""
 
 
 @dataclass(frozen=True)
@@ -51,9 +54,8 @@ def place(state: TableState, sighting: Sighting) -> Within | Before | After:
             return Before(index)
     # Past the floor lie only eras that this log has not reached, so its order cannot tell.
     in_step = floor is not None and not state.eras[floor].had(Rule.SHAPE_UNKNOWN)
-    on_its_way = in_step and sighting.route in STATEMENTS
     for index in range(max(begun, default=-1) + 1, len(orders)):
-        if _precedes(sighting.position, state.eras[index], on_its_way):
+        if _precedes(sighting, state.eras[index], in_step):
             return Before(index)
     return After()
 
@@ -143,10 +145,16 @@ def _finds_lost_table(state: TableState, sighting: Sighting) -> bool:
     return (_elapsed(state.present.starts[0], sighting.position) if found is None else found) >= 0
 
 
-def _precedes(position: Position, era: Era, on_its_way: bool) -> bool:
-    """A log that shows every change, and has yet to show this era, gets the benefit of doubt."""
-    elapsed = _elapsed(era.starts[0], position)
-    return elapsed <= CLOCK_SLACK_MS if on_its_way else elapsed < -CLOCK_SLACK_MS
+def _precedes(sighting: Sighting, era: Era, in_step: bool) -> bool:
+    """By the clock, which is trusted only as far as a mistake is harmless.
+
+    An old statement is dropped, but old rows are still judged before they are admitted. And a log
+    that shows every change, and has yet to show this era, gets the benefit of the doubt.
+    """
+    elapsed = _elapsed(era.starts[0], sighting.position)
+    if sighting.route not in STATEMENTS:
+        return elapsed < (0 if sighting.route is Route.PROBE else -SOURCE_TICK_MS)
+    return elapsed <= CLOCK_SLACK_MS if in_step else elapsed < -CLOCK_SLACK_MS
 
 
 def _elapsed(start: Position, end: Position) -> int:

@@ -51,6 +51,12 @@ def test_a_required_column_that_bare_rows_let_through_is_caught_by_its_ddl():
     assert (story.verdict.action, "level" in story.rules) == ("pause", True)
 
 
+def test_a_name_that_comes_back_in_bare_rows_ends_no_hold_that_ddl_will_judge():
+    story = Story().tell(ddl(10, "id int, a int"), ddl(20, "id int"), bare_row(21, "id int"))
+    story.tell(bare_row(31, "id int, a date"), ddl(30, "id int, a date"))
+    assert story.actions == ["resume", "pause", "pause"]
+
+
 def test_a_column_that_the_connector_filters_out_is_no_drift():
     filtered = OLD.replace(", note varchar(40)", "")
     for first in [(ddl(10, OLD), row(10, filtered)), (row(10, filtered), ddl(10, OLD))]:
