@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from gatekeeper.cli.records import observations
+from gatekeeper.cli.records import located
 from gatekeeper.config.sections import Config
 from gatekeeper.model.events import Sighting
 from tests.decision.story import Story
@@ -31,7 +31,7 @@ def test_any_order_of_topics_gives_the_expected_holds(name):
     stories = map(json.loads, (CAPTURES / "expected.jsonl").read_text().splitlines())
     expected = next(story["tables"] for story in stories if story["file"] == name)
     topics = defaultdict(list)
-    for observation in observations([CAPTURES / name], Config()):
+    for _, observation in located([CAPTURES / name], Config()):
         for event in observation.events:
             in_rows = isinstance(event, Sighting) and event.route.endswith("rows")
             topics[event.table if in_rows else "ddl"].append(event)

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from gatekeeper.cli.records import observations
+from gatekeeper.cli.records import located
 from gatekeeper.config.rulebook import rulebook
 from gatekeeper.decision.ledger import Ledger
 from gatekeeper.model.events import Command, Observation, Script
@@ -85,7 +85,7 @@ def _with_commands(config, inputs, home):
                 latest[source] = name
     yield from commands.pop(None, ())
     (file := home / "input.jsonl").write_text("\n".join(inputs))
-    for observation in observations([file], config):
+    for _, observation in located([file], config):
         yield observation
         for event in observation.events:
             yield from commands.pop(_name(event), ())
