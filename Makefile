@@ -32,16 +32,18 @@ stack-down: .venv/dev
 	$(BIN)/python -m tests.stack down
 
 schemas: .venv/dev
-	$(BIN)/python schemas/generate.py
+	$(BIN)/python schemas/generate.py schemas
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/plain: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) .
+	@$(BIN)/python -m compileall -q gatekeeper
 	@touch $@
 
 # Each of these files records that the extras in its name are installed.
 .venv/dev .venv/dev,spark .venv/dev,bench: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) '.[$(@F)]'
+	@$(BIN)/python -m compileall -q gatekeeper
 	@touch $@ .venv/dev .venv/plain

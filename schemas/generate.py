@@ -1,10 +1,18 @@
-"""Writes this directory from the models. Run `make schemas` after changing one."""
+"""Writes the schemas of the models into a directory. Run `make schemas` after changing one."""
 
+# ruff: noqa: E402
 import json
+import sys
 from importlib.metadata import version
 from pathlib import Path
 
+from gatekeeper.model.base import Value
+
+# It must be set before the models are defined, and it costs too much at start-up to be always on.
+Value.model_config["use_attribute_docstrings"] = True
+
 from gatekeeper.config.sections import Config
+from gatekeeper.decision.check_report import CheckReport
 from gatekeeper.export.manifest import Manifest, Plan
 from gatekeeper.formats.pipeline import SubmittedDdl
 from gatekeeper.model.events import DeadLetter, Observation, Reply
@@ -12,7 +20,6 @@ from gatekeeper.model.verdicts import Heartbeat, HistoryEntry, Verdict
 from gatekeeper.stream.kafka import Topics
 from gatekeeper.stream.topics import settings
 
-HERE = Path(__file__).parent
 TOPICS = Topics(Config())
 
 WRITTEN = {
@@ -24,6 +31,7 @@ WRITTEN = {
     "dead-letter": DeadLetter,
     "manifest": Manifest,
     "plan": Plan,
+    "check-report": CheckReport,
 }
 READ = {"config": Config, "ddl": SubmittedDdl}
 
@@ -84,6 +92,5 @@ def documents():
     return {name: json.dumps(document, indent=2) + "\n" for name, document in found.items()}
 
 
-if __name__ == "__main__":
-    for name, text in documents().items():
-        (HERE / name).write_text(text)
+for name, text in documents().items():
+    Path(sys.argv[1], name).write_text(text)

@@ -1,16 +1,21 @@
 """The published schemas are those of the models, and real records satisfy them."""
 
 import json
+import subprocess
+import sys
+from pathlib import Path
 
 import jsonschema
 
-from schemas.generate import HERE, documents
 from tests.decision.story import Story, ddl
 
+HERE = Path(__file__).parents[1] / "schemas"
 
-def test_the_schemas_are_not_stale():
-    published = {path.name: path.read_text() for path in HERE.glob("*.json")}
-    assert published == documents(), "run `make schemas`"
+
+def test_the_schemas_are_not_stale(tmp_path):
+    subprocess.run([sys.executable, HERE / "generate.py", tmp_path], check=True)
+    published, fresh = ({p.name: p.read_text() for p in d.glob("*.json")} for d in (HERE, tmp_path))
+    assert published == fresh, "run `make schemas`"
 
 
 def test_real_records_satisfy_their_schemas():

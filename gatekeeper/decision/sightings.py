@@ -104,8 +104,12 @@ def _renamed(state: TableState, step: dict[str, str], shape: ColumnSet) -> Table
     """Carries the renames since the baseline through one more statement."""
     if not state.baseline or not (step or state.renames):
         return state
-    names = {n: n for n in state.shapes[state.baseline].by_name if n not in state.renames.values()}
-    names = {old: step.get(now, now) for old, now in (names | state.renames).items()}
+    taken = set(state.renames.values())
+    names = {n: n for n in state.shapes[state.baseline].by_name if n not in taken} | state.renames
+    # MySQL lets a statement spell the old name in any case.
+    exact = set(names.values())
+    loose = {old.casefold(): new for old, new in step.items() if old not in exact}
+    names = {old: step.get(now) or loose.get(now.casefold(), now) for old, now in names.items()}
     return state.but(renames={o: n for o, n in names.items() if o != n and n in shape.by_name})
 
 

@@ -11,7 +11,7 @@ class Value(BaseModel):
     """An immutable value. Unknown members are ignored, so an older reader takes a newer record."""
 
     # Building validators on first use keeps the start-up of offline commands short.
-    model_config = ConfigDict(frozen=True, defer_build=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(frozen=True, defer_build=True)
 
     def but(self, **changes: object) -> Self:
         """A validated copy with these fields changed, and without any cached property."""

@@ -6,7 +6,8 @@ from collections import Counter
 from functools import cached_property
 from typing import Annotated, Self
 
-from pydantic import PlainSerializer, PlainValidator, WithJsonSchema, model_validator
+from pydantic import GetPydanticSchema, WithJsonSchema, model_validator
+from pydantic_core import core_schema
 
 from gatekeeper.model.base import Value
 from gatekeeper.model.limits import MAX_COLUMNS
@@ -20,8 +21,12 @@ def _as_type(value: object) -> Type:
 
 TypeText = Annotated[
     Type,
-    PlainValidator(_as_type),
-    PlainSerializer(str),
+    # `PlainValidator` would first build a schema of the whole union, which slows every start.
+    GetPydanticSchema(
+        lambda *_: core_schema.no_info_plain_validator_function(
+            _as_type, serialization=core_schema.to_string_ser_schema(when_used="always")
+        )
+    ),
     WithJsonSchema({"type": "string", "examples": ["int32", "decimal(10,2)", "timestamptz(6)"]}),
 ]
 

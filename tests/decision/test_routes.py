@@ -19,7 +19,7 @@ def test_a_row_ahead_of_its_ddl_gives_the_one_verdict_which_the_ddl_sharpens():
     renamed = OLD.replace("note", "memo")
     story = begun().tell(row(21, renamed))
     seen = story.verdict.fingerprint
-    story.tell(ddl(20, renamed, renames={"note": "memo"}))
+    story.tell(ddl(20, renamed, renames={"NOTE": "memo"}))
     assert (story.actions, story.rules) == (["resume", "pause"], ["column-renamed"])
     assert story.verdict.position == binlog(20)
     assert story.command("accept", seen).verdict.action == "resume"
