@@ -4,6 +4,7 @@ import json
 import re
 
 from gatekeeper.formats.record import Document, Origin
+from gatekeeper.model.errors import InputError
 from gatekeeper.model.positions import Position
 
 _FILE_NUMBER = re.compile(r"\.(\d+)$")
@@ -15,6 +16,13 @@ _SCN = re.compile(r"(?:^|,)(\d+)")
 
 def source_position(source: Document, origin: Origin) -> Position:
     """From a Debezium `source` block or history `position`; else the record's place in Kafka."""
+    try:
+        return _position(source, origin)
+    except (ArithmeticError, TypeError, ValueError):
+        raise InputError("its time or its position in the source's log is malformed") from None
+
+
+def _position(source: Document, origin: Origin) -> Position:
     at_ms = int(source.get("ts_ms") or 0) or 1000 * int(source.get("ts_sec") or 0)
     at = at_ms or origin.timestamp_ms
     match source:

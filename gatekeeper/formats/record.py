@@ -10,23 +10,13 @@ from pydantic import ValidationError
 
 from gatekeeper.formats.connect import Schema, python_value
 from gatekeeper.model.columns import ColumnSet
-from gatekeeper.model.errors import InputError
+from gatekeeper.model.errors import InputError, Unavailable
 from gatekeeper.model.events import Observation, Route, RowsRemoved, Sighting, Unfollowed
 from gatekeeper.model.positions import Position
 from gatekeeper.model.tables import Dialect, TableId
 
 Document: TypeAlias = Mapping[str, Any]
 """A decoded JSON object or Avro record."""
-
-_MALFORMED = (
-    InputError,
-    ArithmeticError,
-    AttributeError,
-    LookupError,
-    RecursionError,
-    TypeError,
-    ValueError,
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,9 +117,9 @@ def holding(
     """Turns whatever goes wrong in reading a record into `Unreadable`, holding these tables."""
     try:
         yield
-    except Unreadable:
+    except (Unreadable, Unavailable):
         raise
-    except _MALFORMED as error:
+    except Exception as error:  # Even a bug of ours must cost one record, and not the stream.
         held = dict.fromkeys(tables, position) if position else None
         raise Unreadable(_cause(error), source, held) from None
 
@@ -149,4 +139,4 @@ def _cause(error: Exception) -> str:
             problem = error.errors(include_input=False)[0]
             where = ".".join(map(str, problem["loc"]))
             return f"{where}: " * bool(where) + problem["msg"].removeprefix("Value error, ")
-    return "a member that its format needs is missing or malformed"
+    return f"a member that its format needs is missing or malformed ({type(error).__name__})"

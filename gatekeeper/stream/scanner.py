@@ -11,7 +11,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 
 from gatekeeper.config.sections import Config
 from gatekeeper.formats.reader import Reader
-from gatekeeper.formats.record import Unreadable
+from gatekeeper.formats.record import Unreadable, holding
 from gatekeeper.formats.sieve import Sieve
 from gatekeeper.model.errors import InputError, Unavailable
 from gatekeeper.registry.protocol import Registry
@@ -138,8 +138,10 @@ class Scanner:
         for index in unfamiliar(run, lane.sieve.familiar):
             place = origin(run[index])
             try:
-                if observation := lane.sieve.sift(self._reader.read(run[index].value(), place)):
-                    outbox.add(observation)
+                with holding():
+                    reading = self._reader.read(run[index].value(), place)
+                    if observation := lane.sieve.sift(reading):
+                        outbox.add(observation)
             except Unreadable as error:
                 outbox.reject(place, error)
             except Unavailable as error:

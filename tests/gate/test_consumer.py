@@ -1,5 +1,6 @@
 """The gate is on local state here, so that each test decides what has been judged by when."""
 
+import threading
 from contextlib import contextmanager
 
 import pytest
@@ -19,7 +20,7 @@ WIDE, NARROW = [ID, NOTE], [ID]
 class Rig:
     def __init__(self, kafka, gate):
         self.kafka, self.gate = kafka, gate
-        self._producer = Producer({"bootstrap.servers": kafka["bootstrap.servers"]})
+        self._producer = Producer({"bootstrap.servers": kafka["bootstrap.servers"], "log_level": 0})
 
     def send(self, *values, partition=0):
         for value in values:
@@ -116,7 +117,10 @@ def test_a_manual_pause_stops_rows_in_a_shape_that_was_flowing(rig):
     rig.send(*rows(WIDE, 1, 2, 3))
     with rig.consumer() as consumer:
         assert take(consumer, 2) == [1, 2]
+        arrived = threading.Event()
+        rig.gate.board.subscribe(lambda verdict: verdict.paused and arrived.set())
         rig.command("pause")
+        assert arrived.wait(60)
         assert held(consumer, "test").offset == 2
         rig.command("resume")
         assert take(consumer, 1) == [3]

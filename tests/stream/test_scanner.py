@@ -35,7 +35,9 @@ class Rig:
         self.config = Config(kafka=settings, topics=("^.*",))
         self.topics = kafka.Topics(self.config)
         self.schemas = Schemas()
-        self._producer = Producer({"bootstrap.servers": settings["bootstrap.servers"]})
+        self._producer = Producer(
+            {"bootstrap.servers": settings["bootstrap.servers"], "log_level": 0}
+        )
         ensure_topics(self.config)
 
     def send(self, topic, *values, partition=0, **more):
