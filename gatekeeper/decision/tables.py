@@ -76,7 +76,10 @@ class Tables:
         terms = {table: self.rulebook.terms(table) for table in changed}
         states = {table: state for table, (state, _) in changed.items()}
         for table, registered in register(states, terms, self._registrar).items():
-            state, record, entry = publish(registered, terms[table], changed[table][1], self._now)
+            before, occasion = changed[table]
+            if not occasion.news and before.outage != registered.outage:
+                occasion = Occasion("registry")
+            state, record, entry = publish(registered, terms[table], occasion, self._now)
             self._outcome.verdicts += [record] if record else []
             self._outcome.history += [entry] if entry else []
             self._store(state)

@@ -56,6 +56,17 @@ def test_an_outage_holds_the_table_and_clears_with_every_version_in_order(story,
     assert registry.versions(SUBJECT) == [1, 2, 3]
 
 
+def test_a_redelivery_that_finds_the_registry_back_is_no_second_change(story):
+    story.registrar.up = False
+    story.tell(added := ddl(20, OLD + ", a int"))
+    story.registrar.up = True
+    assert [entry.cause for entry in story.tell(added).history] == [
+        "baseline",
+        "change",
+        "registry",
+    ]
+
+
 def test_a_subject_made_stricter_by_hand_holds_the_table_until_an_accept(story, registry):
     registry.set_level(SUBJECT, Level.FULL)
     story.tell(ddl(20, OLD.replace("qty int", "qty bigint")))
