@@ -21,7 +21,7 @@ from gatekeeper.export.sources.session import Table
 from gatekeeper.gate.gate import Gate
 from tests.stack.lifecycle import running
 
-CHUNK, WORKERS = 100_000, 2
+CHUNK = 100_000
 PROGRAMS = Path(sys.executable).parent
 
 # Name, then type and value for PostgreSQL, then the same for MySQL. `n` is the row's number.
@@ -95,18 +95,18 @@ def plain_url(database):
     return database.url + "?ssl_disabled=true" * (database.dialect == "mysql")
 
 
-def ours(database, rows, table="wide", chunk=CHUNK):
+def ours(database, rows, workers, table="wide", chunk=CHUNK):
     export = {
         "url": plain_url(database),
         "table": table,
         "chunk": {"column": "id", "size": chunk},
-        "parallel": WORKERS,
+        "parallel": workers,
         "to": "out",
     }
     return measure("gatekeeper", "export", "wide", config={"exports": {"wide": export}}, rows=rows)
 
 
-def rivet(database, rows):
+def rivet(database, rows, workers):
     source = {
         "type": database.dialect,
         "url": database.url,
@@ -120,7 +120,7 @@ def rivet(database, rows):
         "mode": "chunked",
         "chunk_column": "id",
         "chunk_size": CHUNK,
-        "parallel": WORKERS,
+        "parallel": workers,
         "format": "parquet",
         "compression": "zstd",
         "destination": {"type": "local", "path": "out"},
@@ -129,18 +129,40 @@ def rivet(database, rows):
 
 
 def gate_seconds(database, chunks):
-    """The work that gating adds to an export: every catalog read, and every question."""
-    with tempfile.TemporaryDirectory() as folder:
+    """What gating adds: opening the gate, each lock and catalog read, and each question."""
+    table = Table(None, "wide")
+    with tempfile.TemporaryDirectory() as folder, connect(plain_url(database)) as session:
         started = time.perf_counter()
-        with (
-            Gate(Config(state_dir=Path(folder)), "wide") as gate,
-            connect(plain_url(database)) as session,
-        ):
+        with Gate(Config(state_dir=Path(folder)), "wide") as gate:
             for _ in range(chunks + 1):
-                with session.holding(Table(None, "wide")) as shape:
-                    session.describe(Table(None, "wide"))
+                with session.holding(table) as shape:
+                    session.describe(table)
                 assert gate.check("wide", shape, dialect=session.dialect)
         return time.perf_counter() - started
+
+
+def compare(database, rows, target):
+    name = database.dialect
+    for workers in (1, 2):
+        peer_seconds, _ = rivet(database, rows, workers)
+        seconds, peak = ours(database, rows, workers)
+        work = f"export from {name}, {workers} at a time"
+        row(work, rows / seconds, rows / peer_seconds, "rows/s", target)
+    row(f"peak memory from {name}, 2 at a time", peak, 250, "MB allowed", "under 1")
+    gate_seconds(database, 1)  # Imports are counted with the command's start-up.
+    gating = gate_seconds(database, rows // CHUNK)
+    row(f"gating in that export from {name}", gating, seconds, "s", "under 0.02")
+
+
+def memory_growth(database, rows):
+    """The larger view repeats each row ten times, so its chunks span a tenth of the keys."""
+    database.execute(
+        f"CREATE VIEW few AS SELECT * FROM wide WHERE id <= {rows}",
+        "CREATE VIEW many AS SELECT few.* FROM few, generate_series(1, 10)",
+    )
+    _, few = ours(database, rows, 2, "few")
+    _, many = ours(database, 10 * rows, 2, "many", CHUNK // 10)
+    row(f"peak memory at {10 * rows:,} rows and at a tenth", many, few, "MB", "about 1")
 
 
 def main():
@@ -148,21 +170,13 @@ def main():
         sys.exit("rivet is missing; run: pip install -e '.[bench]'")
     rows = 200_000 if "--quick" in sys.argv else 2_000_000
     with running() as stack:
-        for dialect, target in (("postgres", "at least 2"), ("mysql", "at least 1")):
-            with stack.database(dialect) as database:
-                fill(database, rows)
-                peer_seconds, _ = rivet(database, rows)
-                seconds, peak = ours(database, rows)
-                row(f"export from {dialect}", rows / seconds, rows / peer_seconds, "rows/s", target)
-                row(f"peak memory, {dialect}", peak, 250, "MB allowed", "under 1")
-                gating = gate_seconds(database, rows // CHUNK)
-                row(f"gating in the export, {dialect}", gating, seconds, "s", "under 0.02")
-                if dialect == "postgres":
-                    database.execute(
-                        "CREATE VIEW tall AS SELECT wide.* FROM wide, generate_series(1, 10)"
-                    )
-                    _, tall_peak = ours(database, 10 * rows, "tall", CHUNK // 10)
-                    row("peak memory at ten times the rows", tall_peak, peak, "MB", "about 1")
+        with stack.database("postgres") as database:
+            fill(database, rows)
+            compare(database, rows, "at least 2")
+            memory_growth(database, rows // 4)
+        with stack.database("mysql") as database:
+            fill(database, rows)
+            compare(database, rows, "at least 1")
 
 
 if __name__ == "__main__":

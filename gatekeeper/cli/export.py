@@ -1,16 +1,17 @@
 """`export`, `plan` and `apply`."""
 
 import logging
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from pydantic import ValidationError
 
 from gatekeeper.cli.options import ConfigFile, Json
 from gatekeeper.model.errors import InputError
 
 if TYPE_CHECKING:
+    from gatekeeper.config.sections import Config
     from gatekeeper.export.manifest import Plan
 
 Name = Annotated[str, typer.Argument(help="An entry of the config's `exports`.")]
@@ -33,19 +34,13 @@ def export(
     json: Json = False,
 ) -> None:
     """Export a table, query or topic in chunks, committing only rows of an admitted shape."""
+    settings = _start(config)
     from gatekeeper.cli.export_display import ExportDisplay
-    from gatekeeper.cli.logs import configure_logs
-    from gatekeeper.config.loading import load_config
-    from gatekeeper.export.definition import Definition
     from gatekeeper.export.run import run_export
     from gatekeeper.gate.gate import Gate
 
-    configure_logs(logging.WARNING)
-    settings = load_config(config)
-    with (
-        ExportDisplay(Definition.of(settings, name), json) as display,
-        Gate(settings, name) as gate,
-    ):
+    display = ExportDisplay(settings, name, as_json=json, waits=not no_wait)
+    with display, Gate(settings, name) as gate:
         manifest = run_export(
             settings,
             name,
@@ -68,13 +63,11 @@ def plan(
     json: Json = False,
 ) -> None:
     """Cut an export into chunks, for `apply` to run later."""
-    from gatekeeper.cli.logs import configure_logs
+    settings = _start(config)
     from gatekeeper.cli.output import emit_json, styled
-    from gatekeeper.config.loading import load_config
     from gatekeeper.export.run import plan_export
 
-    configure_logs(logging.WARNING)
-    made = plan_export(load_config(config), name, full_refresh=full_refresh)
+    made = plan_export(settings, name, full_refresh=full_refresh)
     try:
         output.write_text(made.model_dump_json(indent=1) + "\n", encoding="utf-8")
     except OSError as error:
@@ -92,33 +85,35 @@ def apply(
     json: Json = False,
 ) -> None:
     """Run a plan, checking for drift first. An unfinished run of it is resumed."""
+    settings, made = _start(config), _read_plan(file)
     from gatekeeper.cli.export_display import ExportDisplay
-    from gatekeeper.cli.logs import configure_logs
-    from gatekeeper.config.loading import load_config
-    from gatekeeper.export.definition import Definition
     from gatekeeper.export.run import apply_plan
     from gatekeeper.gate.gate import Gate
 
-    configure_logs(logging.WARNING)
-    settings, made = load_config(config), _read_plan(file)
-    with (
-        ExportDisplay(Definition.of(settings, made.export), json) as display,
-        Gate(settings, made.export) as gate,
-    ):
+    display = ExportDisplay(settings, made.export, as_json=json, waits=not no_wait)
+    with display, Gate(settings, made.export) as gate:
         manifest = apply_plan(settings, made, gate, wait=not no_wait, on_progress=display.show)
     display.finished(manifest)
 
 
+def _start(config: Path | None) -> "Config":
+    """Comes before pyarrow is imported, as its allocator reads the environment only then."""
+    from gatekeeper.cli.logs import configure_logs
+    from gatekeeper.config.loading import load_config
+
+    os.environ.setdefault("MIMALLOC_ALLOW_THP", "0")  # Huge pages add 25 MB and no speed.
+    configure_logs(logging.WARNING)
+    return load_config(config)
+
+
 def _read_plan(file: Path) -> "Plan":
+    from pydantic import ValidationError
+
+    from gatekeeper.contracts.sources import read_text
     from gatekeeper.export.manifest import Plan
+    from  import first_problem
 
     try:
-        return Plan.model_validate_json(file.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"{file}: {error.strerror}") from error
-    except UnicodeError:
-        raise InputError(f"{file} is not UTF-8 text") from None
+        return Plan.model_validate_json(read_text(file))
     except ValidationError as error:
-        first = error.errors()[0]
-        cause = ": ".join([*map(str, first["loc"][:1]), first["msg"]])
-        raise InputError(f"{file} is not a plan ({cause})") from None
+        raise InputError(f"{file} is not a plan ({first_problem(error)})") from None

@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from gatekeeper.cli.output import emit_json, styled
+from gatekeeper.config.sections import Config
 from gatekeeper.export.definition import Definition
 from gatekeeper.export.manifest import Manifest
 from gatekeeper.export.progress import Committed, Discarded, Planned, Progress, Resumed, Waiting
@@ -17,8 +18,8 @@ from gatekeeper.model.findings import Finding
 
 
 class ExportDisplay:
-    def __init__(self, export: Definition, as_json: bool) -> None:
-        self._export, self._as_json = export, as_json
+    def __init__(self, config: Config, name: str, *, as_json: bool, waits: bool) -> None:
+        self._export, self._as_json, self._waits = Definition.of(config, name), as_json, waits
         self._console = Console(stderr=True)
         self._bar = bars.Progress(
             bars.TextColumn("{task.description}", markup=False),
@@ -30,7 +31,7 @@ class ExportDisplay:
             transient=True,
             disable=not self._console.is_terminal,
         )
-        self._task = self._bar.add_task(export.name, total=None, rows=0)
+        self._task = self._bar.add_task(name, total=None, rows=0)
         self._started = time.monotonic()
         self._rows = 0
         self._findings: tuple[Finding, ...] = ()
@@ -52,7 +53,10 @@ class ExportDisplay:
                 self._bar.update(self._task, total=chunks, completed=done, rows=rows)
             case Waiting(reason, verdict):
                 self._findings = verdict.findings if verdict else ()
-                self._say(f"waiting: {reason}", "yellow")
+                if self._waits:
+                    self._say(f"waiting: {reason}", "yellow")
+                if verdict and verdict.paused:
+                    self._say(f"To see what ends the hold: gatekeeper status {verdict.table}")
             case Resumed():
                 self._say("resumed", "green")
             case Discarded(parts, reason):

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from gatekeeper.export.definition import Definition
 from gatekeeper.export.progress import OnProgress, Resumed, Waiting
-from gatekeeper.export.sources.connect import connect, relation_of
+from gatekeeper.export.source import Source, reconnecting
 from gatekeeper.gate.gate import Gate
 from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.errors import Held, InputError
@@ -32,6 +32,7 @@ class Probe(NamedTuple):
 @dataclass
 class Admission:
     export: Definition
+    source: Source
     gate: Gate
     wait: bool
     on_progress: OnProgress
@@ -61,7 +62,7 @@ class Admission:
         )
 
     def admitted(self) -> Probe:
-        """Blocks until the source's present shape may be written, with no connection open.
+        """Blocks until the source's present shape may be written, with no transaction open.
 
         It probes again and again, because with local state nothing else would show a revert.
         """
@@ -94,14 +95,11 @@ class Admission:
             self._reason = None
             self.on_progress(Resumed())
 
+    @reconnecting
     def probe(self) -> Probe:
-        settings = self.export.settings
-        assert settings.url is not None
-        with connect(settings.url) as session:
-            relation = relation_of(settings, session)
-            with session.holding(relation) as shape:
-                schema = session.schema(self.export.columns(shape))
-                return Probe(shape, schema, session.dialect, time.time_ns())
+        with self.source.locked() as (session, _, shape):
+            schema = session.schema(self.export.columns(shape))
+            return Probe(shape, schema, session.dialect, time.time_ns())
 
     def _check(self) -> tuple[Probe | None, bool, str]:
         try:

@@ -6,7 +6,7 @@ from itertools import takewhile
 from gatekeeper.export.chunks import Survey, between
 from gatekeeper.export.definition import Definition
 from gatekeeper.export.manifest import Manifest, Plan, Watermark
-from gatekeeper.export.sources.connect import connect, relation_of
+from gatekeeper.export.source import Source, reconnecting
 from gatekeeper.model.columns import Column, ColumnSet
 from gatekeeper.model.errors import Held, InputError
 
@@ -17,31 +17,26 @@ class MissingColumn(InputError):
     """The settings name a column that the source lacks: a mistake in them, or drift."""
 
 
-def make_plan(export: Definition, earlier: Manifest | None, *, full_refresh: bool) -> Plan:
+@reconnecting
+def make_plan(
+    export: Definition, source: Source, earlier: Manifest | None, *, full_refresh: bool
+) -> Plan:
     """Reads keys and metadata, and no row's other values."""
-    settings = export.settings
-    if settings.url is None:
-        raise InputError(f"{export.name} reads a topic by offset, and has no plan")
     if full_refresh:
         refuse_duplicates(export, earlier)
-    with connect(settings.url) as session:
-        relation = relation_of(settings, session)
-        with session.holding(relation) as shape:
-            after = None if full_refresh else _watermark(export, earlier, shape)
-            columns, order = key_columns(export, shape)
-            upto = cuts = None
-            if order:
-                last = Survey(session, relation, between(session, after, None)).last(order)
-                upto = Watermark(columns=order, values=last) if last else after
-            survey = Survey(session, relation, between(session, after, upto))
-            empty = not survey.has_rows()
-            if settings.chunk and not empty:
-                cuts = survey.cuts(columns, settings.chunk)
+    with source.locked() as (session, relation, shape):
+        after = None if full_refresh else _watermark(export, earlier, shape)
+        columns, order = key_columns(export, shape)
+        last = order and Survey(session, relation, between(session, after, None)).last(order)
+        upto = Watermark(columns=order, values=last) if last else after
+        survey = Survey(session, relation, between(session, after, upto))
+        empty, chunk = not survey.has_rows(), export.settings.chunk
+        cuts = survey.cuts(columns, chunk) if chunk and not empty else ()
     return Plan(
         export=export.name,
         definition=export.digest,
         columns=columns[: len(cuts[0])] if cuts else (),
-        cuts=cuts or (),
+        cuts=cuts,
         empty=empty,
         follows=earlier.watermark if earlier else None,
         after=after,

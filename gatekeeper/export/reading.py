@@ -3,23 +3,20 @@
 import threading
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import islice
-from queue import Empty, SimpleQueue
 
 import pyarrow as pa
-import stamina
 
 from gatekeeper.export.chunks import chunk_condition
 from gatekeeper.export.definition import Definition
 from gatekeeper.export.directory import Directory
 from gatekeeper.export.evolve import aligned
 from gatekeeper.export.manifest import PartFile, Plan
-from gatekeeper.export.sources.connect import connect, relation_of
-from gatekeeper.export.sources.session import Session
+from gatekeeper.export.source import Source, reconnecting
 from gatekeeper.model.columns import ColumnSet
-from gatekeeper.model.errors import InputError, Unavailable
+from gatekeeper.model.errors import InputError
 
 
 class Moved(Exception):
@@ -35,18 +32,18 @@ class Reading:
     """Chunks in one admitted shape. A row in any other shape is never even staged."""
 
     export: Definition
+    source: Source
     directory: Directory
     plan: Plan
     shape: ColumnSet
     schema: pa.Schema
-    _idle: SimpleQueue[Session] = field(default_factory=SimpleQueue)
     _stop: threading.Event = field(default_factory=threading.Event)
 
     def staged(self, chunks: Iterable[int]) -> Generator[PartFile, None, None]:
         """In the order that they finish. Raises `Moved`.
 
         A chunk starts only when an earlier one has been taken. Once the iterator is closed,
-        no connection is left.
+        no transaction is left.
         """
         waiting, width = iter(chunks), self.export.settings.parallel
         running: set[Future[PartFile]] = set()
@@ -64,30 +61,12 @@ class Reading:
         finally:
             self._stop.set()
             pool.shutdown()
-            with suppress(Empty):
-                while True:
-                    self._idle.get_nowait().close()
 
-    @stamina.retry(on=Unavailable, attempts=4, timeout=None, wait_initial=0.25, wait_jitter=0.25)
+    @reconnecting
     def _read(self, chunk: int) -> PartFile:
-        assert self.export.settings.url is not None
-        try:
-            session = self._idle.get_nowait()
-        except Empty:
-            session = connect(self.export.settings.url)
-        try:
-            part = self._read_with(session, chunk)
-        except BaseException:
-            session.close()
-            raise
-        self._idle.put(session)
-        return part
-
-    def _read_with(self, session: Session, chunk: int) -> PartFile:
-        relation = relation_of(self.export.settings, session)
         described = False
         try:
-            with session.holding(relation) as shape:
+            with self.source.locked() as (session, relation, shape):
                 described = True
                 if shape != self.shape:
                     raise Moved

@@ -1,7 +1,7 @@
 """Runs, plans and applies exports."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 from gatekeeper.config.sections import Config
 from gatekeeper.export.admission import Admission
@@ -10,6 +10,7 @@ from gatekeeper.export.directory import Directory
 from gatekeeper.export.manifest import Manifest, Plan
 from gatekeeper.export.planning import make_plan
 from gatekeeper.export.progress import OnProgress
+from gatekeeper.export.source import Source
 from gatekeeper.export.table_run import TableRun
 from gatekeeper.gate.gate import Gate
 from gatekeeper.model.errors import InputError
@@ -52,7 +53,8 @@ def run_export(
 def plan_export(config: Config, name: str, *, full_refresh: bool = False) -> Plan:
     """Cuts the chunks and writes nothing. The drift check is made when the plan is applied."""
     export = Definition.of(config, name)
-    return make_plan(export, Directory(export).manifest, full_refresh=full_refresh)
+    with closing(Source(export)) as source:
+        return make_plan(export, source, Directory(export).manifest, full_refresh=full_refresh)
 
 
 def apply_plan(
@@ -88,5 +90,6 @@ def _opened(
         gate.require(export.table)
     tell = on_progress or (lambda _: None)
     directory = Directory(export)
-    with directory.writing(config.state_dir):
-        yield TableRun(export, directory, Admission(export, gate, wait, tell), tell)
+    with directory.writing(config.state_dir), closing(Source(export)) as source:
+        admission = Admission(export, source, gate, wait, tell)
+        yield TableRun(export, source, directory, admission, tell)

@@ -2,6 +2,7 @@
 
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from functools import partial
 
 import pyarrow as pa
 
@@ -13,24 +14,29 @@ from gatekeeper.export.manifest import Checkpoint, Manifest, PartFile, Plan
 from gatekeeper.export.planning import MissingColumn, appends, fits, make_plan
 from gatekeeper.export.progress import Committed, Discarded, OnProgress, Planned
 from gatekeeper.export.reading import Moved, Reading
+from gatekeeper.export.source import Source
 from gatekeeper.export.values import parse_schema, schema_text
-from gatekeeper.model.errors import Held
+from gatekeeper.model.errors import Held, InputError
 
 
 @dataclass
 class TableRun:
     export: Definition
+    source: Source
     directory: Directory
     admission: Admission
     on_progress: OnProgress
 
     def plan(self, *, full_refresh: bool) -> Plan:
+        make = partial(make_plan, self.export, self.source, self.directory.manifest)
         try:
-            return make_plan(self.export, self.directory.manifest, full_refresh=full_refresh)
-        except (MissingColumn, Held):
+            return make(full_refresh=full_refresh)
+        except (InputError, Held) as error:
+            if not (isinstance(error, MissingColumn | Held) or self.admission.paused):
+                raise
             # It may be drift, which the gate must hear of, and which may yet be reverted.
             self.admission.admitted()
-            return make_plan(self.export, self.directory.manifest, full_refresh=full_refresh)
+            return make(full_refresh=full_refresh)
 
     def run(self, plan: Plan, resumed: Checkpoint | None) -> Manifest:
         if plan.empty:
@@ -48,7 +54,7 @@ class TableRun:
                 schema = joined_schema(self._manifest, schema)
             checkpoint = self._begin(plan, schema, checkpoint)
             todo = sorted(set(range(plan.chunks)) - set(checkpoint.done))
-            reading = Reading(self.export, self.directory, plan, probe.shape, schema)
+            reading = Reading(self.export, self.source, self.directory, plan, probe.shape, schema)
             with suppress(Moved), closing(reading.staged(todo)) as parts:
                 for part in parts:
                     if not self.admission.allows(probe.shape):

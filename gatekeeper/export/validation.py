@@ -13,7 +13,7 @@ from gatekeeper.config.sections import Config
 from gatekeeper.export.definition import Definition
 from gatekeeper.export.directory import Directory
 from gatekeeper.export.planning import key_columns
-from gatekeeper.export.sources.connect import connect, relation_of
+from gatekeeper.export.source import Source
 from gatekeeper.export.target import check_target
 from gatekeeper.model.base import Value
 from gatekeeper.model.columns import Column, ColumnSet
@@ -146,11 +146,9 @@ class _Live:
 
     def _source(self, name: str) -> Check:
         export = Definition.of(self.config, name)
-        assert export.settings.url is not None
-        with connect(export.settings.url) as session:
-            with session.holding(relation_of(export.settings, session)) as shape:
-                self.shapes[name] = shape
-            key_columns(export, shape)
+        with closing(Source(export)) as source, source.locked() as (_, _, shape):
+            self.shapes[name] = shape
+        key_columns(export, shape)
         return _passed(f"{len(shape.columns)} columns")
 
     def _directory(self, name: str) -> Check:

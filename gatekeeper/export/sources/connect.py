@@ -4,8 +4,7 @@ from importlib import import_module
 
 from pydantic import SecretStr
 
-from gatekeeper.config.exports import ExportSettings
-from gatekeeper.export.sources.session import Query, Relation, Session, Table
+from gatekeeper.export.sources.session import Session
 from gatekeeper.model.errors import InputError
 
 # A scheme's module, which is also the name of its extra, and the class in it.
@@ -32,12 +31,3 @@ def connect(url: SecretStr | str) -> Session:
         ) from error
     session: Session = getattr(module, name)(f"{scheme.lower()}://{rest}")
     return session
-
-
-def relation_of(settings: ExportSettings, session: Session) -> Relation:
-    if settings.table is None:
-        return Query(settings.query or "")
-    if settings.relation:
-        *namespace, name = settings.relation
-        return Table(namespace[-1] if namespace else None, name)
-    return session.locate(settings.table.split("."))

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 _BLOCK_BYTES = 2 * 1024 * 1024
+_READ_BYTES = 64 * 1024
 _FULL_PACKET = 0xFFFFFF
 _END, _ERROR = 0xFE, 0xFF
 _NULL = 0xFB
@@ -41,7 +42,7 @@ def read_columns(read: Callable[[int], bytes], count: int) -> Iterator[list[pa.A
     starts = array("q")
     at = 0
     while True:
-        if not (arrived := read(_BLOCK_BYTES)):
+        if not (arrived := read(_READ_BYTES)):
             raise ConnectionError("the server closed the connection")
         data += arrived
         at, ended = _find_rows(data, at, starts)
