@@ -111,9 +111,10 @@ def _read_plan(file: Path) -> "Plan":
 
     from gatekeeper.contracts.sources import read_text
     from gatekeeper.export.manifest import Plan
-    from  import first_problem
 
     try:
         return Plan.model_validate_json(read_text(file))
     except ValidationError as error:
-        raise InputError(f"{file} is not a plan ({first_problem(error)})") from None
+        first = error.errors()[0]
+        cause = ": ".join([*map(str, first["loc"][:1]), first["msg"]])
+        raise InputError(f"{file} is not a plan ({cause})") from None
