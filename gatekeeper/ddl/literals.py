@@ -47,6 +47,8 @@ def text_literal(text: str, type_: Type | None, dialect: Dialect) -> str:
             return f"b'{int(text):b}'"
         case Sized("bytes") if mysql:
             return _bytes(text.encode(errors="replace"))
+        case Sized("bytes") if dialect is Dialect.POSTGRES and "\\" not in text:
+            return "\\x" + text.encode(errors="replace").hex()
         case Choice(kind, tuple(members)) if mysql and text not in members:
             chosen = text.lower().rstrip(" ").split(",") if kind == "set" else [text.lower()]
             return ",".join(member for member in members if member.lower() in chosen) or text

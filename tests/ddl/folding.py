@@ -2,7 +2,6 @@
 
 from gatekeeper.ddl.catalog import Catalog
 from gatekeeper.ddl.fold import fold
-from gatekeeper.ddl.native import column_default, column_type
 from gatekeeper.model.events import DatabaseDropped, Dropped, Sighting, Unfollowed
 from gatekeeper.model.positions import Position
 from gatekeeper.model.tables import Dialect
@@ -65,12 +64,6 @@ def folded(dialect, *scripts):
     folder = Folder(dialect)
     folder.run(*scripts)
     return folder.shown()
-
-
-def from_catalog(dialect, name, type_text, nullable, default, **options):
-    """A server's description of a column, in the terms of `described`."""
-    type_, native = column_type(dialect, type_text)
-    return name, native, nullable, column_default(dialect, default, type_, **options)
 
 
 def described(shape):

@@ -6,11 +6,18 @@ from pathlib import Path
 
 import pytest
 
+from gatekeeper.ddl.native import column_default, column_type
 from gatekeeper.model.types import Choice
-from tests.ddl.folding import Folder, described, from_catalog
+from tests.ddl.folding import Folder, described
 
 LINES = (Path(__file__).parents[1] / "data/cases/ddl.jsonl").read_text(encoding="utf-8")
 CASES = [json.loads(line) for line in LINES.splitlines()]
+
+
+def from_catalog(dialect, column):
+    type_, native = column_type(dialect, column["type"])
+    default = column_default(dialect, column["default"], type_)
+    return column["name"], native, column["nullable"], default
 
 
 def assert_matches(folder, tables, enums):
@@ -18,10 +25,7 @@ def assert_matches(folder, tables, enums):
     assert ours.keys() == tables.keys()
     for table, columns in tables.items():
         shape = ours[table]
-        assert described(shape) == [
-            from_catalog(folder.dialect, c["name"], c["type"], c["nullable"], c["default"])
-            for c in columns
-        ]
+        assert described(shape) == [from_catalog(folder.dialect, c) for c in columns]
         assert set(shape.key) == {c["name"] for c in columns if c["pk"]}
         for column, raw in zip(shape.columns, columns, strict=True):
             # With no help from our own normaliser, the text is the server's but for display widths.

@@ -94,6 +94,7 @@ def test_a_do_block_that_may_go_either_way_marks_only_its_table(body):
         do("EXECUTE format('DROP TABLE %I', s);"),
         "\\i more.sql",
         "DROP OWNED BY a",
+        "DO LANGUAGE plpgsql",
     ],
 )
 def test_sql_that_cannot_be_seen_is_an_error(script):

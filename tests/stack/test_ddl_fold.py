@@ -12,7 +12,9 @@ import psycopg
 import pymysql
 import pytest
 
-from tests.ddl.folding import Folder, described, from_catalog
+from gatekeeper.ddl.native import column_default, column_type
+from gatekeeper.model.types import Opaque
+from tests.ddl.folding import Folder, described
 from tests.ddl.generated import Generator
 
 pytestmark = pytest.mark.stack
@@ -58,12 +60,13 @@ def assert_same(folder, cursor, context, only=""):
         theirs = []
         for name, type_text, nullable, default, extra in rows[table]:
             literal = dialect == "mysql" and "DEFAULT_GENERATED" not in extra
-            _, native, *rest = from_catalog(
-                dialect, name, type_text, bool(nullable), default, literal=literal
-            )
+            type_, native = column_type(dialect, type_text)
+            if isinstance(type_, Opaque) and name in shape.by_name:
+                type_ = shape.by_name[name].type  # a domain's default is spelled for its base
+            default = column_default(dialect, default, type_, literal=literal)
             # Our normaliser may take away a display width, and nothing else.
             assert native in (type_text, re.sub(r"(int|year)\(\d+\)", r"\1", type_text)), context
-            theirs.append((name, native, *rest))
+            theirs.append((name, native, bool(nullable), default))
         assert described(shape) == theirs, context
         assert shape.key == tuple(name for owner, name in keys if owner == table), context
 

@@ -4,11 +4,13 @@ Every action names columns as they were before the statement, so `CHANGE a b, CH
 swap. Only AFTER and a new key name them as they will be.
 """
 
+from dataclasses import replace
+
 from gatekeeper.ddl.cursor import Cursor
 from gatekeeper.ddl.lexer import Unreadable
 from gatekeeper.ddl.mysql.alter import Alteration, Redefinition
 from gatekeeper.ddl.mysql.definitions import set_default
-from gatekeeper.ddl.mysql.types import DEFAULT_CHARSET, make_room, read_type, resolve
+from gatekeeper.ddl.mysql.types import DEFAULT_CHARSET, Declared, read_type, refit, resolve
 from gatekeeper.ddl.records import Attribute, Table
 from gatekeeper.model.tables import Dialect
 
@@ -74,19 +76,24 @@ def _column(item: Redefinition, plan: Alteration, table: Table) -> Attribute:
     declared = item.definition.declared
     if plan.convert_to and declared.charset != "binary":
         declared.charset = plan.convert_to
-        old = table.find(item.old) if item.old and table.dialect is Dialect.MYSQL else None
-        if old:
-            make_room(declared, old.native or "", old.charset or DEFAULT_CHARSET)
+    # MySQL resizes even a column whose new type the same statement gives. MariaDB does not.
+    if plan.convert_to and item.old and table.dialect is Dialect.MYSQL:
+        old = table.column(item.old)
+        refit(declared, _declared(old, table), old.charset or DEFAULT_CHARSET)
     return item.definition.column(table.charset)
 
 
 def _convert(column: Attribute, charset: str, table: Table) -> None:
-    declared = read_type(Cursor.over(column.native or "unknown", table.dialect))
-    if declared.textual:
-        declared.charset = charset
-        make_room(declared, declared.name, column.charset or DEFAULT_CHARSET)
+    old = _declared(column, table)
+    if old.textual:
+        declared = replace(old, charset=charset)
+        refit(declared, old, column.charset or DEFAULT_CHARSET)
         column.type, column.native = resolve(declared, charset)
         column.charset = charset
+
+
+def _declared(column: Attribute, table: Table) -> Declared:
+    return read_type(Cursor.over(column.native or "unknown", table.dialect))
 
 
 def _key(plan: Alteration, table: Table, successors: dict[str, Attribute]) -> list[str] | None:

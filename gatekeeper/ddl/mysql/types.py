@@ -196,13 +196,20 @@ def resolve(declared: Declared, charset: str | None) -> tuple[Type, str]:
     return Opaque(native), native
 
 
-def make_room(declared: Declared, old: str, old_charset: str) -> None:
-    """CONVERT TO grows a text type until it holds as many characters as the old type did."""
-    capacity = (_TEXTS | _BLOBS).get("longblob" if old == "json" else old, 0)
-    characters = capacity // _width(old_charset) if old in _TEXTS else capacity
-    needed = characters * _width(declared.charset or DEFAULT_CHARSET)
-    if declared.name in _TEXTS and not declared.sizes and needed > _TEXTS[declared.name]:
-        declared.name = _fitting("text", needed)
+def refit(declared: Declared, old: Declared, old_charset: str) -> None:
+    """Under CONVERT TO, a text or blob gets the size that holds the characters of the old type."""
+    family = declared.name[-4:]
+    if declared.name not in _TEXTS | _BLOBS or declared.sizes or declared.name.startswith("long"):
+        return
+    match resolve(old, old_charset)[0]:
+        case Sized(_, int(length)):
+            characters = length // _width(old_charset) if old.name in _TEXTS else length
+        case Sized() | Opaque() | Plain("json"):
+            characters = _CAPACITIES["long"]
+        case _:
+            characters = 1
+    width = _width(declared.charset or DEFAULT_CHARSET) if family == "text" else 1
+    declared.name = _fitting(family, characters * width)
 
 
 def _width(charset: str) -> int:

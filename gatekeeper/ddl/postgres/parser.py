@@ -57,7 +57,7 @@ _MOST_TERMS = 2000
 
 def parse(statement: Statement) -> Syntax | None:
     """None for a statement that affects no column."""
-    with _translated(statement):
+    with _translated(statement.text, statement.tokens):
         (raw,) = postgast.parse(statement.text).stmts
     match node := getattr(raw.stmt, raw.stmt.WhichOneof("node") or ""):
         case pb.CreateStmt():
@@ -91,25 +91,26 @@ def parse(statement: Statement) -> Syntax | None:
     return None
 
 
-def parse_block(statement: Statement) -> dict[str, Any]:
+def parse_block(body: str) -> dict[str, Any]:
     """The tree of a DO block, as PL/pgSQL itself describes it."""
-    with _translated(statement):
-        (function,) = postgast.parse_plpgsql(statement.text)
+    # The statement is our own, because one with no body makes the library abort the process.
+    with _translated(body, []):
+        (function,) = postgast.parse_plpgsql("DO '" + body.replace("'", "''") + "'")
     return dict(function["PLpgSQL_function"])
 
 
 @contextmanager
-def _translated(statement: Statement) -> Iterator[None]:
-    if "\0" in statement.text:
+def _translated(text: str, tokens: list[Token]) -> Iterator[None]:
+    if "\0" in text:
         raise Malformed("the statement holds a NUL character")  # where C would stop reading
-    _refuse_deep_trees(statement.tokens)
+    _refuse_deep_trees(tokens)
     try:
         yield
     except postgast.PgQueryError as error:
         # The parser's own message quotes the text, which may be a literal.
-        offset = statement.tokens[0].start + error.cursorpos - 1
-        near = next((token for token in statement.tokens if token.end > offset), "the end")
-        raise Malformed(f"PostgreSQL's parser refuses it near {near}") from None
+        past = (token for token in tokens if token.end - tokens[0].start >= error.cursorpos)
+        place = f"near {next(past, 'the end')}" if tokens else "in the DO block"
+        raise Malformed(f"PostgreSQL's parser finds an error {place}") from None
     except (DecodeError, RecursionError):
         raise Malformed("an expression is nested over the parser's limit") from None
     except ValueError:

@@ -59,7 +59,7 @@ def follow(change: Change, statement: Statement) -> None:
         case "DROP", _ if kind:
             _drop(change, cursor, kind)
         case _, "":
-            _other(change, cursor, statement)
+            _other(change, cursor)
 
 
 def _parsed(change: Change, statement: Statement, kind: str) -> None:
@@ -135,13 +135,13 @@ def _drop(change: Change, cursor: Cursor, kind: str) -> None:
         objects.drop(change, kind, name, cascade=cascade)
 
 
-def _other(change: Change, cursor: Cursor, statement: Statement) -> None:
+def _other(change: Change, cursor: Cursor) -> None:
     if session.follow(change, cursor):
         return
     cursor.index = 0
     match cursor.next().key:
         case "DO":
-            _do(change, cursor, statement)
+            _do(change, cursor)
         case "TRUNCATE":
             cursor.take("TABLE")
             for item in cursor.split():
@@ -170,30 +170,31 @@ def _select_into(change: Change, cursor: Cursor) -> None:
         change.create(name, partial(build_from_query, change, query, []))
 
 
-def _do(change: Change, cursor: Cursor, statement: Statement) -> None:
+def _do(change: Change, cursor: Cursor) -> None:
     if change.depth >= MAX_DEPTH // 8:
         raise Unreadable("DO blocks are nested too deep")
     change.depth += 1
     try:
-        flow.run(change, _block(change, cursor, statement))
+        flow.run(change, _block(change, cursor))
     except RecursionError:
         raise Malformed("a DO block is nested too deep") from None
     finally:
         change.depth -= 1
 
 
-def _block(change: Change, cursor: Cursor, statement: Statement) -> list[flow.Node]:
-    """The parser has no catalog, so it refuses some valid blocks: those with a qualified type."""
-    bodies = [token.value for token in cursor.tokens if token.kind == "string"]
-    cursor.until(("LANGUAGE",))
+def _block(change: Change, cursor: Cursor) -> list[flow.Node]:
+    language = cursor.next().value if cursor.take("LANGUAGE") else "plpgsql"
+    body = cursor.string()
+    language = cursor.next().value if cursor.take("LANGUAGE") else language
+    cursor.finish()
     try:
-        if cursor.take("LANGUAGE") and cursor.next().value.lower() != "plpgsql":
+        if language.lower() != "plpgsql":
             raise Unreadable("a DO block is in a language other than PL/pgSQL")
-        return blocks.nodes(parse_block(statement))
+        return blocks.nodes(parse_block(body))
     except Unreadable:
-        body = max(bodies, key=len, default="")
+        # The parser has no catalog, so it refuses some valid blocks, as for a qualified type.
         names = named_tables(Cursor.over(body, change.dialect))
-        if not body or (may_hold_ddl(body) and not names):
+        if may_hold_ddl(body) and not names:
             raise
     for table in filter(None, map(change.scope.table, names)):
         change.lose(table, "it has DDL in a DO block that cannot be read")
