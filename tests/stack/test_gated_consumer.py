@@ -99,13 +99,13 @@ def test_no_unadmitted_row_is_delivered_lost_or_doubled_whatever_befalls_the_wor
     def write_some():
         for _ in range(chance.randint(1, 8)):
             written.append(len(written))
-            database.execute(f"INSERT INTO orders (id) VALUES ({written[-1]})")
+            sql.execute(f"INSERT INTO orders (id) VALUES ({written[-1]})")
 
     def until(condition, what):
         wait_until(lambda: reading.result() if reading.done() else condition(), what)
 
-    with stack.database("mysql") as database:
-        database.execute("CREATE TABLE orders (id INT PRIMARY KEY, c0 DECIMAL(9,2))")
+    with stack.database("mysql") as database, database.connect() as link, link.cursor() as sql:
+        sql.execute("CREATE TABLE orders (id INT PRIMARY KEY, c0 DECIMAL(9,2))")
         with stack.connector(database) as connector, ThreadPoolExecutor(1) as pool:
             settings = stack.settings(topics=connector.topics)
             settings["kafka"] |= QUICK_REBALANCE
@@ -124,7 +124,7 @@ def test_no_unadmitted_row_is_delivered_lost_or_doubled_whatever_befalls_the_wor
                         with worker.suffering(fault):
                             embargo[0] = len(written) if fault or breaking else None
                             change = f"{breaking.format(n - 1)}ADD c{n} DECIMAL(9,2)"
-                            database.execute(f"ALTER TABLE orders {change}")
+                            sql.execute(f"ALTER TABLE orders {change}")
                             write_some()
                             time.sleep(chance.uniform(0.1, 0.3) if fault else 0)
                             embargo[0] = embargo[0] if breaking else None
