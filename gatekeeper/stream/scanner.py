@@ -71,16 +71,12 @@ class Scanner:
                     next_retry = now + TICK
                 self._scan_batch(consumer, outbox)
                 outbox.send()
-                while not outbox.delivered(1.0):
-                    self._outage = "Kafka does not confirm the scanner's output"
-                    self._alive_at = time.monotonic()
-                    if stop.is_set():
-                        return
-                if now >= next_commit:
+                if now >= next_commit and self._await_delivery(outbox, stop):
                     self._commit(consumer)
                     self._take_stock(consumer)
-                    next_commit = now + COMMIT_EVERY
-            self._commit(consumer)
+                    next_commit = time.monotonic() + COMMIT_EVERY
+            if self._await_delivery(outbox, stop):
+                self._commit(consumer)
 
     def unready(self) -> str | None:
         return self._outage or (None if self._joined else "it has not joined its group yet")
@@ -149,6 +145,15 @@ class Scanner:
                 return str(error)
         lane.scanned = offset(run[-1]) + 1
         return None
+
+    def _await_delivery(self, outbox: Outbox, stop: threading.Event) -> bool:
+        """False if told to stop first. Nothing is read meanwhile, which bounds what is queued."""
+        while not outbox.delivered(COMMIT_EVERY):
+            self._outage = "Kafka does not confirm the scanner's output"
+            self._alive_at = time.monotonic()
+            if stop.is_set():
+                return False
+        return True
 
     def _commit(self, consumer: Consumer) -> None:
         offsets = [

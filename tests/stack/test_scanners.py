@@ -28,6 +28,10 @@ def test_two_scanners_share_a_new_topic_and_one_takes_over_from_the_other(stack)
     def share(scanner):
         return {p.number for p in scanner.assignment() if p.topic == topic}
 
+    def is_shared():
+        ones, others = share(one), share(other)
+        return ones and others and sorted([*ones, *others]) == list(range(6))
+
     def scans_a_table_in_each_partition(stem, reader):
         for number in range(6):
             producer.produce(topic, json_row([ID], f"{stem}{number}"), partition=number)
@@ -49,9 +53,7 @@ def test_two_scanners_share_a_new_topic_and_one_takes_over_from_the_other(stack)
             reader.assign([TopicPartition(topics.observations, n, 0) for n in range(4)])
             with Worker([other]):
                 admin.create_topics([NewTopic(topic, 6, 1)])[topic].result()
-                wait_until(lambda: len(share(one) | share(other)) == 6 and share(other), "shares")
-                assert share(one)
-                assert not share(one) & share(other)
+                wait_until(is_shared, "each scanner to have some of the partitions")
                 assert scans_a_table_in_each_partition("a", reader)
             assert scans_a_table_in_each_partition("b", reader)
             assert {p.topic for p in one.assignment()} == {topic, topics.ddl}
