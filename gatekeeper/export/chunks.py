@@ -1,5 +1,6 @@
 """Finds where to cut a relation into chunks, and says each chunk as a SQL condition."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
@@ -153,6 +154,8 @@ class Survey:
 
 
 def _storable(value: int | float | str | bytes, column: Column) -> int | float | str:
+    if isinstance(value, float) and math.isinf(value):
+        raise InputError(f"rows cannot be ordered by {column.name!r}, which holds an infinity")
     if not isinstance(value, bytes):
         return value
     if isinstance(column.type, Sized) and column.type.kind == "bytes":

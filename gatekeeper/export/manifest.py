@@ -1,9 +1,10 @@
 """What an export stores: its plan, its checkpoint, and the manifest that lists its parts."""
 
+import hashlib
 from collections.abc import Sequence
 from typing import Annotated, Final, Literal, Self, TypeAlias
 
-from pydantic import Field, computed_field, model_validator
+from pydantic import Field, FiniteFloat, computed_field, model_validator
 
 from gatekeeper.config.exports import FileFormat
 from gatekeeper.model.base import Value
@@ -12,7 +13,7 @@ from gatekeeper.model.tables import TableId
 
 PART_NAME: Final = r"^part-[0-9]{6,}-[0-9a-f]{8}\.(parquet|avro|csv)$"
 
-Key: TypeAlias = tuple[int | float | str, ...]
+Key: TypeAlias = tuple[int | FiniteFloat | str, ...]
 """Values of some columns, as the database prints them. Bytes are in hexadecimal."""
 
 
@@ -56,11 +57,17 @@ class Plan(Value):
     upto: Watermark | None = None
     """An incremental run reads the rows past `after`, up to and including this."""
     full_refresh: bool = False
+    seal: str = ""
+    """A hash of the rest. Cuts that were edited out of order would give rows twice."""
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
         _require_whole(self.columns, self.cuts)
         return self
+
+    def sealed(self) -> Self:
+        text = self.model_dump_json(exclude={"seal"})
+        return self.but(seal=hashlib.sha256(text.encode()).hexdigest()[:16])
 
     @property
     def chunks(self) -> int:

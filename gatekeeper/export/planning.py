@@ -42,7 +42,7 @@ def make_plan(
         after=after,
         upto=upto,
         full_refresh=full_refresh,
-    )
+    ).sealed()
 
 
 def key_columns(export: Definition, shape: ColumnSet) -> tuple[_Columns, _Columns]:

@@ -69,6 +69,8 @@ def apply_plan(
     again = f"Make a new one: gatekeeper plan {plan.export}"
     if plan.definition != Definition.of(config, plan.export).digest:
         raise InputError(f"{plan.export} was edited after this plan was made. {again}")
+    if plan != plan.sealed():
+        raise InputError(f"this plan was changed after it was made. {again}")
     with _opened(config, plan.export, gate, wait, on_progress) as run:
         manifest = run.directory.manifest
         if plan.follows != (manifest and manifest.watermark):

@@ -142,8 +142,9 @@ class TopicRun:
             if error := message.error():
                 raise KafkaException(error)
             if (row := consumer.row(message)) and row.table == self.export.table:
-                change = Change(row, message.partition() or 0, message.offset() or 0)
-                by_shape[(row.shape or _NO_SHAPE).fingerprint].append(change)
+                place = message.partition() or 0, message.offset() or 0
+                fingerprint = (row.shape or _NO_SHAPE).fingerprint
+                by_shape[fingerprint] += (Change(each, *place) for each in row.each())
         for fingerprint, changes in by_shape.items():
             row = changes[0].row
             # A truncate has no columns, and a delete that shows no shape still has its key.

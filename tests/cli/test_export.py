@@ -78,6 +78,8 @@ def test_a_plan_is_applied_from_its_file_even_with_a_bom_and_crlf(shop, run):
     ("edit", "message"),
     [
         ({"version": 2}, "version"),
+        ({"cuts": [[float("nan")]]}, "is not a plan"),
+        ({"cuts": [[7], [4]]}, "changed after it was made"),
         ({"cuts": [[]]}, "one value for each column"),
         ({"export": "order"}, "the nearest is 'orders'"),
     ],
