@@ -27,15 +27,17 @@ _IN_A_FOLDER_OF_ITS_OWN = ("migration.sql", "up.sql")
 
 
 def old_and_new(files: list[str], *, live: bool, changed: bool) -> tuple[list[str], list[str]]:
-    """The last argument is new; where the only one is a directory, its last file is."""
+    """The last argument is new; where the only one is a directory, its last migration is."""
     if live:
         return [], [name for name in expanded(files) if not (changed and is_undo(Path(name)))]
     if changed:
         return _around([Path(name) for name in files])
     if len(files) > 1:
         return expanded(files[:-1]), expanded(files[-1:])
-    *old, new = expanded(files)
-    return old, [new]
+    names = expanded(files)
+    # Flyway's repeatable scripts run last, and must not turn the newest migration into history.
+    last = max((n for n, name in enumerate(names) if Path(name).name[:3] != "R__"), default=0)
+    return names[:last], names[last:]
 
 
 def _around(changed: list[Path]) -> tuple[list[str], list[str]]:

@@ -1,5 +1,6 @@
 """`gatekeeper conform`."""
 
+from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -43,6 +44,9 @@ def conform(
             raise InputError(f"the consumer {contract} declares no contract")
     elif Path(contract).suffix.lower() == ".avsc":
         wanted = load_shape(contract)
+    elif config.consumers and not set(contract) & set(".:") and not Path(contract).exists():
+        (nearest,) = get_close_matches(contract, config.consumers, n=1, cutoff=0)
+        raise InputError(f"{contract}: no such file or consumer; the nearest consumer is {nearest}")
     else:
         wanted = _one_table(contract, table, dialect, config)
     match = match or Match.READABLE
@@ -72,8 +76,10 @@ def _one_table(
         or f".{id_}".endswith(f".{table}")
         or table.endswith(f".{id_}")
     ]
+    held = ", ".join(tables) or "no table"
+    if table and not chosen:
+        raise InputError(f"{name}: {table} is not there; it holds {held}")
     if len(chosen) != 1:
-        held = ", ".join(tables) or "no table"
         raise InputError(f"{name}: expected one table and found {held}; choose with --table")
     if isinstance(chosen[0], Lost):
         raise InputError(f"{name}: {chosen[0].cause}")

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from gatekeeper.cli.migrations import likely_dialect, listing, read_sql
 from gatekeeper.config.sections import Config
 from gatekeeper.contracts.sources import blaming, load_model, names_a_model, read_avro
-from gatekeeper.decision.check import Input, Recorded, Rehearsal
-from gatekeeper.decision.check_scope import Scope, SqlText
+from gatekeeper.decision.check import Input, Recorded, Rehearsal, recorded_tables
+from gatekeeper.decision.check_scope import Scope, SqlText, infer_scope
 from gatekeeper.decision.rulebook import Rulebook
 from gatekeeper.formats.avro_schema import Named, Schema
 from gatekeeper.model.columns import ColumnSet
@@ -57,7 +57,12 @@ def dialect_of(
 ) -> Dialect:
     """Where the SQL itself does not tell, a `public` or `dbo` in the known ids may."""
     sql = "\n".join(each.text for each in inputs if isinstance(each, SqlText))
-    return stated or likely_dialect(sql) or likely_dialect(" ".join(known)) or Dialect.MYSQL
+    return (
+        stated
+        or likely_dialect(sql)
+        or likely_dialect(" ".join([*known, *recorded_tables(inputs)]))
+        or Dialect.MYSQL
+    )
 
 
 def schema_name(name: str, schema: Schema) -> TableId:
@@ -97,6 +102,8 @@ def _folded(
     streamed = any(isinstance(each, Recorded) for each in events)
     helpers = config.policy.helper_tables if streamed else ()
     rulebook = Rulebook(defaults=Terms(level=Level.NONE), helper_tables=helpers)
+    scripts = [each for each in events if isinstance(each, SqlText)]
+    scope = infer_scope(scripts, dialect, rulebook, recorded_tables(events), scope)
     rehearsal = Rehearsal(rulebook, dialect, scope)
     for each in events:
         rehearsal.recall(each)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import count
 from typing import NamedTuple, TypeAlias
 
@@ -55,19 +56,31 @@ def check(
     be parsed, and where the source or database is needed to tell which table is meant.
     """
     scripts = [each for each in (*old, *new) if isinstance(each, SqlText)]
-    recorded = [each.observation for each in (*old, *new) if isinstance(each, Recorded)]
-    sources = {verdict.table: verdict.source for verdict in live} | {
-        event.table: observation.source
-        for observation in recorded
-        for event in observation.events
-        if isinstance(event, TableEvent)
-    }
+    recorded = any(isinstance(each, Recorded) for each in (*old, *new))
+    sources = {verdict.table: verdict.source for verdict in live} | recorded_tables([*old, *new])
     scope = infer_scope(scripts, dialect, rulebook, sources, Scope(source, database))
     rehearsal = Rehearsal(rulebook, dialect, scope)
     rehearsal.adopt(live if recorded else reachable(live, scripts, scope))
     for each in old:
         rehearsal.recall(each)
     return rehearsal.judge(new, every_table=not live)
+
+
+def recorded_tables(inputs: Sequence[Input]) -> dict[TableId, str]:
+    """The tables of the records, each with its source, which the SQL beside them may be for.
+
+    Records that carry only DDL, as Canal's do, name their tables once it is folded.
+    """
+    if not any(isinstance(each, SqlText) for each in inputs):
+        return {}
+    ledger, sources = Ledger(Rulebook()), {}
+    for each in inputs:
+        if isinstance(each, Recorded):
+            # The rehearsal itself reports what cannot be read, with its place.
+            with suppress(InputError):
+                history = ledger.decide(each.observation).history
+                sources.update({entry.table: entry.source for entry in history})
+    return sources
 
 
 class Rehearsal:

@@ -26,3 +26,11 @@ def test_a_consumers_name_brings_its_table_contract_and_match():
     billing = {"table": "shop.sales.orders", "columns": {"id": "int64"}, "match": "backward"}
     written("gatekeeper.yaml", {"consumers": {"billing": billing}})
     assert answer("conform", written("s.sql", f"{ORDERS}CREATE TABLE t (a INT)"), "billing")["ok"]
+
+
+def test_a_misspelt_consumer_or_table_is_named():
+    written("gatekeeper.yaml", {"consumers": {"billing": {"table": "order", "columns": ["id"]}}})
+    with pytest.raises(InputError, match="the nearest consumer is billing"):
+        run("conform", written("s.sql", ORDERS), "biling")
+    with pytest.raises(InputError, match="order is not there; it holds orders"):
+        run("conform", "s.sql", "billing")
