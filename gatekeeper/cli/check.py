@@ -82,6 +82,8 @@ def check(
         if output is Format.GITHUB:
             check_display.annotate_error(error)
         raise
+    if not (live or table or (source and database)):
+        check_display.note_unplaced(report, book)
     if output is Format.JSON:
         emit_json(report)
     elif output is Format.GITHUB:

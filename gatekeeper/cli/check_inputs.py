@@ -17,8 +17,9 @@ from gatekeeper.contracts.sources import (
     read_text,
 )
 from gatekeeper.decision.check_report import CheckReport, PlacedFinding, TableReport
+from gatekeeper.decision.check_scope import completed
 from gatekeeper.decision.rulebook import Rulebook
-from gatekeeper.formats.avro_schema import Schema
+from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.errors import InputError
 from gatekeeper.model.tables import TableId
 from gatekeeper.model.verdicts import Verdict
@@ -81,8 +82,15 @@ def check_schemas(
     if live:
         raise InputError("--live takes SQL or records; hold a schema to a table with conform")
     last = names[-1]
-    versions = [_version(name, references, new=name is last) for name in names]
-    id_ = _completed(TableId(table) if table else schema_name(last, versions[-1]), rulebook)
+    versions = [
+        load_model(name)
+        if names_a_model(name)
+        else read_avro(Path(name), references, new=name == last)
+        for name in names
+    ]
+    newest = versions[-1]
+    named = last.rpartition(":")[2] if isinstance(newest, ColumnSet) else schema_name(last, newest)
+    id_ = completed(TableId(table or named), rulebook)
     terms = rulebook.terms(id_)
     with blaming(last):
         verdict, findings = judge_versions(id_, versions, terms)
@@ -96,22 +104,3 @@ def check_schemas(
         for finding in findings
     ]
     return CheckReport.of([TableReport.of(verdict, placed, terms)])
-
-
-def _version(name: str, references: Sequence[Path], *, new: bool) -> Schema:
-    from gatekeeper.formats.avro import to_avro
-    from gatekeeper.formats.avro_schema import build_schema
-
-    if names_a_model(name):
-        return build_schema(to_avro(load_model(name), "Row"))
-    return read_avro(Path(name), references, new=new)
-
-
-def _completed(table: TableId, rulebook: Rulebook) -> TableId:
-    """The id under which the config knows the table."""
-    longer = [id_ for id_ in rulebook.consumers if id_.endswith(f".{table}")]
-    if table in rulebook.consumers or not longer:
-        return table
-    if len(longer) > 1:
-        raise InputError(f"{table} could be {' or '.join(longer)}; say which with --table")
-    return longer[0]

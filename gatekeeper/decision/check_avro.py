@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 from gatekeeper.decision.judging import settle
 from gatekeeper.decision.state import Era, TableState
 from gatekeeper.decision.verdict import verdict
-from gatekeeper.formats.avro import from_avro
-from gatekeeper.formats.avro_schema import Container, Named, Schema, Union
+from gatekeeper.formats.avro import from_avro, to_avro
+from gatekeeper.formats.avro_schema import Container, Named, Schema, Union, build_schema
 from gatekeeper.formats.debezium_rows import avro_layout
 from gatekeeper.formats.record import holding
 from gatekeeper.model.columns import ColumnSet
@@ -24,11 +24,18 @@ from gatekeeper.policy.levels import violations
 
 
 def judge_versions(
-    table: TableId, versions: Sequence[Schema], terms: Terms
+    table: TableId, versions: Sequence[Schema | ColumnSet], terms: Terms
 ) -> tuple[Verdict, list[Finding]]:
     """The last version's verdict, and its findings with the level's even if that rule is off."""
-    *earlier, new = versions
-    before, after = row_shape(versions[-2:][0]), row_shape(new)
+    schemas = [each for each in versions if not isinstance(each, ColumnSet)]
+    if len(schemas) == len(versions):
+        shapes = [row_shape(schema) for schema in schemas[-2:]]
+    else:
+        # A class has no Avro names, so beside one every version is judged by its columns alone.
+        shapes = [v if isinstance(v, ColumnSet) else row_shape(v, contract=True) for v in versions]
+        schemas = [build_schema(to_avro(shape, "Row")) for shape in shapes]
+    *earlier, new = schemas
+    before, after = shapes[-2:][0], shapes[-1]
     broken = violations(terms.level, new, earlier)
     level = tuple(violation.finding(terms.level, Severity.BREAKING) for violation in broken)
     start = Position(text="", log="files", order=())
@@ -44,12 +51,15 @@ def judge_versions(
     return result, [*result.findings, *hidden]
 
 
-def row_shape(schema: Schema) -> ColumnSet:
-    """For a connector's schema this is the row, whose time units only Connect's names give."""
+def row_shape(schema: Schema, *, contract: bool = False) -> ColumnSet:
+    """For a connector's schema this is the row, whose time units only Connect's names give.
+
+    In a `contract`, as in a class, a null default counts as a default.
+    """
     if isinstance(schema, Named) and '"connect.' in json.dumps(schema.json):
         with holding():
             return avro_layout(schema.json).shape or from_avro(schema)
-    return from_avro(schema)
+    return from_avro(schema, contract=contract)
 
 
 def _renames(

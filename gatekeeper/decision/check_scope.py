@@ -73,6 +73,19 @@ def infer_scope(
     return _winner(votes) if len(votes) == 1 or (votes and unnamed) else given
 
 
+def completed(table: TableId, rulebook: Rulebook) -> TableId:
+    """The id under which the config knows a table that an Avro schema or a class names."""
+    if table in rulebook.consumers:
+        return table
+    likely = _instances([each.pattern for each in rulebook.overrides], table)
+    for ids in (rulebook.consumers, [id_ for id_ in likely if "*" not in id_], likely):
+        if longer := sorted({id_ for id_ in ids if f".{id_}".endswith(f".{table}")}):
+            if len(longer) > 1:
+                raise InputError(f"{table} could be {' or '.join(longer)}; say which with --table")
+            return longer[0]
+    return table
+
+
 def reachable(live: Sequence[Verdict], scripts: Sequence[SqlText], scope: Scope) -> list[Verdict]:
     """The live tables that the SQL could touch, as there may be thousands that it cannot."""
     text = "\n".join(script.text for script in scripts)
@@ -142,9 +155,14 @@ def _instances(patterns: Sequence[str], table: str) -> list[TableId]:
     A `*` in the place stays in the id, where it stands for a part that is not known.
     """
     name = table.rpartition(".")[2]
-    parts = (pattern.rpartition(".") for pattern in patterns)
-    return [
-        table_id(place, name)
-        for place, _, last in parts
-        if place and last != "*" and fnmatchcase(f"{place}.{name}", f"{place}.{last}")
-    ]
+    found = []
+    for pattern in patterns:
+        place, _, last = pattern.rpartition(".")
+        if place and last != "*" and fnmatchcase(f"{place}.{name}", f"{place}.{last}"):
+            found.append(table_id(place, name))
+        # A table whose database is stated lacks only its source: `sales.t` under `shop.sales.*`.
+        for dot in () if _UNSTATED in table else re.finditer(r"\.", pattern):
+            source, rest = pattern[: dot.start()], pattern[dot.end() :]
+            if "." in rest and rest.strip("*.") and fnmatchcase(table, rest):
+                found.append(table_id(source, table))
+    return list(dict.fromkeys(found))

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.cli.checking import ORDERS, answer, in_an_empty_directory, run, written  # noqa: F401
+from tests.cli.checking import ORDERS, answer, in_an_empty_directory, record, run, written  # noqa: F401
 
 SUBMITTED = {"source": "shop", "database": "sales", "ddl": ORDERS}
 CANAL = {"database": "sales", "table": "orders", "isDdl": True, "type": "CREATE", "es": 1000}
@@ -36,3 +36,69 @@ def test_sql_is_folded_onto_the_tables_of_records_that_carry_only_ddl(event, tab
     shown = json.loads(run("columns", *files, "--json").stdout)["tables"]
     assert list(shown) == [table]
     assert [column["name"] for column in shown[table]["columns"]] == ["id", "total"]
+
+
+def widened_under(pattern, *options, use=""):
+    """Passes the default level, and not the pattern's."""
+    written("gatekeeper.yaml", {"tables": {pattern: {"compatibility": "FULL"}}})
+    written("old.sql", f"{use}CREATE TABLE orders (id INT)")
+    written("new.sql", "ALTER TABLE orders MODIFY id BIGINT")
+    return run("check", "old.sql", "new.sql", *options)
+
+
+@pytest.mark.parametrize("pattern", ["shop.sales.*", "*.sales.*", "shop.*.orders", "eu.1.sales.*"])
+def test_a_pattern_applies_where_the_database_is_stated(pattern):
+    for result in (
+        widened_under(pattern, use="USE sales;"),
+        widened_under(pattern, "--database", "sales"),
+    ):
+        assert (result.exit_code, result.stderr) == (1, "")
+
+
+def test_a_pattern_that_may_be_for_other_tables_is_noted_and_not_applied():
+    result = widened_under("shop.sales.*")
+    assert result.exit_code == 0
+    assert "the terms of shop.sales.* were not applied" in result.stderr
+    elsewhere = widened_under("shop.sales.*", "--source", "shop", "--database", "hr")
+    assert (elsewhere.exit_code, elsewhere.stderr) == (0, "")
+
+
+def test_a_pattern_applies_to_the_schema_of_a_table_that_it_names():
+    written("gatekeeper.yaml", {"tables": {"shop.sales.ord*": {"compatibility": "FULL"}}})
+    files = [written(f"{type_}.avsc", record("orders", id=type_)) for type_ in ("int", "long")]
+    assert ("shop.sales.orders", "level", "long.avsc") in findings(answer("check", *files))
+
+
+def test_a_class_and_a_schema_are_compared_by_their_columns():
+    source = """from pydantic import BaseModel
+class Line(BaseModel):
+    sku: str
+    memo: str | None = None
+class Order(BaseModel):
+    line: Line
+class Keyed(BaseModel):
+    line: Line
+    id: int
+"""
+    written("versioned_rows.py", source)
+    memo = {"type": ["null", "string"], "default": None}
+    written("o.avsc", record(line={"type": record("Line", sku="string", memo=memo)}))
+    for files in (("o.avsc", "versioned_rows:Order"), ("versioned_rows:Order", "o.avsc")):
+        (table,) = answer("check", *files)["tables"]
+        assert (table["table"], table["findings"]) == ("Order", [])
+    assert not answer("check", "o.avsc", "versioned_rows:Keyed")["level_ok"]
+
+
+def test_classes_keep_the_facets_that_avro_has_no_place_for():
+    source = """from decimal import Decimal
+from pydantic import BaseModel, Field
+class Old(BaseModel):
+    code: str = Field(max_length=9)
+    total: Decimal
+class New(BaseModel):
+    code: str = Field(max_length=4)
+    total: str
+"""
+    written("faceted_rows.py", source)
+    report = answer("check", "faceted_rows:Old", "faceted_rows:New")
+    assert [rule for _, rule, _ in findings(report)] == ["type-narrowed", "type-changed"]
