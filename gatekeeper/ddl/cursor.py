@@ -39,7 +39,7 @@ class Cursor:
 
     @property
     def key(self) -> str:
-        return self.peek().key
+        return self.tokens[self.index].key if self.index < len(self.tokens) else ""
 
     def peek(self, ahead: int = 0) -> Token:
         index = self.index + ahead
@@ -53,7 +53,10 @@ class Cursor:
 
     def at(self, *keys: str) -> bool:
         """Whether these words or symbols come next, in this order."""
-        return self.key == keys[0] and all(self.peek(n).key == key for n, key in enumerate(keys))
+        tokens, index = self.tokens, self.index
+        if index >= len(tokens) or tokens[index].key != keys[0]:
+            return False  # nearly every call ends here
+        return keys == tuple([token.key for token in tokens[index : index + len(keys)]])
 
     def take(self, *keys: str) -> bool:
         if found := self.at(*keys):

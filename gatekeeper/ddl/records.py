@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import ClassVar, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from gatekeeper.ddl.lexer import Malformed, Unreadable
 from gatekeeper.model.columns import Column, ColumnSet, TypeText
@@ -34,7 +34,7 @@ class Attribute(_Mutable):
     auto_increment: bool = False
     sequence: tuple[str, ...] | None = None
     """The schema and name of the sequence that it owns."""
-    computed_from: list[str] = []
+    computed_from: list[str] = Field(default_factory=list)
     """The names in a generated column's expression."""
     constraint: str | None = None
     """The name of its NOT NULL in PostgreSQL, and of its default in SQL Server."""
@@ -48,17 +48,17 @@ class Table(Record):
     dialect: Dialect
     unknown: str | None = None
     """Why the shape is not known. If set, the columns mean nothing."""
-    columns: list[Attribute] = []
-    key: list[str] | None = []
+    columns: list[Attribute] = Field(default_factory=list)
+    key: list[str] | None = Field(default_factory=list)
     key_name: str | None = None
     seeded: bool = False
     """Taken from a column set, so that the names of its constraints were never seen."""
-    constraints: list[str] = []
+    constraints: list[str] = Field(default_factory=list)
     """Named constraints that affect no column."""
-    unique_indexes: dict[str, list[str]] = {}
+    unique_indexes: dict[str, list[str]] = Field(default_factory=dict)
     """Their columns, as one may be promoted to the key."""
     charset: str | None = None
-    parents: list[str] = []
+    parents: list[str] = Field(default_factory=list)
     partition: bool = False
     of_type: str | None = None
     """The composite type that gives it its columns."""
@@ -181,7 +181,7 @@ class Routine(Record):
 
 class Savepoint(_Mutable):
     name: str | None = None
-    before: dict[str, str | None] = {}
+    before: dict[str, str | None] = Field(default_factory=dict)
     """The records that have changed since, as they were."""
 
 
@@ -192,11 +192,11 @@ class Session(Record):
     given: str | None = None
     """The database that came with the script."""
     database: str | None = None
-    search_path: list[str] = []
-    temporary: list[str] = []
-    variables: dict[str, list[str]] = {}
+    search_path: list[str] = Field(default_factory=list)
+    temporary: list[str] = Field(default_factory=list)
+    variables: dict[str, list[str]] = Field(default_factory=dict)
     """The texts that each variable or prepared statement may hold; none if it is null."""
-    savepoints: list[Savepoint] = []
+    savepoints: list[Savepoint] = Field(default_factory=list)
     """Of the open transaction, whose start is the first."""
 
 

@@ -19,7 +19,7 @@ _FLAT_ROWS = {
     for escapes, string in ((True, r"'(?:[^'\\]++|\\.)*+'"), (False, r"'[^'\\]*+'"))
 }
 _LINE = re.compile(r"[^\n]*")
-_END_OF_COPY = re.compile(r"^\\\.$", re.MULTILINE)
+_END_OF_COPY = re.compile(r"^\\\.[ \t]*$", re.MULTILINE)
 _PAST_THE_HEAD = keywords("; delimiter BEGIN CASE END DO")
 _UNCOUNTED_ENDS = keywords("IF LOOP WHILE REPEAT FOR")
 

@@ -85,7 +85,7 @@ def read_type(cursor: Cursor) -> Declared:
     if cursor.peek().kind != "word" or cursor.key in _NEVER_TYPES:
         raise cursor.unexpected("a type")
     name = cursor.next().value.lower()
-    for length in (2, 1):
+    for length in (2, 1) if cursor.peek().kind == "word" else ():
         phrase = " ".join([name, *(cursor.peek(n).key.lower() for n in range(length))])
         if phrase in _NAMES:
             name, cursor.index = phrase, cursor.index + length
