@@ -14,8 +14,7 @@ ConfigFile = Annotated[
     typer.Option(
         "--config",
         metavar="FILE",
-        envvar="GATEKEEPER_CONFIG",
-        help="The config file. By default gatekeeper.yaml, if there is one.",
+        help="The config file. By default $GATEKEEPER_CONFIG, or gatekeeper.yaml if there is one.",
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")]

@@ -11,7 +11,7 @@ import typer
 from gatekeeper.cli.options import ConfigFile
 
 
-class Role(StrEnum):
+class Duty(StrEnum):
     ALL = "all"
     SCANNER = "scanner"
     DECIDER = "decider"
@@ -19,7 +19,7 @@ class Role(StrEnum):
 
 
 def serve(
-    role: Annotated[Role, typer.Option(help="Run one part alone.")] = Role.ALL,
+    role: Annotated[Duty, typer.Option(help="Run one part alone.")] = Duty.ALL,
     verbose: Annotated[bool, typer.Option(help="Log the Kafka libraries' warnings too.")] = False,
     config_file: ConfigFile = None,
 ) -> None:
@@ -42,17 +42,17 @@ def serve(
     config = load_config(config_file)
     with ExitStack() as resources:
         registry = resources.enter_context(open_registry(config))
-        if role is not Role.SERVER:  # The page is wanted most while the registry is down.
+        if role is not Duty.SERVER:  # The page is wanted most while the registry is down.
             registry.ping()
-        if config.kafka or role is not Role.SERVER:
+        if config.kafka or role is not Duty.SERVER:
             ensure_topics(config)
         parts: list[Part] = []
-        if role in (Role.ALL, Role.SCANNER):
+        if role in (Duty.ALL, Duty.SCANNER):
             parts.append(Scanner(config, registry))
-        if role in (Role.ALL, Role.DECIDER):
+        if role in (Duty.ALL, Duty.DECIDER):
             parts.append(Decider(config, registry))
         board = None
-        if role in (Role.ALL, Role.SERVER):
+        if role in (Duty.ALL, Duty.SERVER):
             board = resources.enter_context(closing(open_board(config)))
             parts += [Notifier(config)] if config.kafka else []
         server = HttpServer(config, board, registry, parts)

@@ -63,8 +63,10 @@ def watch(json: Json = False, config_file: ConfigFile = None) -> None:
         board.subscribe(arrivals.put)
         shown = {}
         for verdict in filter(None, map(board.verdict, board.tables())):
-            shown[verdict.table] = verdict.revision - verdict.paused
-            arrivals.put(verdict)
+            if verdict.paused:
+                arrivals.put(verdict)
+            else:
+                shown[verdict.table] = verdict.revision
         while True:
             verdict = arrivals.get()
             if verdict.revision > shown.get(verdict.table, 0):
@@ -80,7 +82,8 @@ def _show(verdict: Verdict) -> None:
         readers = styled(", ".join(shape.consumers))
         typer.echo(f"  Rows in the earlier shape {shape.fingerprint} are blocked for {readers}:")
         show_findings(shape.findings, indent="    ")
-        typer.echo(f"    To let them through, run: {_accept_line(verdict, shape.fingerprint)}")
+        if {finding.rule for finding in shape.findings} != {Rule.CONTRACT}:
+            typer.echo(f"    To let them through, run: {_accept_line(verdict, shape.fingerprint)}")
 
 
 def _accept_line(verdict: Verdict, fingerprint: str) -> str:

@@ -18,10 +18,12 @@ MAX_CONFIG_BYTES = 4 * 1024 * 1024
 _REFERENCE = re.compile(
     r"\$(?:(?P<escaped>\$)(?=\{)|\{(?:file:(?P<file>[^}]+)|(?P<name>\w+)(?::-(?P<default>[^}]*))?)\})"
 )
+_QUOTED_VALUE = re.compile(r"(undefined alias|the tag|tag handle) .*")
 
 
 def load_config(path: str | os.PathLike[str] | None = None) -> Config:
-    """The file, else `gatekeeper.yaml` if there is one, else the defaults."""
+    """The file, else the environment's, else `gatekeeper.yaml` if there is one, else defaults."""
+    path = path or os.environ.get("GATEKEEPER_CONFIG") or None
     if path is None and not DEFAULT_FILE.exists():
         return Config()
     file = Path(path or DEFAULT_FILE)
@@ -34,9 +36,12 @@ def load_config(path: str | os.PathLike[str] | None = None) -> Config:
     except yaml.MarkedYAMLError as error:
         # Its own text quotes the line, which may hold a password.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(f"{file}:{line}: {error.problem}") from None
+        problem = _QUOTED_VALUE.sub(r"\1; put the value in quotes", error.problem or "")
+        raise InputError(f"{file}:{line}: {problem}") from None
     except yaml.reader.ReaderError as error:
         raise InputError(f"{file}: not UTF-8 text at byte {error.position}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{file}: a file that it refers to is not UTF-8 text") from None
     except RecursionError:
         raise InputError(f"{file}: nested too deeply to be a config") from None
     except ValidationError as error:
@@ -76,7 +81,9 @@ class _Loader(yaml.SafeLoader):
 
 
 _SECTIONS = {*Config.model_fields, "rules"}
-_Loader.add_constructor("tag:yaml.org,2002:str", _Loader.construct_text)
+# The models turn text into numbers. YAML would make the password 0123456 the number 42798.
+for _tag in ("str", "int", "float", "timestamp"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_text)
 
 
 def _problem(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:

@@ -32,12 +32,26 @@ def settle(state: TableState, terms: Terms) -> TableState:
         return state.with_era(-1, findings=findings, standing=Standing.HELD)
     standing = Standing.TOLERATED if breaking(findings) else Standing.PASSED
     state = state.with_era(-1, findings=findings, standing=standing)
-    if terms.on_drift is OnDrift.WARN and era.shape:
+    insisted = any(consumer.on_drift is OnDrift.FAIL for consumer in terms.consumers.values())
+    if era.shape and (terms.on_drift is OnDrift.WARN or insisted):
         lasting = [
             finding for finding in breaking(findings) if finding.rule is not Rule.SHAPE_UNKNOWN
         ]
         state = state.but(warnings=lasting[:MAX_WARNINGS])
-    return advanced(state, forced=terms.on_drift is not OnDrift.FAIL)
+    return move_baseline(state, forced=terms.on_drift is not OnDrift.FAIL)
+
+
+def resettle(state: TableState, terms: Terms) -> TableState:
+    """Judges on new terms whatever is held: the present, and the shapes whose rows are blocked."""
+    for index, era in enumerate(state.eras[:-1]):
+        if era.standing is not Standing.HELD or not era.shape:
+            continue
+        findings = weighed(era.findings, terms)
+        if all(finding.rule is Rule.LEVEL for finding in breaking(findings)):
+            state = settle_past(state, index, terms)  # The level itself may be another now.
+        elif terms.on_drift is not OnDrift.FAIL:
+            state = state.with_era(index, findings=findings, standing=Standing.TOLERATED)
+    return settle(state, terms)
 
 
 def settle_past(state: TableState, index: int, terms: Terms) -> TableState:
@@ -47,8 +61,12 @@ def settle_past(state: TableState, index: int, terms: Terms) -> TableState:
     later = [era for era in state.eras[index + 1 :] if era.shape]
     if standing:
         findings = judge(state.shapes[standing[-1]], shape, terms)
+    elif not later:
+        findings = ()
     else:
-        findings = judge(shape, state.shapes[later[0].shape or ""], terms) if later else ()
+        # It may be the table's first shape, unless earlier eras were trimmed away.
+        after = state.shapes[later[0].shape or ""]
+        findings = judge(after, shape, terms) if state.retired else judge(shape, after, terms)
     state = state.with_era(index, findings=findings)
     if not breaking(findings):
         return state.with_era(index, standing=Standing.PASSED)
@@ -60,7 +78,7 @@ def settle_past(state: TableState, index: int, terms: Terms) -> TableState:
     return state
 
 
-def advanced(state: TableState, *, forced: bool) -> TableState:
+def move_baseline(state: TableState, *, forced: bool) -> TableState:
     """Makes the present shape the baseline, if it has one."""
     era = state.present
     if era.shape is None or era.shape == state.baseline:

@@ -10,13 +10,13 @@ from gatekeeper.ddl.catalog import Catalog
 from gatekeeper.ddl.fold import Step, fold
 from gatekeeper.decision.commands import obey
 from gatekeeper.decision.departures import Departure, Departures
-from gatekeeper.decision.incidents import Incident, suffer
-from gatekeeper.decision.judging import settle
+from gatekeeper.decision.incidents import Incident, apply_incident
+from gatekeeper.decision.judging import resettle
 from gatekeeper.decision.publishing import Occasion, shown
 from gatekeeper.decision.registrar import Registrar
 from gatekeeper.decision.routes import COMPLETE, STATEMENTS
 from gatekeeper.decision.rulebook import Rulebook
-from gatekeeper.decision.sightings import sight
+from gatekeeper.decision.sightings import apply_sighting
 from gatekeeper.decision.state import TableState
 from gatekeeper.decision.store import Store
 from gatekeeper.decision.tables import MARK, Outcome, Tables
@@ -91,7 +91,7 @@ class Ledger:
         """Judges the tables on the present terms. Those that nothing touched give no record."""
         self._open(now)
         for table in tables:
-            state = settle(self._tables.get(table), self._rulebook.terms(table))
+            state = resettle(self._tables.get(table), self._rulebook.terms(table))
             self._tables.put(state, Occasion("config"))
         return self._tables.close()
 
@@ -118,7 +118,8 @@ class Ledger:
     def _apply(self, source: str, event: Event) -> None:
         match event:
             case Command():
-                state, news = obey(self._tables.get(event.table), event)
+                terms = self._rulebook.terms(event.table)
+                state, news = obey(self._tables.get(event.table), event, terms)
                 self._tables.put(state, Occasion(event.kind, news, event.actor, event.reason))
             case Script():
                 for _ in self._fold(source, event):
@@ -189,9 +190,9 @@ class Ledger:
         terms = self._rulebook.terms(event.table)
         first = not state.eras
         if isinstance(event, Sighting):
-            state, news = sight(state, event, terms)
+            state, news = apply_sighting(state, event, terms)
         else:
-            state, news = suffer(state, event, terms)
+            state, news = apply_incident(state, event, terms)
         self._tables.put(
             state, Occasion("baseline" if first and state.baseline else "change", news)
         )

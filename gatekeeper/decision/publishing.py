@@ -1,17 +1,14 @@
-"""Numbers a table's verdicts, and keeps its state to a bounded size."""
+"""Numbers a table's verdicts, and publishes only those that differ from the last."""
 
 from dataclasses import dataclass
 from datetime import datetime
 
 from gatekeeper.decision.rulebook import digest
-from gatekeeper.decision.state import Published, Standing, TableState
-from gatekeeper.decision.verdict import admissions, verdict
+from gatekeeper.decision.state import Published, TableState
+from gatekeeper.decision.trimming import trimmed
+from gatekeeper.decision.verdict import verdict
 from gatekeeper.model.terms import OnDrift, Terms
 from gatekeeper.model.verdicts import ANYONE, Action, Cause, HistoryEntry, Verdict
-
-MAX_ERAS = 64
-MAX_STORED_COLUMNS = 50_000
-"""Over all of a table's shapes. It keeps the widest table's record well inside one message."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +26,7 @@ def publish(
     state: TableState, terms: Terms, occasion: Occasion, now: datetime | None
 ) -> tuple[TableState, Verdict | None, HistoryEntry | None]:
     """The state to store, the record to publish if it differs, and the revision if it is one."""
-    state = _trimmed(state, terms)
+    state = trimmed(state, terms)
     last = state.published or Published()
     full = verdict(state, terms)
     actions = {ANYONE: full.action, **full.consumers}
@@ -57,22 +54,3 @@ def shown(full: Verdict, terms: Terms) -> Verdict:
     if terms.on_drift is not OnDrift.CONTINUE or full.paused:
         return full
     return full.but(findings=[finding for finding in full.findings if not finding.breaking])
-
-
-def _trimmed(state: TableState, terms: Terms) -> TableState:
-    """Retires the oldest eras, keeping their admissions, and drops shapes that nothing names."""
-    while True:
-        named = {state.baseline, state.registered, *state.lineage}
-        named.update(pending.shape for pending in state.unregistered)
-        named.update(shape for era in state.eras for shape in era.fingerprints)
-        shapes = {name: shape for name, shape in state.shapes.items() if name in named}
-        bulky = sum(len(shape.columns) for shape in shapes.values()) > MAX_STORED_COLUMNS
-        if len(state.eras) <= (2 if bulky else MAX_ERAS):
-            return state if len(shapes) == len(state.shapes) else state.but(shapes=shapes)
-        # A shape that was never admitted is forgotten, so that it is judged anew if it is met.
-        cleared = tuple(era for era in state.eras[:1] if era.standing is not Standing.HELD)
-        state = state.but(
-            retired=admissions(state, cleared, terms),
-            eras=state.eras[1:],
-            lineage=state.lineage[bulky:],
-        )

@@ -14,7 +14,7 @@ from gatekeeper.model.events import Sighting
 from gatekeeper.model.types import Plain
 
 
-def understood(
+def restate(
     state: TableState, sighting: Sighting, known: str, *, tied: bool
 ) -> tuple[TableState, ColumnSet]:
     """All that is known of the table once the sighting is added to the shape `known`.

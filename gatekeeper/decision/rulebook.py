@@ -2,6 +2,7 @@
 
 import hashlib
 from fnmatch import fnmatchcase
+from typing import Literal
 
 from pydantic import Field
 
@@ -20,6 +21,7 @@ class Override(Value):
 
 
 class Rulebook(Value):
+    version: Literal[1] = 1
     defaults: Terms = Field(default_factory=Terms)
     overrides: tuple[Override, ...] = ()
     consumers: dict[TableId, dict[str, Consumer]] = {}

@@ -2,7 +2,7 @@
 
 from gatekeeper.decision import incidents, timeline
 from gatekeeper.decision.judging import settle, settle_past
-from gatekeeper.decision.restating import understood
+from gatekeeper.decision.restating import restate
 from gatekeeper.decision.routes import COMPLETE, KNOWLEDGE, STATEMENTS
 from gatekeeper.decision.state import Era, Standing, TableState
 from gatekeeper.decision.timeline import After, Before, Within
@@ -12,7 +12,7 @@ from gatekeeper.model.findings import Rule
 from gatekeeper.model.terms import Terms
 
 
-def sight(state: TableState, sighting: Sighting, terms: Terms) -> tuple[TableState, bool]:
+def apply_sighting(state: TableState, sighting: Sighting, terms: Terms) -> tuple[TableState, bool]:
     """The next state, and whether the sighting showed a change that was not known."""
     if sighting.adopt and state.eras and not state.present.had(Rule.SHAPE_UNKNOWN):
         return state, False
@@ -20,8 +20,14 @@ def sight(state: TableState, sighting: Sighting, terms: Terms) -> tuple[TableSta
         state = timeline.follow_restart(state, sighting.position)
     before, state = state, _noted(state, sighting, terms)
     match timeline.place(state, sighting):
-        case Within(index):
+        case Within(index) if index == len(state.eras) - 1:
             return _tied(state, index, sighting, terms), False
+        case Within(index):
+            state = _tied(state, index, sighting, terms)
+            return _with_hidden_renames(before, state, index, sighting, terms), False
+        case Before(index) if sighting.route in STATEMENTS:
+            # Nobody waits for a statement's own shape to be admitted.
+            return _with_hidden_renames(before, state, index, sighting, terms), False
         case Before(index):
             return _inserted(state, index, sighting, terms), False
         case After():
@@ -31,11 +37,8 @@ def sight(state: TableState, sighting: Sighting, terms: Terms) -> tuple[TableSta
     if _ends_hold(before, state) and not _proves_reverts(before, sighting.route):
         return before, False
     old, new = before.present, state.present
-    return state, (old.shape, old.incidents, before.renames) != (
-        new.shape,
-        new.incidents,
-        state.renames,
-    )
+    same = old.shape == new.shape and old.incidents == new.incidents
+    return state, not same or before.renames != state.renames
 
 
 def _noted(state: TableState, sighting: Sighting, terms: Terms) -> TableState:
@@ -54,7 +57,7 @@ def _tied(state: TableState, index: int, sighting: Sighting, terms: Terms) -> Ta
     era = state.eras[index]
     sharper = era.route is not None and KNOWLEDGE[sighting.route] > KNOWLEDGE[era.route]
     if sharper and era is state.present and era.shape:
-        state, shape = understood(state, sighting, era.shape, tied=True)
+        state, shape = restate(state, sighting, era.shape, tied=True)
         if era.standing is not Standing.ACCEPTED:
             state = _renamed(state, sighting.renames, shape)
         former = (*era.former, era.shape)
@@ -71,8 +74,8 @@ def _tied(state: TableState, index: int, sighting: Sighting, terms: Terms) -> Ta
 
 
 def _inserted(state: TableState, index: int, sighting: Sighting, terms: Terms) -> TableState:
-    if sighting.route in STATEMENTS or sighting.shape.fingerprint in state.retired:
-        return state  # Nobody waits for this shape to be admitted.
+    if sighting.shape.fingerprint in state.retired:
+        return state
     shape = sighting.shape
     neighbour = max(index - 1, 0)
     if (known := state.eras[neighbour].shape) and sighting.route not in COMPLETE:
@@ -84,7 +87,7 @@ def _inserted(state: TableState, index: int, sighting: Sighting, terms: Terms) -
 def _appended(state: TableState, sighting: Sighting, terms: Terms) -> TableState:
     shape = sighting.shape
     if known := next((era.shape for era in reversed(state.eras) if era.shape), None):
-        state, shape = understood(state, sighting, known, tied=False)
+        state, shape = restate(state, sighting, known, tied=False)
         state = _renamed(state, sighting.renames, shape)
     era = _era(sighting, shape).but(incidents=incidents.outlasting(state, sighting.route))
     return settle(state.but(eras=(*state.eras, era)), terms)
@@ -111,6 +114,21 @@ def _renamed(state: TableState, step: dict[str, str], shape: ColumnSet) -> Table
     loose = {old.casefold(): new for old, new in step.items() if old not in exact}
     names = {old: step.get(now) or loose.get(now.casefold(), now) for old, now in names.items()}
     return state.but(renames={o: n for o, n in names.items() if o != n and n in shape.by_name})
+
+
+def _with_hidden_renames(
+    before: TableState, state: TableState, index: int, sighting: Sighting, terms: Terms
+) -> TableState:
+    """Rows that ran ahead showed a rename as a drop, unless the old name was taken again."""
+    last, eras = before.last_statement, state.eras[index:]
+    repeat = last is not None and (sighting.position.compare(last) or 0) <= 0
+    if repeat or any(era.route in STATEMENTS for era in eras):
+        return state
+    for old, new in sighting.renames.items():
+        if all(era.shape and old in state.shapes[era.shape].by_name for era in eras):
+            incident = incidents.name_reused(old, new)
+            state = incidents.overlooked(state, incident, sighting.position, terms)
+    return state
 
 
 def _ends_hold(before: TableState, after: TableState) -> bool:

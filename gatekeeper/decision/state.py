@@ -101,6 +101,16 @@ class TableState(Value):
     def present(self) -> Era:
         return self.eras[-1]
 
+    @property
+    def hold_start(self) -> int:
+        """The index of the first era of the present hold; with none, that of the present."""
+        index = len(self.eras) - 1
+        while index and all(
+            era.standing is Standing.HELD for era in self.eras[index - 1 : index + 1]
+        ):
+            index -= 1
+        return index
+
     def knowing(self, *shapes: ColumnSet) -> Self:
         return self.but(shapes=self.shapes | {shape.fingerprint: shape for shape in shapes})
 

@@ -51,7 +51,9 @@ def verdict(state: TableState, terms: Terms) -> Verdict:
         if (base := state.baseline) and base != era.shape
         else None,
         position=era.starts[0],
-        held_from=_first_held(state).starts[0] if paused and not state.manual_pause else None,
+        held_from=state.eras[state.hold_start].starts[0]
+        if paused and not state.manual_pause
+        else None,
         ddl=era.ddl,
         routes=state.routes,
         schema_ids={i: shape for i, shape in state.schema_ids.items() if shape in admitted},
@@ -124,25 +126,20 @@ def _breaches(
 def _blocked(
     state: TableState, admitted: dict[str, tuple[str, ...]], terms: Terms
 ) -> Iterator[BlockedShape]:
+    """The steps of the present hold are left out: its accept or revert comes first."""
     consumers = {ANYONE: Consumer(), **terms.consumers}
-    for shape, era in {era.shape: era for era in state.eras}.items():
+    for retired in state.retired:
+        if names := [name for name in consumers if name not in admitted[retired]]:
+            yield BlockedShape(fingerprint=retired, consumers=tuple(names), findings=())
+    for shape, era in {era.shape: era for era in state.eras[: state.hold_start]}.items():
         rows = [view for route, view in era.views.items() if route in ROWS]
-        if not shape or era is state.present or not (rows or era.standing is Standing.HELD):
+        if not shape or shape == state.present.shape or not (rows or era.standing is Standing.HELD):
             continue
         names = [n for n in consumers if any(n not in admitted[s] for s in rows or [shape])]
         findings = (f for n in names for f in _objections(state, era, n, consumers[n], terms))
         if names:
             unique = tuple(dict.fromkeys(findings))
             yield BlockedShape(fingerprint=shape, consumers=tuple(names), findings=unique)
-
-
-def _first_held(state: TableState) -> Era:
-    first = state.present
-    for era in reversed(state.eras):
-        if era.standing is not Standing.HELD:
-            break
-        first = era
-    return first
 
 
 def _lost(era: Era) -> bool:

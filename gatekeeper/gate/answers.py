@@ -26,7 +26,7 @@ def answer(
 
 def _obstacle(verdict: Verdict | None, shape: ColumnSet | None, consumer: str | None) -> str:
     if verdict is None:
-        return "has no verdict yet"
+        return "has no verdict yet; check its id, or adopt it"
     if verdict.action_for(consumer) is Action.PAUSE:
         ours = (f for f in verdict.findings if f.breaking and f.consumer in (None, consumer))
         return f"is paused: {'; '.join(finding.message for finding in ours)}"

@@ -1,7 +1,6 @@
 """`Gate`: may this consumer write this table, in this shape, now?"""
 
 import asyncio
-import contextlib
 import os
 import threading
 import time
@@ -11,14 +10,15 @@ from typing import Self
 
 from gatekeeper.config.loading import load_config
 from gatekeeper.config.sections import Config
+from gatekeeper.decision.routes import STATEMENTS
 from gatekeeper.gate.answers import Answer, answer
 from gatekeeper.model.columns import ColumnSet
-from gatekeeper.model.errors import Held, Unavailable
+from gatekeeper.model.errors import Held
 from gatekeeper.model.events import Observation, Route, Sighting
 from gatekeeper.model.positions import Position
 from gatekeeper.model.tables import Dialect, TableId
 from gatekeeper.model.verdicts import Verdict
-from gatekeeper.stream.boards import known, open_board, source_of
+from gatekeeper.stream.boards import known, open_board
 
 GRACE = 3.0
 """Seconds that a table's DDL gets to arrive before a consumer reports the shape itself.
@@ -28,8 +28,6 @@ The DDL says more: where in the log the change is, and which columns were only r
 
 REPORT_AGAIN = 10.0
 POLL = 0.1
-
-_DDL_ROUTES = {Route.SQL, Route.TABLE_CHANGES, Route.TRIGGER}
 
 
 @dataclass
@@ -86,7 +84,7 @@ class Gate:
         was read from the database. With it, a return to an earlier shape is reported too.
         """
         verdict = self.verdict(table)
-        if shape and self._is_news(verdict, shape, read_at is not None):
+        if shape and self._is_news(table, verdict, shape, dated=read_at is not None):
             at = read_at or time.time_ns()
             position = Position(
                 text="a consumer's probe", log="clock", order=(at,), at_ms=at // 10**6
@@ -98,8 +96,9 @@ class Gate:
                 shape=shape,
                 dialect=dialect,
             )
-            logged = bool(verdict and _DDL_ROUTES.intersection(verdict.routes))
-            self._report(None, sighting, GRACE if logged else 0)
+            logged = verdict and STATEMENTS.intersection(verdict.routes)
+            source = verdict.source if verdict else table.partition(".")[0]
+            self._report(source, sighting, GRACE if logged else 0)
             verdict = self.verdict(table)
         return answer(table, verdict, shape, self.consumer)
 
@@ -132,12 +131,17 @@ class Gate:
         return await self.admit_async(table, None, timeout)
 
     async def admit_async(
-        self, table: str, shape: ColumnSet | None, timeout: float | None = None
+        self,
+        table: str,
+        shape: ColumnSet | None,
+        timeout: float | None = None,
+        *,
+        read_at: int | None = None,
     ) -> Verdict:
         """As `admit`. It never blocks the event loop, and may be cancelled."""
         started = time.monotonic()
         while True:
-            now = await asyncio.to_thread(self.check, table, shape)
+            now = await asyncio.to_thread(self.check, table, shape, read_at=read_at)
             if verdict := _settled(now, started, timeout):
                 return verdict
             await asyncio.sleep(POLL)
@@ -146,12 +150,17 @@ class Gate:
         """Tells the worker of a shape. Call it as often as you like: few calls send anything."""
         self._report(source, sighting, 0)
 
-    def _is_news(self, verdict: Verdict | None, shape: ColumnSet, dated: bool) -> bool:
-        if verdict is None or shape.fingerprint not in verdict.admitted:
+    def _is_news(
+        self, table: str, verdict: Verdict | None, shape: ColumnSet, *, dated: bool
+    ) -> bool:
+        if verdict is None:
+            # A mistyped id must not become a table of its own, which no DDL would ever pause.
+            return not self.config.kafka or table == self.consumer
+        if shape.fingerprint not in verdict.admitted:
             return True
         return dated and shape.fingerprint not in verdict.current
 
-    def _report(self, source: str | None, sighting: Sighting, grace: float) -> None:
+    def _report(self, source: str, sighting: Sighting, grace: float) -> None:
         verdict, now = self.verdict(sighting.table), time.monotonic()
         revision = verdict.revision if verdict else 0
         with self._lock:
@@ -163,11 +172,7 @@ class Gate:
             if early or (recent and report.revision == revision):
                 return
             report.revision, report.sent, report.first_seen = revision, now, now - grace
-        if source is None:
-            source = source_of(self.board, self.config, sighting.table)
-        # With the broker down the shape stays unjudged, which is safe, and is sent again later.
-        with contextlib.suppress(Unavailable):
-            self.board.send(Observation(source=source, events=(sighting,)))
+        self.board.send(Observation(source=source, events=(sighting,)))
 
 
 def _settled(now: Answer, started: float, timeout: float | None) -> Verdict | None:

@@ -27,7 +27,7 @@ class Board(Protocol):
         """
 
     def send(self, observation: Observation) -> None:
-        """Returns once the observation is stored, which is not to say decided."""
+        """Never waits for a broker, so the observation may be lost. Send it again if need be."""
 
     def request(self, observation: Observation, timeout: float = 30) -> Reply:
         """Sends, and blocks until it is decided and this board shows the result.

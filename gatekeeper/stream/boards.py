@@ -1,7 +1,6 @@
 """Opens the board that the config names, and finds tables on it."""
 
 from difflib import get_close_matches
-from itertools import chain
 
 from gatekeeper.config.sections import Config
 from gatekeeper.model.errors import InputError
@@ -30,13 +29,3 @@ def known(board: Board, table: str) -> Verdict:
     if nearest := longer or get_close_matches(table, tables, n=1, cutoff=0):
         raise InputError(f"{table} is not a known table; the nearest is {nearest[0]}")
     raise InputError(f"{table} is not a known table, and no other is yet; see gatekeeper adopt")
-
-
-def source_of(board: Board, config: Config, table: TableId) -> str:
-    """The key for observations about the table. A source's own name may have dots in it."""
-    if verdict := board.verdict(table):
-        return verdict.source
-    first = table.partition(".")[0]
-    relatives = (board.verdict(name) for name in board.tables() if name.startswith(f"{first}."))
-    sources = chain(config.sources, (verdict.source for verdict in relatives if verdict))
-    return next((source for source in sources if table.startswith(f"{source}.")), first)

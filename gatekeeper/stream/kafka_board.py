@@ -81,14 +81,15 @@ class KafkaBoard:
         return self._listeners.add(listener)
 
     def send(self, observation: Observation) -> None:
-        self._send(observation)
+        self._produce(observation, None)
+        self._producer.poll(0)
 
     def request(self, observation: Observation, timeout: float = 30) -> Reply:
         deadline = time.monotonic() + timeout
         request = uuid.uuid4().hex
         with Tail(self._config) as tail:
             ends = [tail.bounds(self._topics.replies, n)[1] for n in self._partitions]
-            partition = self._send(observation.but(request=request))
+            partition = self._store(observation.but(request=request))
             backlog = tail.read([TopicPartition(self._topics.replies, partition, ends[partition])])
             reply = None
             while reply is None or not self._shows(reply):
@@ -123,20 +124,22 @@ class KafkaBoard:
     def close(self) -> None:
         while self._followers:
             self._followers.popitem()[1].close()
+        if "_producer" in vars(self):
+            self._producer.flush(1)
+            self._producer.purge()
 
     @cached_property
     def _producer(self) -> Producer:
         return kafka.producer(self._config, message_timeout_ms=int(kafka.TIMEOUT * 1000))
 
-    def _send(self, observation: Observation) -> int:
-        """The partition that it went to."""
+    def _produce(self, observation: Observation, on_delivery: Callable[..., None] | None) -> None:
+        value, key = observation.model_dump_json(), observation.source
+        self._producer.produce(self._topics.observations, value, key, on_delivery=on_delivery)
+
+    def _store(self, observation: Observation) -> int:
+        """Blocks until the broker has it, and returns its partition."""
         reports: list[tuple[KafkaError | None, Message]] = []
-        self._producer.produce(
-            self._topics.observations,
-            observation.model_dump_json().encode(),
-            observation.source.encode(),
-            on_delivery=lambda *report: reports.append(report),
-        )
+        self._produce(observation, lambda *report: reports.append(report))
         while not reports:
             self._producer.poll(0.05)
         error, message = reports[0]

@@ -10,7 +10,7 @@ from functools import lru_cache
 from gatekeeper.config.rulebook import rulebook
 from gatekeeper.config.sections import Config
 from gatekeeper.decision.ledger import Ledger
-from gatekeeper.decision.rulebook import digest
+from gatekeeper.decision.rulebook import Rulebook
 from gatekeeper.decision.store import Store
 from gatekeeper.decision.tables import Outcome
 from gatekeeper.model.errors import InputError, Refused
@@ -40,7 +40,7 @@ class LocalBoard:
     """Whoever sends an observation decides it, inside one write transaction."""
 
     def __init__(self, config: Config) -> None:
-        self._path, self._rulebook = config.state_dir / "state.db", rulebook(config)
+        self._path = config.state_dir / "state.db"
         self._lock = threading.RLock()
         self._listeners = Listeners()
         self._closed = threading.Event()
@@ -51,7 +51,7 @@ class LocalBoard:
                 self._path, 60, isolation_level=None, check_same_thread=False
             )
         try:
-            self._prepare()
+            self._prepare(rulebook(config))
         except BaseException:
             self._db.close()
             raise
@@ -94,18 +94,16 @@ class LocalBoard:
             self._watcher.join()
         self._db.close()
 
-    def _prepare(self) -> None:
+    def _prepare(self, rules: Rulebook) -> None:
         (version,) = self._column("PRAGMA user_version")
         if int(version) > FORMAT_VERSION:
             raise InputError(f"{self._path}: written by a later release (format {version})")
         if not version:
             with self._file():
                 self._db.executescript(_SCHEMA)
-        if self._column("SELECT rulebook FROM judged_by") != [digest(self._rulebook)]:
-            with self._ledger() as ledger:
+        if self._column("SELECT rulebook FROM judged_by") != [rules.model_dump_json()]:
+            with self._ledger(rules) as ledger:
                 self._publish(ledger.rejudge(ledger.tables(), datetime.now(UTC)))
-                self._db.execute("DELETE FROM judged_by")
-                self._db.execute("INSERT INTO judged_by VALUES (?)", (digest(self._rulebook),))
 
     def _decide(self, observation: Observation) -> Outcome:
         now = datetime.now(UTC)
@@ -117,13 +115,18 @@ class LocalBoard:
         return outcome
 
     @contextmanager
-    def _ledger(self) -> Iterator[Ledger]:
+    def _ledger(self, rules: Rulebook | None = None) -> Iterator[Ledger]:
+        """On the rules that were opened last, so that a long-running process undoes no edit."""
         with self._file(), self._db:
             self._db.execute("BEGIN IMMEDIATE")
+            if rules:
+                self._db.execute("DELETE FROM judged_by")
+                self._db.execute("INSERT INTO judged_by VALUES (?)", (rules.model_dump_json(),))
+            (stored_rules,) = self._column("SELECT rulebook FROM judged_by")
             store = Store()
             for key, stored in self._db.execute("SELECT key, text FROM records"):
                 store.load(key, stored)
-            yield Ledger(self._rulebook, store)
+            yield Ledger(Rulebook.model_validate_json(stored_rules), store)
             for key, text in store.drain().items():
                 if text is None:
                     self._db.execute("DELETE FROM records WHERE key = ?", (key,))

@@ -134,6 +134,8 @@ class Owner(threading.Thread):
             self._inbox = {at: record for at, record in self._inbox.items() if at >= offset}
             end = self._end
         if end > offset and offset not in self._inbox:
+            # Asked first, so that an empty read shows that nothing before it is left.
+            end = max(offset, journal.input_end())
             missed = journal.inputs(offset, MAX_INBOX)
             if (first := missed[0].offset if missed else end) > offset:
                 log.error(

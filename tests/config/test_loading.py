@@ -38,6 +38,12 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(load, saved):
     assert load(saved) == load(CLEAN)
 
 
+def test_what_looks_like_a_number_or_a_date_stays_as_it_was_typed(load):
+    config = load("kafka: {sasl.password: 0123456}\nnamespace: 2026-13-45\nworker: {partitions: 3}")
+    assert (config.kafka["sasl.password"], config.namespace) == ("0123456", "2026-13-45")
+    assert config.worker.partitions == 3
+
+
 def test_later_patterns_add_to_earlier_ones(load):
     book = rulebook(load(CLEAN))
     terms = book.terms("shop.sales.orders")
@@ -74,6 +80,8 @@ def test_secrets_come_from_the_environment_or_a_file_and_stay_text(load, monkeyp
         ("namespace: ${UNSET_NAME}", ":1: the environment variable UNSET_NAME is not set"),
         ("kafka:\n  sasl.password: hunter2: x", ":2: mapping values are not allowed"),
         ("kafka: {sasl.password: [hunter2]}", "kafka.sasl.password"),
+        ("kafka: {sasl.password: *hunter2}", "undefined alias; put the value in quotes"),
+        ("kafka:\n  sasl.password: !hunter2", ":2: .* put the value in quotes"),
         ("- a list", "should be a valid dictionary"),
         ("[" * 5000, "nested too deeply"),
         (b"namespace: \xe9", "not UTF-8"),

@@ -209,3 +209,40 @@ def test_a_long_life_keeps_every_admission_in_a_bounded_state():
     assert all(story.admits(ddl(0, shape)) for shape in shapes)
     assert story.store.section("table")[TABLE].count('"standing"') == 64
     assert len(story.tell(ddl(10, shapes[0])).history) == 80
+
+
+@pytest.mark.parametrize("on_drift", ["warn", "continue"])
+def test_a_harmless_change_ends_no_hold_of_a_consumer_that_insists(on_drift):
+    story = held(
+        policy={"on_drift": on_drift}, consumers={"x": {"table": TABLE, "on_drift": "fail"}}
+    )
+    assert story.tell(ddl(30, RESCALED + ", extra int")).verdict.consumers == {"x": "pause"}
+
+
+def test_the_steps_of_a_hold_are_not_offered_for_accepting_until_it_ends():
+    story = held().tell(ddl(30, NO_NOTE))
+    assert story.verdict.blocked == ()
+    assert len(story.tell(ddl(40, OLD)).verdict.blocked) == 2
+
+
+def test_a_relaxed_rule_admits_the_rows_that_it_had_blocked():
+    story = held().tell(ddl(30, OLD))
+    records = len(story.records)
+    assert len(story.restart().records) == records
+    assert story.restart(policy={"rules": {"decimal-rescaled": "notice"}}).admits(row(21, RESCALED))
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        lambda n: RowsRemoved(table=TABLE, position=binlog(100 + n)),
+        lambda n: ddl(100 + n, OLD.replace("40", str(41 + n))),
+    ],
+)
+def test_blocked_rows_stay_blocked_however_long_ago_and_can_still_be_accepted(later):
+    story = Story().tell(ddl(10, OLD), row(21, NO_NOTE), ddl(20, NO_NOTE), ddl(30, OLD))
+    story.tell(*map(later, range(70)), row(22, NO_NOTE))
+    assert not story.admits(row(22, NO_NOTE))
+    for blocked in story.verdict.blocked:
+        story.command("accept", blocked.fingerprint)
+    assert story.admits(row(22, NO_NOTE))

@@ -1,10 +1,12 @@
 """One change, one verdict: by any route, in any order, however often it is delivered."""
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gatekeeper.model.events import Dropped, RowsRemoved
 from gatekeeper.model.positions import Position
-from tests.decision.story import Story, bare_row, binlog, ddl, probe, row
+from tests.decision.story import TABLE, Story, bare_row, binlog, ddl, probe, row
 
 OLD = "id bigint PRIMARY KEY, total decimal(10,2), note varchar(40), n smallint unsigned"
 RESCALED = OLD.replace("10,2", "12,4")
@@ -43,6 +45,23 @@ def test_a_first_alter_that_passed_for_an_encoding_is_caught_by_the_next_row():
     old, new = "id int, at datetime(3)", "id int, at datetime(6)"
     story = Story().tell(row(11, old), ddl(20, new), row(21, new))
     assert (story.actions, story.rules) == (["resume", "pause"], ["time-unit-changed"])
+
+
+def test_a_name_that_was_taken_again_pauses_although_rows_ran_ahead():
+    end = "id int, old int, a int"
+    renamed = ddl(20, "id int, old int", renames={"a": "old"})
+    story = Story().tell(ddl(10, "id int, a int"), row(10, "id int, a int"), row(31, end))
+    story.tell(renamed, ddl(30, end), ddl(40, end + ", more int"))
+    assert (story.verdict.action, "column-renamed" in story.rules) == ("pause", True)
+    assert story.command("accept").tell(renamed).verdict.action == "resume"
+
+
+@pytest.mark.parametrize("kind", [Dropped, RowsRemoved])
+def test_removed_rows_are_told_although_later_rows_ran_ahead(kind):
+    event = kind(table=TABLE, position=binlog(20))
+    story = Story(policy={"rules": {"rows-removed": "breaking"}}).tell(ddl(10, OLD), row(10, OLD))
+    assert story.tell(row(31, OLD + ", a int"), event).rules == ["rows-removed"]
+    assert story.command("accept").tell(event).actions == ["resume", "resume", "pause", "resume"]
 
 
 def test_a_required_column_that_bare_rows_let_through_is_caught_by_its_ddl():

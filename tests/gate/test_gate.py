@@ -14,8 +14,9 @@ from gatekeeper.config.sections import Config
 from gatekeeper.model.errors import Refused
 from gatekeeper.model.events import Command, Observation
 from gatekeeper.stream.embedded import embedded_broker
-from tests.decision.story import declared
-from tests.harness import running_worker
+from gatekeeper.stream.kafka import Topics
+from tests.decision.story import declared, probe
+from tests.harness import records, running_worker
 from tests.stack.servers import wait_until
 
 OLD, NEW = declared("total decimal(10,2)"), declared("total decimal(12,4)")
@@ -40,7 +41,11 @@ def gate(config):
 @pytest.fixture
 def table(gate):
     name = f"shop.sales.t{uuid.uuid4().hex[:8]}"
-    gate.admit(name, OLD, 60)
+    gate.board.request(
+        Observation(
+            source="shop", events=(probe(1, "total decimal(10,2)").but(table=name, adopt=True),)
+        )
+    )
     return name
 
 
@@ -109,13 +114,30 @@ def test_an_unknown_table_is_refused_with_the_nearest(gate, table):
 def test_with_the_worker_down_admitted_shapes_flow_and_new_ones_wait(embedded_kafka, tmp_path):
     config = Config(kafka=embedded_kafka, state_dir=tmp_path)
     wider = declared("total decimal(10,2), note text")
-    with Gate(config) as gate:
+    with Gate(config, "t") as gate:
         with running_worker(config):
             gate.admit("t", OLD, 60)
         assert gate.check("t", OLD)
         assert "not judged yet" in gate.check("t", wider).reason
         with running_worker(config):
             assert gate.admit("t", wider, 60).revision == 2
+
+
+def test_with_a_broker_a_mistyped_id_waits_and_becomes_no_table(embedded_kafka):
+    config = Config(kafka=embedded_kafka)
+    with Gate(config) as gate:
+        assert "has no verdict yet" in gate.check("shop.sales.order", OLD).reason
+    assert records(config, Topics(config).observations) == []
+
+
+def test_a_gate_left_running_on_local_state_undoes_no_edit_of_the_config(tmp_path):
+    config = Config(state_dir=tmp_path)
+    edited = config.but(consumers={"x": {"table": "t", "columns": {"gone": "int32"}}})
+    with Gate(config) as old:
+        old.admit("t", OLD)
+        with Gate(edited, "x") as new:
+            old.admit("t", declared("total decimal(10,2), note text"))
+            assert new.verdict("t").consumers == {"x": "pause"}
 
 
 def test_the_gate_loads_no_worker_no_arrow_and_no_web_server():

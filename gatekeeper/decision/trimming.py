@@ -1,0 +1,37 @@
+"""Keeps a table's state to a bounded size."""
+
+from gatekeeper.decision.state import TableState
+from gatekeeper.decision.verdict import admissions
+from gatekeeper.model.findings import Rule
+from gatekeeper.model.terms import Terms
+
+MAX_ERAS = 64
+MAX_STORED_COLUMNS = 50_000
+"""Over all of a table's shapes. It keeps the widest table's record well inside one message."""
+
+
+def trimmed(state: TableState, terms: Terms) -> TableState:
+    """Retires old eras, keeping who may write them, and drops the shapes that nothing names."""
+    while True:
+        named = {state.baseline, state.registered, *state.lineage}
+        named.update(pending.shape for pending in state.unregistered)
+        named.update(shape for era in state.eras for shape in era.fingerprints)
+        shapes = {name: shape for name, shape in state.shapes.items() if name in named}
+        bulky = sum(len(shape.columns) for shape in shapes.values()) > MAX_STORED_COLUMNS
+        if len(state.eras) <= (2 if bulky else MAX_ERAS):
+            return state if len(shapes) == len(state.shapes) else state.but(shapes=shapes)
+        if (index := _mere_truncate(state)) is None:
+            index = 0
+            state = state.but(retired=admissions(state, state.eras[:1], terms))
+        eras = (*state.eras[:index], *state.eras[index + 1 :])
+        state = state.but(eras=eras, lineage=state.lineage[1:] if bulky else state.lineage)
+
+
+def _mere_truncate(state: TableState) -> int | None:
+    """Such an era goes first, or a nightly truncate would push out every real one."""
+    for index, era in enumerate(state.eras[1:-1], 1):
+        earlier = state.eras[index - 1]
+        repeats = era.shape == earlier.shape and era.views.items() <= earlier.views.items()
+        if era.had(Rule.ROWS_REMOVED) and repeats and era.standing is earlier.standing:
+            return index
+    return None
