@@ -46,6 +46,7 @@ def adopt(
     from gatekeeper.export import adoption
     from gatekeeper.registry.connect import open_registry
     from gatekeeper.stream.boards import open_board
+    from gatekeeper.stream.kafka import require_broker
 
     if bool(files) + bool(url) + subjects != 1:
         raise InputError("give one of: dump files, --url, --subjects")
@@ -56,8 +57,9 @@ def adopt(
     if url:
         found = adoption.from_database(url, source, database)
     elif subjects:
+        topics = require_broker(settings).topics if settings.kafka else ()
         with open_registry(settings) as registry:
-            found = adoption.from_subjects(registry, source, database)
+            found = adoption.from_subjects(registry, source, database, topics)
     elif dialect is None:
         raise InputError(f"a dump needs --dialect: {', '.join(Dialect)}")
     else:

@@ -86,10 +86,14 @@ def from_database(url: SecretStr | str, source: str, database: str | None) -> Fo
     return found
 
 
-def from_subjects(registry: Registry, source: str, database: str | None) -> Found:
+def from_subjects(
+    registry: Registry, source: str, database: str | None, topics: Iterable[str]
+) -> Found:
     """The latest version of each `<source>.<...>-value` subject, which is named for its topic."""
     found = Found(source)
-    for subject in registry.subjects(f"{source}."):
+    # Apicurio 2 lists only its first 1,000 subjects, and does not say that there are more.
+    by_topic = {f"{topic}-value" for topic in topics if topic.startswith(f"{source}.")}
+    for subject in sorted(by_topic.union(registry.subjects(f"{source}."))):
         version = registry.version(subject) if subject.endswith("-value") else None
         if version is None:
             continue

@@ -76,9 +76,10 @@ def test_tables_adopted_from_a_connectors_subjects_are_known_and_not_paused(stac
                 open_registry(config) as registry,
                 Gate(config, "t") as gate,
             ):
-                subject = f"{connector.topic('t')}-value"
+                topics = [connector.topic("t")]
+                subject = f"{topics[0]}-value"
                 wait_until(lambda: registry.version(subject), "the connector to register")
-                found = adoption.from_subjects(registry, connector.prefix, db.name)
+                found = adoption.from_subjects(registry, connector.prefix, db.name, topics)
                 assert list(adoption.adopt(gate.board, found.source, found.sightings.values())) == [
                     table
                 ]
