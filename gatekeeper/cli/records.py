@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gatekeeper.cli.migrations import likely_dialect, read_sql
+from gatekeeper.config.rulebook import rulebook
 from gatekeeper.config.sections import Config
 from gatekeeper.contracts.sources import blaming, read_avro, read_text
+from gatekeeper.decision.check_scope import Scope, infer_scope
 from gatekeeper.formats.avro import from_avro
 from gatekeeper.formats.debezium_rows import avro_layout
 from gatekeeper.formats.reader import Reader
@@ -37,14 +39,21 @@ def located(
 ) -> Iterator[Located]:
     """The files are one partition, in the order given. `dialect` is that of the `.sql` ones."""
     paths = list(paths)
-    scripts = {path: read_sql(path).text for path in paths if path.suffix.lower() == ".sql"}
-    dialect = dialect or likely_dialect("\n".join(scripts.values())) or Dialect.MYSQL
+    scripts = {path: read_sql(path) for path in paths if path.suffix.lower() == ".sql"}
+    dialect = (
+        dialect or likely_dialect("\n".join(s.text for s in scripts.values())) or Dialect.MYSQL
+    )
+    scope = Scope()
+    if scripts:
+        scope = infer_scope(list(scripts.values()), dialect, rulebook(config), {}, scope)
     reader, sieve = Reader(config.sources), Sieve()
     origins = (Origin(offset=index) for index in count())
     for path in paths:
         match path.suffix.lower():
             case ".sql":
-                yield Located(str(path), _script(path, scripts[path], dialect, next(origins)))
+                yield Located(
+                    str(path), _script(path, scripts[path].text, dialect, scope, next(origins))
+                )
             case ".avsc":
                 yield Located(str(path), _schema(path, next(origins)))
             case _:
@@ -78,10 +87,16 @@ def _documents(path: Path) -> Iterator[tuple[str, object]]:
             yield place, value
 
 
-def _script(path: Path, sql: str, dialect: Dialect, origin: Origin) -> Observation:
+def _script(path: Path, sql: str, dialect: Dialect, scope: Scope, origin: Origin) -> Observation:
     position = origin.position().but(text=path.name, log=SUBMITTED)
-    script = Script(id=script_id(origin.offset), dialect=dialect, ddl=sql, position=position)
-    return Observation(source="", events=(script,))
+    script = Script(
+        id=script_id(origin.offset),
+        dialect=dialect,
+        database=scope.database,
+        ddl=sql,
+        position=position,
+    )
+    return Observation(source=scope.source or "", events=(script,))
 
 
 def _schema(path: Path, origin: Origin) -> Observation:

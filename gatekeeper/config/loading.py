@@ -68,6 +68,10 @@ class _Loader(yaml.SafeLoader):
 
         return _REFERENCE.sub(expand, node.value)
 
+    def construct_truth(self, node: yaml.ScalarNode) -> bool | str:
+        """`on`, `off`, `yes` and `no` stay words, since columns have such names."""
+        return {"true": True, "false": False}.get(node.value.lower(), str(node.value))
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         # YAML lets the last of two equal keys win, which would silently drop a consumer.
         seen = set()
@@ -84,6 +88,7 @@ _SECTIONS = {*Config.model_fields, "rules"}
 # The models turn text into numbers. YAML would make the password 0123456 the number 42798.
 for _tag in ("str", "int", "float", "timestamp"):
     _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_text)
+_Loader.add_constructor("tag:yaml.org,2002:bool", _Loader.construct_truth)
 
 
 def _problem(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:

@@ -9,7 +9,7 @@ from gatekeeper.model.findings import Rule, Severity
 from gatekeeper.model.terms import Level, OnDrift
 
 _ADJUSTABLE = [rule.value for rule in Rule if rule is not Rule.MANUAL_PAUSE]
-# YAML reads a bare `off` as false.
+# Helm, like most YAML tools, turns a bare `off` into false.
 _Setting = Annotated[Severity, BeforeValidator(lambda given: "off" if given is False else given)]
 Rules = Annotated[
     dict[Rule, _Setting], BeforeValidator(lambda given: with_known_keys(given, _ADJUSTABLE))

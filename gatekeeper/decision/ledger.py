@@ -14,7 +14,7 @@ from gatekeeper.decision.incidents import Incident, apply_incident
 from gatekeeper.decision.judging import resettle
 from gatekeeper.decision.publishing import Occasion, shown
 from gatekeeper.decision.registrar import Registrar
-from gatekeeper.decision.routes import COMPLETE, STATEMENTS
+from gatekeeper.decision.routes import STATEMENTS
 from gatekeeper.decision.rulebook import Rulebook
 from gatekeeper.decision.sightings import apply_sighting
 from gatekeeper.decision.state import TableState
@@ -156,9 +156,9 @@ class Ledger:
             return
         if not isinstance(event, Sighting):
             self._catalog(source).forget(event.table)
-        elif event.dialect and event.route in COMPLETE:
+        elif event.dialect:
             catalog = self._catalog(source)
-            # A probe may be ahead of the statements that are still to be folded.
+            # A probe or a row may be ahead of the statements that are still to be folded.
             in_step = event.route in STATEMENTS and not event.adopt
             if in_step or catalog.shape(event.table) is None:
                 catalog.define(event.table, event.shape, event.dialect)

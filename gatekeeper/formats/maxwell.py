@@ -48,11 +48,17 @@ class _Table(Value):
     columns: tuple[_Column, ...]
     key: tuple[str, ...] | None = Field(None, alias="primary-key")
 
+    def sighting(self, source: str, position: Position) -> Sighting:
+        shape = ColumnSet(columns=tuple(c.canonical() for c in self.columns), key=self.key)
+        table = table_id(source, self.database, self.table)
+        return Sighting(table=table, position=position, route=Route.MAXWELL, shape=shape)
+
 
 class _Ddl(Value):
     database: str
     sql: str
     definition: _Table | None = Field(None, alias="def")
+    old: _Table | None = None
 
 
 class Maxwell:
@@ -88,16 +94,12 @@ class Maxwell:
         named = [table_id(source, message["database"], name)] if name else []
         with holding(source, named, position):
             ddl = _Ddl.model_validate(message)
-            fallback = []
-            if defined := ddl.definition:
-                table = table_id(source, defined.database, defined.table)
-                columns = tuple(column.canonical() for column in defined.columns)
-                shape = ColumnSet(columns=columns, key=defined.key)
-                fallback.append(
-                    Sighting(table=table, position=position, route=Route.MAXWELL, shape=shape)
-                )
-                self._defined[table] = tuple(shape.by_name)
-                self._seen.pop(table, None)
+            fallback = [ddl.definition.sighting(source, position)] if ddl.definition else []
+            # A table that is first met in an ALTER is judged against what it was before.
+            before = [ddl.old.sighting(source, position).but(adopt=True)] if ddl.old else []
+        for defined in fallback:
+            self._defined[defined.table] = tuple(defined.shape.by_name)
+            self._seen.pop(defined.table, None)
         if not changes_tables(ddl.sql, charsets=True):
             return None
         # A statement on several tables comes once for each, and must be folded once.
@@ -110,7 +112,7 @@ class Maxwell:
             position=position,
             fallback=tuple(fallback),
         )
-        return Observation(source=source, events=(script,))
+        return Observation(source=source, events=(*before, script))
 
     def _columns(self, row: Document, source: str, table: TableId) -> tuple[str, ...]:
         names, old = tuple(row["data"]), row.get("old") or {}

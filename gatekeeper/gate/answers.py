@@ -24,12 +24,16 @@ def answer(
     return Answer(not reason, reason and f"{table} {reason}", verdict)
 
 
+def why_paused(verdict: Verdict, consumer: str | None) -> str:
+    ours = (f for f in verdict.findings if f.breaking and f.consumer in (None, consumer))
+    return "; ".join(finding.message for finding in ours)
+
+
 def _obstacle(verdict: Verdict | None, shape: ColumnSet | None, consumer: str | None) -> str:
     if verdict is None:
         return "has no verdict yet; check its id, or adopt it"
     if verdict.action_for(consumer) is Action.PAUSE:
-        ours = (f for f in verdict.findings if f.breaking and f.consumer in (None, consumer))
-        return f"is paused: {'; '.join(finding.message for finding in ours)}"
+        return f"is paused: {why_paused(verdict, consumer)}"
     if shape is None or verdict.admits(shape.fingerprint, consumer):
         return ""
     if shape.fingerprint in verdict.admitted:

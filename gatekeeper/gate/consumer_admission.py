@@ -1,6 +1,7 @@
 """Whether one row from Kafka may be delivered under a table's verdict."""
 
 from gatekeeper.formats.record import Row
+from gatekeeper.gate.answers import why_paused
 from gatekeeper.model.findings import Rule
 from gatekeeper.model.verdicts import Action, Verdict
 
@@ -18,9 +19,9 @@ def objection(row: Row, verdict: Verdict | None, consumer: str | None) -> str | 
     paused = verdict.action_for(consumer) is Action.PAUSE
     if row.shape and not verdict.admits(row.shape.fingerprint, consumer):
         if paused and row.shape.fingerprint in verdict.current:
-            return _findings(verdict)
+            return why_paused(verdict, consumer)
         return f"its shape, {row.shape.fingerprint}, is not the present one and was never admitted"
-    return _findings(verdict) if paused and not _precedes_hold(row, verdict) else None
+    return why_paused(verdict, consumer) if paused and not _precedes_hold(row, verdict) else None
 
 
 def _precedes_hold(row: Row, verdict: Verdict) -> bool:
@@ -33,8 +34,3 @@ def _precedes_hold(row: Row, verdict: Verdict) -> bool:
     if verdict.columns is None:
         return Rule.TABLE_DROPPED in rules
     return row.shape is not None and row.shape.fingerprint not in verdict.current
-
-
-def _findings(verdict: Verdict) -> str:
-    messages = [finding.message for finding in verdict.findings if finding.breaking]
-    return "; ".join(messages) or "the table is paused"

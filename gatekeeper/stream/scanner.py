@@ -170,13 +170,11 @@ class Scanner:
                     self._lanes[Partition.of(done)].committed = done.offset
 
     def _take_stock(self, consumer: Consumer) -> None:
-        lags = dict.fromkeys((partition.topic for partition in self._lanes), 0)
+        lag = sum(map(len, self._waiting.values()))
         for read in consumer.position([partition.plain() for partition in self._lanes]):
             _, end = consumer.get_watermark_offsets(read, cached=True)
-            unfetched = max(end - read.offset, 0) if read.offset >= 0 else 0
-            lags[read.topic] += unfetched + len(self._waiting.get(Partition.of(read), ()))
-        for topic, lag in lags.items():
-            metrics.LAG.labels(topic).set(lag)
+            lag += max(end - read.offset, 0) if read.offset >= 0 else 0
+        metrics.LAG.set(lag)
         metrics.WAITING.set(len(self._waiting))
         if self._outage:
             try:
@@ -192,7 +190,6 @@ class Scanner:
     def _on_revoke(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         for partition in map(Partition.of, partitions):
             self._lanes.pop(partition, None)
-            metrics.LAG.labels(partition.topic).set(0)
             if self._waiting.pop(partition, None):
                 # The client would keep it paused when it is assigned here again.
                 consumer.resume([partition.plain()])

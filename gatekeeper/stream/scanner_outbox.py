@@ -34,10 +34,10 @@ class Outbox:
 
     def add(self, observation: Observation) -> None:
         """Raises `Unreadable`, and keeps nothing, if the broker would not take it."""
-        try:
-            sizes = [len(event.model_dump_json().encode()) for event in observation.events]
-        except PydanticSerializationError:
-            raise Unreadable("a name or statement is not valid Unicode") from None
+        sizes = [_size(event) for event in observation.events]
+        if not all(sizes) or not _is_text(observation.source):
+            cause = "a name or statement is not valid Unicode"
+            raise Unreadable(cause, observation.source, tables_changed(observation))
         if max(sizes) > MAX_EVENT_BYTES:
             cause = f"{max(sizes)} bytes of DDL are over the limit of {MAX_EVENT_BYTES}"
             raise Unreadable(cause, observation.source, tables_changed(observation))
@@ -49,13 +49,15 @@ class Outbox:
             partition=origin.partition,
             offset=origin.offset,
             cause=str(error)[:1000].encode(errors="replace").decode(),
-            table=error.table,
+            table=error.table if _is_text(error.table or "") else None,
         )
         _log.warning("dead letter", **letter.model_dump(exclude={"version"}))
         metrics.DEAD_LETTERS.inc()
         self._produce(self._topics.dead_letters, origin.topic, letter.model_dump_json())
-        if error.holds:
-            self.add(error.holds)
+        # A table whose own name cannot be written down can have no verdict to hold.
+        if error.holds and _is_text(source := error.holds.source):
+            sized = ((event, _size(event)) for event in error.holds.events)
+            self._events[source] += [(event, size) for event, size in sized if size]
 
     def send(self) -> None:
         for source, events in self._events.items():
@@ -79,6 +81,18 @@ class Outbox:
         self._failure = self._failure or error
 
 
+def _size(event: Event) -> int:
+    """In bytes, or 0 if it holds half of a surrogate pair, which JSON input can escape."""
+    try:
+        return len(event.model_dump_json().encode())
+    except PydanticSerializationError:
+        return 0
+
+
+def _is_text(text: str) -> bool:
+    return text.encode(errors="replace").decode() == text
+
+
 def _packed(events: list[tuple[Event, int]]) -> Iterator[tuple[Event, ...]]:
     pack: list[Event] = []
     total = 0
@@ -88,4 +102,5 @@ def _packed(events: list[tuple[Event, int]]) -> Iterator[tuple[Event, ...]]:
             pack, total = [], 0
         pack.append(event)
         total += size
-    yield tuple(pack)
+    if pack:
+        yield tuple(pack)

@@ -11,6 +11,7 @@ from gatekeeper.config.sections import Config
 from gatekeeper.stream.boards import open_board
 from tests.cli.checking import answer, in_an_empty_directory, run, written  # noqa: F401
 from tests.harness import publish_ddl, running_worker
+from tests.processes import reported, write_config
 from tests.stack.servers import wait_until
 
 CREATE = "CREATE TABLE {t} (id INT PRIMARY KEY, a DECIMAL(9,2), b VARCHAR(20) NOT NULL)"
@@ -85,3 +86,10 @@ def test_the_worker_agrees_with_both(embedded_kafka):
     live = {verdict.table: outcome(verdict.model_dump(mode="json")) for verdict in verdicts}
     assert live == checked(old, new) == replayed([*old, *new])
     assert {action for action, _, _ in live.values()} == {"pause", "resume"}
+
+
+def test_replay_finds_the_contracts_of_tables_in_sql_files_as_check_does(tmp_path):
+    write_config(tmp_path, {"consumers": {"c": {"table": "shop.sales.t", "columns": ["gone"]}}})
+    (tmp_path / "schema.sql").write_text("CREATE TABLE t (id int)")
+    verdict = reported(tmp_path, "replay", "schema.sql")
+    assert (verdict["table"], verdict["consumers"]) == ("shop.sales.t", {"c": "pause"})

@@ -44,6 +44,11 @@ def test_what_looks_like_a_number_or_a_date_stays_as_it_was_typed(load):
     assert config.worker.partitions == 3
 
 
+def test_columns_may_be_called_on_and_no(load):
+    contract = load("consumers: {c: {table: t, columns: [on, no]}}").consumers["c"].contract()
+    assert list(contract.by_name) == ["on", "no"]
+
+
 def test_later_patterns_add_to_earlier_ones(load):
     book = rulebook(load(CLEAN))
     terms = book.terms("shop.sales.orders")

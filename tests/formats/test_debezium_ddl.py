@@ -92,8 +92,8 @@ def test_table_ddl_with_no_description_is_folded_once(ddl):
 @pytest.mark.parametrize(
     "ddl",
     [
-        "CREATE USER bob IDENTIFIED BY 'hunter2'",
-        "GRANT CREATE TABLESPACE ON *.* TO bob",
+        "CREATE USER app IDENTIFIED BY 'hunter2'",
+        "GRANT CREATE TABLESPACE ON *.* TO app",
         "INSERT INTO notes VALUES ('ALTER TABLE orders DROP id')",
         "DROP TEMPORARY TABLE IF EXISTS scratch",
         "CREATE PROCEDURE p() BEGIN SELECT 1; ALTER TABLE orders DROP id; END",

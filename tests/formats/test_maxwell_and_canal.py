@@ -67,6 +67,17 @@ def test_maxwells_definition_stands_in_for_a_table_first_met_in_an_alter():
     assert rules(record) == [[]]
 
 
+def test_maxwells_first_alter_is_judged_against_its_old_definition():
+    record = maxwell_ddl("ALTER TABLE orders DROP note", COLUMNS[:1])
+    record["old"] = maxwell_ddl("")["def"]
+    assert rules(record, record) == [[], ["column-dropped"]]
+
+
+def test_canals_ddl_is_folded_onto_what_its_rows_showed():
+    row = canal_row(id="int", note="varchar(20)")
+    assert rules(row, canal("ALTER TABLE orders MODIFY note VARCHAR(5)")) == [[], ["type-narrowed"]]
+
+
 def test_maxwells_statement_on_two_tables_is_one_script():
     first, second = (read(maxwell_ddl("DROP TABLE a, b", table=t), offset=ord(t)) for t in "ab")
     assert first.events[0].id == second.events[0].id
@@ -98,7 +109,7 @@ def test_canal_rows_carry_declared_types():
 @pytest.mark.parametrize(
     "record",
     [
-        canal("ALTER USER bob IDENTIFIED BY 'hunter2'"),
+        canal("ALTER USER app IDENTIFIED BY 'hunter2'"),
         canal(data=None, type="QUERY") | {"sql": "INSERT INTO orders VALUES (1)"},
         maxwell_row({}, type="bootstrap-start"),
     ],

@@ -122,10 +122,10 @@ def test_submitted_ddl_is_named_by_its_id_or_else_by_its_place():
     ("dialect", "private"),
     [
         ("mysql", f"INSERT INTO t VALUES (1,\n'{SECRET}');"),
-        ("mysql", f"CREATE USER bob\nIDENTIFIED BY '{SECRET}';"),
+        ("mysql", f"CREATE USER app\nIDENTIFIED BY '{SECRET}';"),
         ("postgres", f"COPY t FROM stdin;\n1\t{SECRET}\n\\."),
-        ("postgres", f"ALTER ROLE bob PASSWORD '{SECRET}';"),
-        ("sqlserver", f"CREATE LOGIN bob WITH PASSWORD = '{SECRET}'\nGO"),
+        ("postgres", f"ALTER ROLE app PASSWORD '{SECRET}';"),
+        ("sqlserver", f"CREATE LOGIN app WITH PASSWORD = '{SECRET}'\nGO"),
         ("sqlserver", f"INSERT t VALUES (N'{SECRET}')"),
     ],
 )

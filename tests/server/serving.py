@@ -22,7 +22,7 @@ CONSUMERS = {
 }
 TOKENS = {
     name: {"token": f"{name}-0123456789abcdef", "role": role}
-    for name, role in {"rita": "reader", "pipeline": "producer", "olga": "operator"}.items()
+    for name, role in {"dashboard": "reader", "pipeline": "producer", "on-call": "operator"}.items()
 }
 
 

@@ -11,7 +11,7 @@ LIMIT = 2000
 def guarded(tmp_path_factory):
     http = {"tokens": TOKENS, "max_body_bytes": LIMIT}
     with serving(configured(tmp_path_factory.mktemp("guarded"), http)) as client:
-        client.sign_in("olga")
+        client.sign_in("on-call")
         client.apply(CREATE_ORDERS)
         yield client
 
@@ -51,18 +51,18 @@ def test_a_wrong_or_garbled_token_is_refused(api, header):
 
 
 def test_the_history_names_the_token_and_not_the_user_that_came_with_it(api):
-    auth = ("somebody else", TOKENS["olga"]["token"])
+    auth = ("somebody else", TOKENS["on-call"]["token"])
     api.post(f"/api/v1/tables/{ORDERS}/pause", json={"reason": "basic"}, auth=auth)
     last = api.get(f"/api/v1/tables/{ORDERS}/history", auth=auth).json()["history"][-1]
-    assert (last["actor"], last["reason"]) == ("olga", "basic")
+    assert (last["actor"], last["reason"]) == ("on-call", "basic")
 
 
 @pytest.mark.parametrize(
     ("name", "statuses"),
     [
-        ("rita", [200, 200, 403, 403, 403, 403, 403]),
+        ("dashboard", [200, 200, 403, 403, 403, 403, 403]),
         ("pipeline", [200, 200, 200, 200, 403, 403, 403]),
-        ("olga", [200, 200, 200, 200, 200, 200, 409]),
+        ("on-call", [200, 200, 200, 200, 200, 200, 409]),
     ],
 )
 def test_each_role_may_do_its_own_and_what_lesser_ones_may(api, name, statuses):
@@ -77,7 +77,7 @@ def test_each_role_may_do_its_own_and_what_lesser_ones_may(api, name, statuses):
         api.command("accept", fingerprint="another", reason="x"),
     ]
     assert [answer.status_code for answer in answers] == statuses
-    assert ("<dialog" in api.get(f"/tables/{ORDERS}").text) == (name == "olga")
+    assert ("<dialog" in api.get(f"/tables/{ORDERS}").text) == (name == "on-call")
 
 
 @pytest.mark.parametrize(
@@ -115,13 +115,13 @@ def test_without_tokens_only_loopback_names_are_served(local, host, status):
 
 
 def test_with_tokens_any_name_is_served(api):
-    api.sign_in("rita")
+    api.sign_in("dashboard")
     assert api.get("/", headers={"Host": "gatekeeper.test"}).status_code == 200
 
 
 @pytest.mark.parametrize("path", ["/api/v1/ddl", "/subjects/s/versions"])
 def test_a_body_over_the_limit_is_refused_whether_or_not_it_is_announced(api, path):
-    api.sign_in("olga")
+    api.sign_in("on-call")
     announced = api.post(path, content=b" " * (LIMIT + 1))
     assert announced.status_code == 413
     assert str(LIMIT) in announced.json()["message"]

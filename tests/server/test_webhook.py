@@ -38,11 +38,11 @@ def test_one_migration_over_many_shards_is_one_paragraph():
 
 
 def test_a_resume_says_who_and_why_and_links_to_the_page():
-    entry = resumed("a b", cause="accept", actor="olga", reason="agreed")
+    entry = resumed("a b", cause="accept", actor="on-call", reason="agreed")
     assert announce([entry], "https://gatekeeper.test/").splitlines() == [
         ":large_green_circle: *Resumed* <https://gatekeeper.test/tables/a%20b|a b>",
         "Consumers: all unlisted",
-        "Accept by olga: agreed",
+        "Accept by on-call: agreed",
     ]
 
 

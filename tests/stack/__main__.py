@@ -17,7 +17,7 @@ CREATE DATABASE IF NOT EXISTS sales;
 CREATE TABLE IF NOT EXISTS sales.customers (id BIGINT PRIMARY KEY, email VARCHAR(120) NOT NULL);
 CREATE TABLE IF NOT EXISTS sales.orders (
     id BIGINT PRIMARY KEY, customer_id BIGINT NOT NULL, total DECIMAL(10,2) NOT NULL);
-INSERT IGNORE INTO sales.customers VALUES (1, 'ada@example.com'), (2, 'lin@example.com');
+INSERT IGNORE INTO sales.customers VALUES (1, 'a@example.com'), (2, 'b@example.com');
 INSERT IGNORE INTO sales.orders VALUES (1, 1, 19.99), (2, 1, 5.00), (3, 2, 240.50)
 """
 

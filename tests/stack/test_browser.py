@@ -67,14 +67,14 @@ def opened(browser, api, path, **options):
 @pytest.fixture
 def api(tmp_path):
     with serving(configured(tmp_path, {"tokens": TOKENS}, consumers=CONSUMERS)) as client:
-        client.sign_in("olga")
+        client.sign_in("on-call")
         client.apply(CREATE_ORDERS)
         yield client
 
 
 @pytest.fixture
 def page(browser, api):
-    with opened(browser, api, f"/tables/{ORDERS}", **signed_in("olga")) as page:
+    with opened(browser, api, f"/tables/{ORDERS}", **signed_in("on-call")) as page:
         yield page
 
 
@@ -97,7 +97,7 @@ def test_a_hold_appears_live_and_is_accepted_with_a_reason(page, api):
     page.get_by_role("button", name="Accept…").click()
     confirm(page, "nobody reads it")
     expect(page.locator("h1")).to_contain_text("Flowing")
-    expect(page.locator("#history li").first).to_contain_text("Accepted by olga")
+    expect(page.locator("#history li").first).to_contain_text("Accepted by on-call")
     expect(page.locator("#history blockquote")).to_have_text("nobody reads it")
 
 
@@ -130,7 +130,7 @@ def test_names_and_reasons_stay_text(browser, api):
     name = "<script>alert(1)</script>\"'><img src=x>"
     table = f"shop.sales.{name}"
     api.apply(f"CREATE TABLE `{name}` (id INT, `{name}` INT); ALTER TABLE `{name}` DROP `{name}`")
-    with opened(browser, api, f"/?q={quote(name)}", **signed_in("olga")) as page:
+    with opened(browser, api, f"/?q={quote(name)}", **signed_in("on-call")) as page:
         expect(page.get_by_role("searchbox")).to_have_value(name)
         page.get_by_role("link", name=table).click()
         expect(page.locator(".columns tr.breaking .name")).to_have_text(name)
@@ -202,13 +202,13 @@ def test_the_pages_fit_the_screen_in_light_dark_and_narrow(browser, tmp_path):
         "narrow": {"viewport": {"width": 390, "height": 800}},
     }
     with serving(configured(tmp_path, {"tokens": TOKENS}, **sections)) as api:
-        api.sign_in("olga")
+        api.sign_in("on-call")
         api.apply(SHOP)
         api.command("pause", "shop.sales.refunds", reason="backfilling the warehouse")
         api.apply("ALTER TABLE orders MODIFY total DECIMAL(10,4) NOT NULL, DROP coupon")
         grounds = {}
         for look, options in looks.items():
-            with opened(browser, api, "/", **signed_in("olga"), **options) as page:
+            with opened(browser, api, "/", **signed_in("on-call"), **options) as page:
                 for name, path in {"tables": "/", "table": f"/tables/{ORDERS}"}.items():
                     page.goto(path)
                     page.screenshot(path=tmp_path / f"{name}-{look}.png", full_page=True)

@@ -82,6 +82,19 @@ def story(events):
     return [(e.table.rpartition(".")[2], e.kind, e.position.order[1]) for e in events]
 
 
+def test_half_a_surrogate_pair_anywhere_costs_one_record_and_holds_what_it_can(rig):
+    script = {"source": "etl", "dialect": "mysql", "ddl": "ALTER TABLE t ADD a int"}
+    broken = [
+        script | {"source": "e\ud800"},
+        {"type": "table-alter", "database": "d", "table": "t\ud800", "ts": 1},
+        script | {"ddl": "ALTER TABLE t ADD `\ud800` int"},
+    ]
+    rig.send(rig.topics.ddl, *map(encoded, [*broken, script]))
+    with rig.scanning():
+        rig.scanned(rig.topics.ddl, 4)
+    assert [event.kind for event in rig.events("etl")] == ["unfollowed", "script"]
+
+
 def test_only_changes_are_forwarded_and_bad_records_do_not_stop_the_stream(rig):
     rig.schemas |= {"1": avro_schema([ID]), "2": avro_schema([ID, NOTE])}
     rig.schemas["3"] = avro_schema([ID], "shop.sales.shards")
