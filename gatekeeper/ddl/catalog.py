@@ -35,11 +35,8 @@ class Catalog:
             return
         # What a column set does not carry is kept from the definition that it replaces.
         seed = earlier or Table(id=table, dialect=dialect)
-        known = {column.name: column for column in seed.columns}
-        seed.columns = [
-            known.get(column.name, Attribute(name=column.name)).model_copy(update=dict(column))
-            for column in shape.columns
-        ]
+        known = {column.name: vars(column) for column in seed.columns}
+        seed.columns = [Attribute(**known.get(c.name, {}) | vars(c)) for c in shape.columns]
         key = None if shape.key is None else list(shape.key)
         seed.key_name = seed.key_name if key == seed.key else None
         seed.key, seed.unknown, seed.seeded = key, None, True

@@ -15,7 +15,7 @@ class Value(BaseModel):
 
     def but(self, **changes: object) -> Self:
         """A validated copy with these fields changed, and without any cached property."""
-        fields = {name: getattr(self, name) for name in type(self).model_fields}
+        fields = {name: vars(self)[name] for name in self.__pydantic_fields__}
         return type(self)(**fields | changes)
 
 
