@@ -3,6 +3,7 @@
 import io
 import json
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
@@ -40,16 +41,21 @@ def _write_parquet(
     file: io.RawIOBase, schema: pa.Schema, batches: Batches, settings: ExportSettings
 ) -> int:
     rows = 0
-    with pq.ParquetWriter(
+    writer = pq.ParquetWriter(
         file,
         schema,
         compression=settings.compression.value,
         store_decimal_as_integer=True,
         dictionary_pagesize_limit=_DICTIONARY_BYTES,
-    ) as writer:
+    )
+    # One group is encoded while the next is read, so that the source is not kept waiting.
+    with writer, ThreadPoolExecutor(1, thread_name_prefix="parquet") as behind:
+        written = behind.submit(lambda: None)
         for group in _row_groups(batches):
-            writer.write_table(group)
+            written.result()
+            written = behind.submit(writer.write_table, group)
             rows += len(group)
+        written.result()
     return rows
 
 
