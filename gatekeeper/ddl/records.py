@@ -30,6 +30,7 @@ class Attribute(_Mutable):
     native: str | None = None
     nullable: bool | None = True
     default: str | None = None
+    logged: bool = True
     charset: str | None = None
     auto_increment: bool = False
     sequence: tuple[str, ...] | None = None
@@ -74,7 +75,12 @@ class Table(Record):
             return None
         columns = tuple(
             Column(
-                name=c.name, type=c.type, native=c.native, nullable=c.nullable, default=c.default
+                name=c.name,
+                type=c.type,
+                native=c.native,
+                nullable=c.nullable,
+                default=c.default,
+                logged=c.logged and not (c.computed_from and self.dialect is Dialect.POSTGRES),
             )
             for c in self.columns
         )

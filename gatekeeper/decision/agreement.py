@@ -27,13 +27,13 @@ class Comparison:
 
     def agrees_on(self, name: str) -> bool:
         known, seen = self.known.by_name.get(name), self.seen.by_name.get(name)
+        if name in self.filtered and (seen if self.lesser else known) is None:
+            return True
         if self.anchor:
             known_still = _form(known) == _form(self.anchor[0].by_name.get(name))
             seen_still = _form(seen) == _form(self.anchor[1].by_name.get(name))
             if known_still if self.lesser else seen_still:
                 return seen_still if self.lesser else known_still
-        if name in self.filtered and (seen if self.lesser else known) is None:
-            return True
         return alike(known, seen)
 
     def merged(self) -> ColumnSet:

@@ -115,11 +115,17 @@ def compare(
         if theirs and sighting.route in era.views:
             anchor = spelled(state.shapes[theirs], state.shapes[era.views[sighting.route]])
             break
+    known, seen = spelled(known, sighting.shape)
+    rows, fuller = (sighting.route, known) if lesser else (route, seen)
     # At one position, as in a snapshot, what the rows lack is filtered out and not dropped.
-    at_once = order(sighting.position, state.eras[index]) == 0
-    filtered = known.by_name | sighting.shape.by_name if at_once and not anchor else state.filtered
-    in_rows = (sighting.route if lesser else route) in ROWS
-    return Comparison(*spelled(known, sighting.shape), anchor, lesser, filtered if in_rows else ())
+    if rows in ROWS and not anchor and order(sighting.position, state.eras[index]) == 0:
+        return Comparison(known, seen, anchor, lesser, fuller.by_name)
+    return Comparison(known, seen, anchor, lesser, _unsent(state, fuller) if rows in ROWS else ())
+
+
+def _unsent(state: TableState, shape: ColumnSet) -> set[str]:
+    """The columns whose absence from rows is known to be no drop."""
+    return {*state.filtered, *(column.name for column in shape.columns if not column.logged)}
 
 
 def _shows(state: TableState, index: int, sighting: Sighting) -> bool:

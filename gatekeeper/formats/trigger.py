@@ -45,6 +45,7 @@ class _Column(_Field):
     """A column keeps its number when it is renamed, and a number is never used again."""
     native: str
     nullable: bool
+    generated: bool = False
     default: str | None
 
     def canonical(self) -> Column:
@@ -55,6 +56,7 @@ class _Column(_Field):
             native=column_type(Dialect.POSTGRES, self.native)[1],
             nullable=self.nullable,
             default=column_default(Dialect.POSTGRES, self.default, type_),
+            logged=not self.generated,
         )
 
 

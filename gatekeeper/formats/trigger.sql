@@ -49,6 +49,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
                 'native', format_type(a.atttypid, a.atttypmod),
                 'type', gatekeeper.describe_type(a.atttypid, a.atttypmod),
                 'nullable', NOT a.attnotnull,
+                'generated', a.attgenerated <> '',
                 'default', CASE WHEN a.attgenerated = '' THEN pg_get_expr(d.adbin, d.adrelid) END)
             FROM pg_attribute a
             LEFT JOIN pg_attrdef d ON (d.adrelid, d.adnum) = (a.attrelid, a.attnum)

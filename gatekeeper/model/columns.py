@@ -6,7 +6,7 @@ from collections import Counter
 from functools import cached_property
 from typing import Annotated, Self
 
-from pydantic import GetPydanticSchema, WithJsonSchema, model_validator
+from pydantic import Field, GetPydanticSchema, WithJsonSchema, model_validator
 from pydantic_core import core_schema
 
 from gatekeeper.model.base import Value
@@ -42,6 +42,8 @@ class Column(Value):
     """Null where the route does not say, and then the default is unknown too."""
     default: str | None = None
     """A literal without its quotes, or an expression. SQL's DEFAULT NULL is no default."""
+    logged: Annotated[bool, Field(exclude_if=bool)] = True
+    """False, and otherwise absent, if rows may lack it, as PostgreSQL's lack generated columns."""
 
 
 class ColumnSet(Value):

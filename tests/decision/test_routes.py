@@ -91,6 +91,13 @@ def test_a_first_row_that_lacks_a_column_is_a_drop_unless_the_config_says_it_is_
     assert (story.actions, story.admits(events[1])) == (["resume"], True)
 
 
+def test_a_generated_column_that_postgresql_leaves_out_of_rows_is_no_drift():
+    create = "CREATE TABLE t (id int, twice int GENERATED ALWAYS AS (id * 2) STORED)"
+    table = "shop.sales.public.t"
+    story = Story().sql(create, dialect="postgres").tell(row(11, "id int").but(table=table))
+    assert [entry.action for entry in story.history] == ["resume"]
+
+
 def test_names_that_a_converter_adjusted_are_the_same_columns():
     story = Story().tell(ddl(10, "id int, `unit price` int"), row(11, "id int, unit_price int"))
     assert story.actions == ["resume"]

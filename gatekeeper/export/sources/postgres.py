@@ -28,6 +28,7 @@ SELECT current_database()::text, set_config('TimeZone', 'UTC', false),
 _TABLES = """
 SELECT n.nspname::text, c.relname::text FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
 WHERE c.relkind IN ('r', 'p') AND n.nspname <> 'information_schema' AND n.nspname !~ '^pg_'
+  AND (n.nspname, c.relname) <> ('gatekeeper', 'announced')
 ORDER BY 1, 2
 """
 # Classes of SQLSTATE. Connection, rollback, resources, lock not available, operator's doing.
