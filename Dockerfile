@@ -1,9 +1,9 @@
 FROM python:3.11-slim AS build
 RUN python -m venv /opt/gatekeeper
 WORKDIR /src
-COPY pyproject.toml README.md LICENSE ./
+COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY gatekeeper gatekeeper
-RUN /opt/gatekeeper/bin/pip install --no-cache-dir ".[all]"
+RUN /opt/gatekeeper/bin/pip install --no-cache-dir -c constraints.txt ".[all]"
 
 FROM python:3.11-slim
 LABEL org.opencontainers.image.title="schema-gatekeeper" \

@@ -100,6 +100,8 @@ class Journal:
             transaction_timeout_ms=20_000,
             compression_type="lz4",
             retry_backoff_ms=10,
+            # The commit flushes, so this costs nothing and lets the topics share requests.
+            linger_ms=5,
             queue_buffering_max_messages=0,
         )
         producer.init_transactions(kafka.TIMEOUT)

@@ -51,8 +51,8 @@ def producer(config: Config, **extra: Any) -> Producer:
         # librdkafka's own partitioner differs from Java's, and a source must keep one partition.
         "partitioner": "murmur2_random",
         "enable.idempotence": True,
-        # The one codec that Faust's driver reads without a further library.
-        "compression.type": "gzip",
+        # Faust's driver needs a further library for every codec but gzip, which is slow.
+        "compression.type": "none",
         # A topic made by accident would have the broker's settings, not ours.
         "allow.auto.create.topics": False,
     }

@@ -50,6 +50,7 @@ class Owner(threading.Thread):
         self._topics, self._partition, self._partitions = Topics(config), partition, of
         self._inbox: dict[int, Input] = {}
         self._end = 0
+        self._end_last_seen: int | None = None
         self._arrival = threading.Condition()
         self._released = threading.Event()
         self.assigned = True
@@ -161,6 +162,8 @@ class Owner(threading.Thread):
     def _lag(self, journal: Journal, offset: int) -> int:
         end = journal.input_end()
         with self._arrival:
-            self._end = max(self._end, end)
+            # Faust is the faster way, so it gets until the next look to deliver these.
+            overdue = end if self._end_last_seen is None else self._end_last_seen
+            self._end, self._end_last_seen = max(self._end, overdue), end
         metrics.DECIDER_LAG.labels(self._partition).set(lag := max(0, end - offset))
         return lag
