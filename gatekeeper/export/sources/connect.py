@@ -27,7 +27,7 @@ def connect(url: SecretStr | str) -> Session:
         module = import_module(f"{__package__}.{extra}")
     except ModuleNotFoundError as error:
         raise InputError(
-            f"{scheme}:// needs {error.name}; run: pip install 'schema-gatekeeper[{extra}]'"
+            f"{scheme}:// needs {error.name}; install schema-gatekeeper with its [{extra}] extra"
         ) from error
     session: Session = getattr(module, name)(f"{scheme.lower()}://{rest}")
     return session
