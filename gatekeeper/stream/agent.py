@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 import faust
-from faust.app.base import BootStrategy
+from faust.app import base
 from faust.types import StreamT
 
 from gatekeeper.config.sections import Config
@@ -21,7 +21,7 @@ from gatekeeper.stream.kafka import SESSION_TIMEOUT_MS, Topics
 class _App(faust.App):
     logger = logging.getLogger("faust.app")
 
-    class BootStrategy(BootStrategy):
+    class BootStrategy(base.BootStrategy):
         enable_kafka_producer = False
         enable_web = False
 

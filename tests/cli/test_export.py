@@ -96,7 +96,7 @@ def test_a_missing_driver_names_its_extra(shop, run, monkeypatch):
     monkeypatch.delitem(sys.modules, "gatekeeper.export.sources.mysql", raising=False)
     configure(shop, url="mysql://reader@db.invalid/sales")
     status, text = run("export", "orders")
-    assert status == 2 and "schema-gatekeeper[mysql]" in text
+    assert status == 2 and "[mysql] extra" in text
 
 
 def test_validate_reports_every_problem_together_and_changes_no_verdict(shop, run):
