@@ -26,6 +26,9 @@ BATCH = 2000
 TICK = 0.1
 COMMIT_EVERY = 1.0
 STUCK_AFTER = 120.0
+METADATA_REFRESH_MS = 970
+"""How soon a new table's topic is found. A refresh that lands just as a join ends makes the client
+join again, so in step with a broker's delay of whole seconds it would never finish."""
 
 _NOT_DATA = ("__consumer_offsets", "__transaction_state", "__share_group_state", "_schemas")
 _log = structlog.get_logger()
@@ -96,7 +99,7 @@ class Scanner:
             # A new table's topic then takes no partition from anyone, nor their memory of it.
             partition_assignment_strategy="cooperative-sticky",
             topic_metadata_refresh_interval_ms=self._config.kafka.get(
-                "topic.metadata.refresh.interval.ms", 1000
+                "topic.metadata.refresh.interval.ms", METADATA_REFRESH_MS
             ),
             topic_blacklist=",".join(f"^{re.escape(t)}$".replace(r"\-", "-") for t in unwatched),
             enable_auto_offset_store=False,
