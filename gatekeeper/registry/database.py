@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from filelock import FileLock
+
 from gatekeeper.model.errors import InputError, Unavailable
 
 _VERSION = 1
@@ -58,14 +60,15 @@ class Database:
         connection = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
         try:
             connection.row_factory = sqlite3.Row
-            with connection:
+            # The switch to WAL fails, without waiting, if another process is also opening the file.
+            with FileLock(f"{self._path}.lock"), connection:
+                connection.execute("PRAGMA journal_mode = WAL")
                 connection.execute("BEGIN IMMEDIATE")
                 (version,) = connection.execute("PRAGMA user_version").fetchone()
                 if version > _VERSION:
                     raise InputError(f"{self._path}: written by a newer gatekeeper; upgrade")
                 for statement in () if version else _TABLES:
                     connection.execute(statement)
-            connection.execute("PRAGMA journal_mode = WAL")
         except BaseException:
             connection.close()
             raise
