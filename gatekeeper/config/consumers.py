@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import BeforeValidator, Field, SecretStr, model_validator
+from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
 
 from gatekeeper.contracts.sources import load_model, load_shape
 from gatekeeper.formats.avro import NULL_DEFAULT
@@ -74,6 +74,13 @@ class ConsumerSettings(Section):
     """The column by which it finds new rows. A breaking change to it pauses the consumer."""
     on_drift: OnDrift | None = None
     target: TargetSettings | None = None
+
+    @field_validator("table")
+    @classmethod
+    def _is_no_pattern(cls, table: TableId) -> TableId:
+        if "*" in table:
+            raise ValueError("a consumer reads one table, so give its whole id and no pattern")
+        return table
 
     @model_validator(mode="after")
     def _has_one_contract(self) -> Self:

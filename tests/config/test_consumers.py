@@ -57,3 +57,9 @@ def test_a_model_is_found_in_the_working_directory(contract, tmp_path):
 def test_a_bad_contract_is_refused_with_the_cause(contract, settings, cause):
     with pytest.raises(InputError, match=cause):
         contract(settings)
+
+
+def test_a_pattern_is_refused_as_a_consumers_table(tmp_path):
+    (file := tmp_path / "gatekeeper.yaml").write_text("consumers: {c: {table: 'shop.sales.*'}}")
+    with pytest.raises(InputError, match=r"consumers\.c\.table.*no pattern"):
+        load_config(file)
