@@ -1,4 +1,7 @@
+import logging
+
 import pytest
+import structlog
 from hypothesis import HealthCheck, settings
 
 from gatekeeper.stream.embedded import embedded_broker
@@ -7,6 +10,16 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _logging_as_it_was():
+    """A command run in this process points the logs at a stream that closes with its test."""
+    handlers, level = logging.root.handlers.copy(), logging.root.level
+    yield
+    structlog.reset_defaults()
+    logging.root.handlers[:] = handlers
+    logging.root.setLevel(level)
 
 
 @pytest.fixture

@@ -37,7 +37,6 @@ def shop(tmp_path, monkeypatch):
 def run(shop, monkeypatch, capsys):
     """Gives the exit status, and the JSON or else all the text."""
     # It would send later tests' logs to this test's captured stream.
-    monkeypatch.setattr("gatekeeper.cli.logs.configure_logs", lambda *_: None)
 
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["gatekeeper", *arguments])
