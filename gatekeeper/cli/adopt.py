@@ -45,7 +45,7 @@ def adopt(
     from gatekeeper.contracts.sources import read_text
     from gatekeeper.export import adoption
     from gatekeeper.registry.connect import open_registry
-    from gatekeeper.stream.boards import open_board
+    from gatekeeper.stream.connect import open_board
     from gatekeeper.stream.kafka import require_broker
 
     if bool(files) + bool(url) + subjects != 1:

@@ -58,7 +58,7 @@ def _around(changed: list[Path]) -> tuple[list[str], list[str]]:
 
 
 def live_verdicts(config: Config) -> list[Verdict]:
-    from gatekeeper.stream.boards import open_board
+    from gatekeeper.stream.connect import open_board
 
     with closing(open_board(config)) as board:
         verdicts = [verdict for table in board.tables() if (verdict := board.verdict(table))]

@@ -69,7 +69,7 @@ def _command(
     config_file: Path | None,
     fingerprint: str | None = None,
 ) -> None:
-    from gatekeeper.stream.boards import known
+    from gatekeeper.stream.board import known
 
     if reason is not None and not reason.strip():
         raise InputError("--reason is empty; say why, for whoever reads the history")

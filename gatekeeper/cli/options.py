@@ -23,6 +23,6 @@ Table = Annotated[str, typer.Argument(help="A table's id, such as shop.sales.ord
 
 def opened_board(config_file: Path | None) -> "closing[Board]":
     from gatekeeper.config.loading import load_config
-    from gatekeeper.stream.boards import open_board
+    from gatekeeper.stream.connect import open_board
 
     return closing(open_board(load_config(config_file)))

@@ -31,7 +31,7 @@ def serve(
     from gatekeeper.registry.connect import open_registry
     from gatekeeper.server.http import HttpServer
     from gatekeeper.server.webhook import Notifier
-    from gatekeeper.stream.boards import open_board
+    from gatekeeper.stream.connect import open_board
     from gatekeeper.stream.decider import Decider
     from gatekeeper.stream.part import Part
     from gatekeeper.stream.scanner import Scanner

@@ -24,7 +24,7 @@ def status(
     config_file: ConfigFile = None,
 ) -> None:
     """Show the present verdicts, paused tables first. Exits 1 if any is paused."""
-    from gatekeeper.stream.boards import known
+    from gatekeeper.stream.board import known
 
     with opened_board(config_file) as board:
         verdicts = [known(board, name) for name in ([table] if table else board.tables())]
@@ -45,7 +45,7 @@ def status(
 
 def history(table: Table, json: Json = False, config_file: ConfigFile = None) -> None:
     """Show every revision of a table's verdict, oldest first."""
-    from gatekeeper.stream.boards import known
+    from gatekeeper.stream.board import known
 
     with opened_board(config_file) as board:
         entries = board.history(known(board, table).table)

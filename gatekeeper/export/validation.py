@@ -24,8 +24,8 @@ from gatekeeper.model.terms import OnDrift
 from gatekeeper.policy.contracts import conform
 from gatekeeper.policy.judge import judge
 from gatekeeper.registry.connect import open_registry
-from gatekeeper.stream.board import Board
-from gatekeeper.stream.boards import known, open_board
+from gatekeeper.stream.board import Board, known
+from gatekeeper.stream.connect import open_board
 from gatekeeper.stream.kafka import require_broker
 
 

@@ -18,7 +18,8 @@ from gatekeeper.model.events import Observation, Route, Sighting
 from gatekeeper.model.positions import Position
 from gatekeeper.model.tables import Dialect, TableId
 from gatekeeper.model.verdicts import Verdict
-from gatekeeper.stream.boards import known, open_board
+from gatekeeper.stream.board import known
+from gatekeeper.stream.connect import open_board
 
 GRACE = 3.0
 """Seconds that a table's DDL gets to arrive before a consumer reports the shape itself.

@@ -22,8 +22,7 @@ from gatekeeper.server.access import Caller, needs
 from gatekeeper.server.bodies import Accept, Ddl, Decided, History, Migration, Pause, Resume, Status
 from gatekeeper.server.overview import Overview, State, listed
 from gatekeeper.server.problems import Problem
-from gatekeeper.stream import boards
-from gatekeeper.stream.board import Board
+from gatekeeper.stream.board import Board, known
 
 Operator = Annotated[Caller, Depends(needs(Role.OPERATOR))]
 
@@ -37,9 +36,9 @@ def router(board: Board, overview: Overview, rulebook: Rulebook) -> APIRouter:
         generate_unique_id_function=lambda route: route.name,
     )
 
-    def known(table: str) -> Verdict:
+    def found(table: str) -> Verdict:
         try:
-            return boards.known(board, table)
+            return known(board, table)
         except InputError as error:
             raise HTTPException(404, str(error)) from error
 
@@ -50,8 +49,8 @@ def router(board: Board, overview: Overview, rulebook: Rulebook) -> APIRouter:
         return changed
 
     def obey(command: Command) -> Verdict:
-        decide(known(command.table).source, command)
-        return known(command.table)
+        decide(found(command.table).source, command)
+        return found(command.table)
 
     @routes.get("/tables")
     def list_tables(
@@ -68,11 +67,11 @@ def router(board: Board, overview: Overview, rulebook: Rulebook) -> APIRouter:
     @routes.get("/tables/{table:path}/history")
     def get_history(table: str) -> History:
         """Every revision, oldest first, with who, when and why."""
-        return History(history=board.history(known(table).table))
+        return History(history=board.history(found(table).table))
 
     @routes.get("/tables/{table:path}")
     def get_table(table: str) -> Verdict:
-        return known(table)
+        return found(table)
 
     @routes.post("/check")
     def check_ddl(body: Migration) -> CheckReport:
@@ -104,7 +103,7 @@ def router(board: Board, overview: Overview, rulebook: Rulebook) -> APIRouter:
             ),
         )
         try:
-            return Decided(tables=[known(table) for table in decide(body.source, script)])
+            return Decided(tables=[found(table) for table in decide(body.source, script)])
         except Refused as error:
             raise InputError(str(error)) from error
 

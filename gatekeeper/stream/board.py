@@ -1,8 +1,10 @@
 """Where verdicts are read and observations are sent, on Kafka or on local state."""
 
 from collections.abc import Callable
+from difflib import get_close_matches
 from typing import Protocol
 
+from gatekeeper.model.errors import InputError
 from gatekeeper.model.events import Observation, Reply
 from gatekeeper.model.tables import TableId
 from gatekeeper.model.verdicts import HistoryEntry, Verdict
@@ -42,6 +44,17 @@ class Board(Protocol):
         """
 
     def close(self) -> None: ...
+
+
+def known(board: Board, table: str) -> Verdict:
+    """The table's verdict, or an error that names the nearest id."""
+    if verdict := board.verdict(TableId(table)):
+        return verdict
+    tables = board.tables()
+    longer = [name for name in tables if name.lower().endswith(f".{table.lower()}")]
+    if nearest := longer or get_close_matches(table, tables, n=1, cutoff=0):
+        raise InputError(f"{table} is not a known table; the nearest is {nearest[0]}")
+    raise InputError(f"{table} is not a known table, and no other is yet; see gatekeeper adopt")
 
 
 class Listeners:

@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from gatekeeper.config.sections import Config
-from gatekeeper.stream.boards import open_board
+from gatekeeper.stream.connect import open_board
 from tests.cli.checking import answer, in_an_empty_directory, run, written  # noqa: F401
 from tests.harness import publish_ddl, running_worker
 from tests.processes import reported, write_config

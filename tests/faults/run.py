@@ -13,7 +13,7 @@ from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 from gatekeeper.config.sections import Config
 from gatekeeper.model.events import Command, Observation
 from gatekeeper.stream import kafka
-from gatekeeper.stream.boards import open_board
+from gatekeeper.stream.connect import open_board
 from gatekeeper.stream.topics import ensure_topics
 from tests.faults.checker import OUTAGE, check
 from tests.faults.flaky_registry import MOODS, FlakyRegistry

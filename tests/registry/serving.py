@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from gatekeeper.config.sections import Config
 from gatekeeper.registry.connect import open_registry
 from gatekeeper.server.http import HttpServer
-from gatekeeper.stream.boards import open_board
+from gatekeeper.stream.connect import open_board
 from gatekeeper.stream.worker import Worker
 
 
