@@ -173,7 +173,7 @@ def main():
         with stack.database("postgres") as database:
             fill(database, rows)
             compare(database, rows, "at least 2")
-            memory_growth(database, rows // 4)
+            memory_growth(database, rows)
         with stack.database("mysql") as database:
             fill(database, rows)
             compare(database, rows, "at least 1")

@@ -100,7 +100,8 @@ def test_the_worker_the_gate_and_the_cli_work_with_the_documented_acls(broker, w
         record = {"source": "shop", "database": "sales", "dialect": "mysql", "ddl": ddl}
         publish(Config(kafka={"bootstrap.servers": broker.bootstrap}), topic, record)
 
-    with running_worker(Config(**settings("worker"))), Gate(Config(**settings("reader"))) as gate:
+    reader = Config(**settings("reader"))
+    with running_worker(Config(**settings("worker"))), Gate(reader, "a_query") as gate:
         alter("CREATE TABLE orders (id BIGINT PRIMARY KEY, total DECIMAL(10,2))")
         alter("ALTER TABLE orders DROP total")
         wait_until(lambda: (found := gate.verdict(TABLE)) and found.paused, "the pause", 60)
@@ -111,7 +112,7 @@ def test_the_worker_the_gate_and_the_cli_work_with_the_documented_acls(broker, w
         assert not gate.wait(TABLE, 60).paused
 
         shape = ColumnSet(columns=[Column(name="id", type="int64")])
-        assert gate.admit("shop.sales.probed", shape, 60).revision == 1
+        assert gate.admit("a_query", shape, 60).revision == 1
         wait_until(lambda: gate.board.silence() is not None, "a heartbeat", 60)
 
 
