@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from itertools import repeat
 from operator import itemgetter
 
 from gatekeeper.formats.framing import ID_BYTES, PAYLOAD
@@ -51,7 +52,9 @@ class Familiar:
         `header_id` gives a record's schema header. It is asked last, as it costs the most.
         """
         ids, schemas = self._ids, self._schemas
-        if ids and self._are_all_avro_rows(values):
+        # The commonest cases are settled with the looping left to C, which is much faster.
+        rows = list(filter(None, values))
+        if (ids and self._are_all_avro(rows)) or (schemas and self._are_all_json(rows)):
             return
         for index, value in enumerate(values):
             if not value:
@@ -66,9 +69,13 @@ class Familiar:
             if not ids or header_id(index) not in ids or value.startswith(_AVRO_TRUNCATE):
                 yield index
 
-    def _are_all_avro_rows(self, values: Sequence[bytes | None]) -> bool:
-        """Settles the commonest case with no loop in Python, in a third of the time."""
-        rows = list(filter(None, values))
+    def _are_all_avro(self, rows: list[bytes]) -> bool:
         with suppress(IndexError):
             return self._ids.issuperset(map(_plain_id, rows)) and all(map(_second_datum_byte, rows))
         return False
+
+    def _are_all_json(self, rows: list[bytes]) -> bool:
+        cuts = list(map(bytes.find, rows, repeat(PAYLOAD), repeat(self._shortest)))
+        tails = [row[cut - _TAIL : cut] for row, cut in zip(rows, cuts, strict=True)]
+        known = all(map(bytes.startswith, rows, map(self._schemas.get, tails, repeat(()))))
+        return known and not any(map(bytes.startswith, rows, repeat(_JSON_TRUNCATE), cuts))
