@@ -3,6 +3,7 @@
 import sys
 import time
 import tracemalloc
+from statistics import mean
 
 from benchmarks.report import row
 from gatekeeper.ddl.catalog import Catalog
@@ -65,8 +66,12 @@ def main():
     for dialect in DUMPS:
         fold_dump(dialect, 1)  # loads the parser
         work = f"{dialect} dump of {few * 10:,} tables, beside one of {few:,}"
-        for measure, unit in ((fold_dump, "s"), (peak_megabytes, "MB")):
-            row(work, measure(dialect, few * 10), measure(dialect, few), unit, "at most 12")
+        # Small runs stand on both sides of the large one, so that a drift in speed hits both.
+        small = [fold_dump(dialect, few) for _ in range(5)]
+        large = fold_dump(dialect, few * 10)
+        small += [fold_dump(dialect, few) for _ in range(5)]
+        row(work, large, mean(small), "s", "at most 12")
+        row(work, *(peak_megabytes(dialect, n) for n in (few * 10, few)), "MB", "at most 12")
 
 
 if __name__ == "__main__":

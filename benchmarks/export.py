@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 
 import pyarrow.parquet as pq
 import yaml
@@ -22,6 +23,7 @@ from gatekeeper.gate.gate import Gate
 from tests.stack.lifecycle import running
 
 CHUNK = 100_000
+ROUNDS = 3
 PROGRAMS = Path(sys.executable).parent
 
 # Name, then type and value for PostgreSQL, then the same for MySQL. `n` is the row's number.
@@ -144,8 +146,11 @@ def gate_seconds(database, chunks):
 def compare(database, rows, target):
     name = database.dialect
     for workers in (1, 2):
-        peer_seconds, _ = rivet(database, rows, workers)
-        seconds, peak = ours(database, rows, workers)
+        runs = [
+            (rivet(database, rows, workers)[0], *ours(database, rows, workers))
+            for _ in range(ROUNDS)
+        ]
+        peer_seconds, seconds, peak = map(median, zip(*runs, strict=True))
         work = f"export from {name}, {workers} at a time"
         row(work, rows / seconds, rows / peer_seconds, "rows/s", target)
     row(f"peak memory from {name}, 2 at a time", peak, 250, "MB allowed", "under 1")

@@ -1,10 +1,12 @@
 """`GatedConsumer.consume()` beside a bare consumer's, on rows that are all admitted."""
 
+import logging
 import sys
 from statistics import median
 
 from benchmarks.report import row
 from benchmarks.traffic import avro_rows, bare_rate, consuming_rate, filled_topic, json_rows
+from gatekeeper.cli.logs import configure_logs
 from gatekeeper.config.sections import Config
 from gatekeeper.gate.consumer import GatedConsumer
 from gatekeeper.gate.gate import Gate
@@ -19,7 +21,8 @@ def gated_rate(gate, topic, count):
 
 
 def main():
-    scale, rounds = (4, 1) if "--quick" in sys.argv else (1, 3)
+    configure_logs(logging.ERROR)
+    scale, rounds = (4, 1) if "--quick" in sys.argv else (1, 5)
     with running() as stack:
         config = Config.model_validate(stack.settings())
         with open_registry(config) as registry:

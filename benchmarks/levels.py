@@ -20,6 +20,7 @@ from gatekeeper.model.terms import Level
 from gatekeeper.policy.levels import violations
 
 QUICK = "--quick" in sys.argv
+LIBRARIES = "import typer, pydantic; pydantic.create_model('Model', a=int)"
 TYPES = ["int32", "string(40)", "decimal(10,2)", "timestamptz(6)", "int64", "boolean", "float64"]
 
 
@@ -39,24 +40,30 @@ def theirs(new, old):
     return result.compatibility is SchemaCompatibilityType.compatible
 
 
-def per_second(work):
-    """Nothing is remembered from one call to the next, on either side."""
-    assert work()
-    calls = 10 if QUICK else 200
-    return calls / min(timeit.repeat(work, number=calls, repeat=7))
+def per_second(*works):
+    """The best of turns taken. Nothing is remembered from one call to the next, on either side."""
+    assert all(work() for work in works)
+    turns = [[timeit.timeit(w, number=10) for w in works] for _ in range(5 if QUICK else 100)]
+    return [10 / min(times) for times in zip(*turns, strict=True)]
 
 
 def compare_checkers():
     texts = schema_text("int64", 101), schema_text("int32", 100)
-    sides = (ours, parse_schema), (theirs, avro.schema.parse)
-    from_text, once_parsed = [], []
-    for check, parse in sides:
-        parsed = [*map(parse, texts)]
-        assert not check(*parsed[::-1])
-        from_text.append(per_second(lambda: check(*map(parse, texts))))  # noqa: B023
-        once_parsed.append(per_second(lambda: check(*parsed)))  # noqa: B023
+    mine, other = ([*map(parse, texts)] for parse in (parse_schema, avro.schema.parse))
+    assert not ours(*mine[::-1])
+    assert not theirs(*other[::-1])
+    from_text = per_second(
+        lambda: ours(*map(parse_schema, texts)), lambda: theirs(*map(avro.schema.parse, texts))
+    )
+    once_parsed = per_second(lambda: ours(*mine), lambda: theirs(*other))
     row("Two 100-column schemas, from their text", *from_text, "checks/s", "at least 5")
     row("Two 100-column schemas, once parsed", *once_parsed, "checks/s", "at least 10")
+
+
+def seconds(command, directory):
+    start = time.perf_counter()
+    subprocess.run(command, cwd=directory, check=True, capture_output=True)
+    return time.perf_counter() - start
 
 
 def time_the_command():
@@ -69,13 +76,13 @@ def time_the_command():
         Path(directory, "migration.sql").write_text("ALTER TABLE t1 ADD COLUMN note TEXT;")
         for dialect in ("mysql", "postgres"):
             command = [program, "check", "schema.sql", "migration.sql", "--dialect", dialect]
-            seconds = []
-            for _ in range(3 if QUICK else 15):
-                start = time.perf_counter()
-                subprocess.run(command, cwd=directory, check=True, capture_output=True)
-                seconds.append(time.perf_counter() - start)
-            work = f"gatekeeper check on 10 {dialect} tables, beside its budget"
-            row(work, statistics.median(seconds), 0.5, "s", "under 1")
+            runs = [
+                [seconds(each, directory) for each in (command, [sys.executable, "-c", LIBRARIES])]
+                for _ in range(3 if QUICK else 25)
+            ]
+            ours, floor = map(statistics.median, zip(*runs, strict=True))
+            work = f"gatekeeper check on 10 {dialect} tables, beside loading typer and pydantic"
+            row(work, ours, floor, "s", "under 0.5 s")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """What the worker's benchmarks share: a namespace on the real stack, DDL in, verdicts out."""
 
 import json
+import logging
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager
@@ -9,6 +10,7 @@ from itertools import count
 from confluent_kafka import OFFSET_BEGINNING, TopicPartition
 from confluent_kafka.admin import NewTopic
 
+from gatekeeper.cli.logs import configure_logs
 from gatekeeper.config.sections import Config
 from gatekeeper.stream import kafka
 from gatekeeper.stream.topics import ensure_topics
@@ -80,6 +82,7 @@ class Rig:
 
 @contextmanager
 def rig(sources=1, **sections):
+    configure_logs(logging.ERROR)
     with running() as stack, ExitStack() as resources:
         yield Rig(stack, resources, sources, **sections)
 

@@ -1,11 +1,13 @@
 """The scanner beside a bare `Consumer.consume()` loop that is tuned alike."""
 
+import logging
 import sys
 import time
 from statistics import median
 
 from benchmarks.report import row
 from benchmarks.traffic import avro_rows, bare_rate, filled_topic, json_rows, steady_rate
+from gatekeeper.cli.logs import configure_logs
 from gatekeeper.config.sections import Config
 from gatekeeper.registry.connect import open_registry
 from gatekeeper.stream import scanner_metrics
@@ -30,7 +32,8 @@ def scanning_rate(config, registry, count):
 
 
 def main():
-    scale, rounds = (4, 1) if "--quick" in sys.argv else (1, 3)
+    configure_logs(logging.ERROR)
+    scale, rounds = (4, 1) if "--quick" in sys.argv else (1, 5)
     with running() as stack:
         config = Config.model_validate(stack.settings())
         with open_registry(config) as registry:
