@@ -1,4 +1,4 @@
-"""The command line's entry point."""
+"""The commands, gathered."""
 
 import typer
 
@@ -13,7 +13,6 @@ from gatekeeper.cli.replay import replay, trigger
 from gatekeeper.cli.serve import serve
 from gatekeeper.cli.status import history, status, watch
 from gatekeeper.cli.validate import validate
-from gatekeeper.model.errors import GatekeeperError
 
 app = typer.Typer(
     help="Judges schema changes in CDC streams, and pauses the consumers that they would break.",
@@ -49,11 +48,3 @@ COMMANDS = (
 
 for command in COMMANDS:
     app.command()(command)
-
-
-def main() -> None:
-    try:
-        app()
-    except GatekeeperError as error:
-        typer.echo(f"error: {error}", err=True)
-        raise SystemExit(error.exit_status) from None

@@ -37,7 +37,8 @@ class Token(NamedTuple):
 
 END = Token("end", "", "", 0, 0)
 
-_LETTER = r"[\w$\x80-\ufefe\uff00-\U0010ffff]"
+_LETTER = r"[^\x00-#%-/:-@\[-^`{-\x7f\ufeff]"
+"""`\\w`, `$`, and all beyond ASCII but the BOM. Written that way round, it is slow to compile."""
 _NUMBER = rf"(?:\d++\.\d*+|(?<![\w`\"\]])\.\d++|\d++)(?:[eE][-+]?\d++)?+(?!{_LETTER})"
 _PLAIN = r"'(?:[^']++|'')*+'"
 _ESCAPED = r"'(?:[^'\\]++|''|\\.)*+'"

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from gatekeeper.cli.main import app
+from gatekeeper.cli.app import app
 
 ORDERS = "CREATE TABLE orders (id BIGINT PRIMARY KEY, total DECIMAL(10,2) NOT NULL, note TEXT);\n"
 

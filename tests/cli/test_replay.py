@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from gatekeeper.cli.main import app
+from gatekeeper.cli.app import app
 from gatekeeper.model.errors import InputError
 from tests.formats.records import ID, NOTE, avro_schema, change, jdbc, json_row, schema_change
 
