@@ -8,7 +8,7 @@ demo: .venv/plain
 	@$(BIN)/gatekeeper demo
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest -n auto
 
 lint: .venv/dev
 	$(BIN)/ruff check .
