@@ -48,7 +48,7 @@ class LocalBoard:
         with self._file():
             config.state_dir.mkdir(parents=True, exist_ok=True)
             self._db = sqlite3.connect(
-                self._path, 60, isolation_level=None, check_same_thread=False
+                self._path, timeout=60, isolation_level=None, check_same_thread=False
             )
         try:
             self._prepare(rulebook(config))
