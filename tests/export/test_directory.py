@@ -17,6 +17,7 @@ from tests.export.shop import Shop, dataset
 @pytest.fixture
 def bucket():
     name = f"memory://{uuid.uuid4().hex}"
+    fsspec.filesystem("memory").mkdir(name)
     yield name
     fsspec.filesystem("memory").rm(name, recursive=True)
 
@@ -48,7 +49,6 @@ def test_kill_9_at_any_file_operation_and_resume_give_every_row_once(tmp_path, e
 
 @pytest.mark.parametrize("remote", [False, True])
 def test_a_second_run_is_refused_while_the_first_is_writing(shop, bucket, remote):
-    fsspec.filesystem("memory").mkdir(bucket)
     to = bucket if remote else str(shop.out)
     elsewhere = shop.config({"state_dir": str(shop.home / "elsewhere")}, to=to)
     refused = []
