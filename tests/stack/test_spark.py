@@ -1,6 +1,7 @@
 """Contracts against a real, local Spark."""
 
 import datetime as dt
+import sys
 from decimal import Decimal
 
 import pytest
@@ -36,7 +37,10 @@ def spark(tmp_path_factory):
         "spark.sql.shuffle.partitions": "1",
         "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
     }
-    with SparkSession.builder.master("local[1]").config(map=settings).getOrCreate() as session:
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYSPARK_PYTHON", sys.executable)  # Or its workers run the one on PATH.
+        session = SparkSession.builder.master("local[1]").config(map=settings).getOrCreate()
+    with session:
         yield session
 
 
