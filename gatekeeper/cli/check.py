@@ -51,7 +51,7 @@ def check(
     config_file: ConfigFile = None,
 ) -> None:
     """Judge the last file against the ones before it. SQL is folded on top, as a migration."""
-    from gatekeeper.cli import check_display, check_inputs
+    from gatekeeper.cli import check_display, check_inputs, check_notes
     from gatekeeper.cli.inputs import dialect_of, is_schema, read_events
     from gatekeeper.cli.output import emit_json
     from gatekeeper.config.loading import load_config
@@ -82,8 +82,11 @@ def check(
         if output is Format.GITHUB:
             check_display.annotate_error(error)
         raise
+    notes = list(check_notes.in_another_case(report, book))
     if not (live or table or (source and database)):
-        check_display.note_unplaced(report, book)
+        notes += check_notes.unplaced(report, book)
+    for note in notes:
+        typer.echo(f"note: {note}", err=True)
     if output is Format.JSON:
         emit_json(report)
     elif output is Format.GITHUB:

@@ -2,14 +2,12 @@
 
 import re
 import shlex
-from fnmatch import fnmatchcase
 from itertools import groupby
 
 import typer
 
 from gatekeeper.cli.output import show_action, show_findings, styled
 from gatekeeper.decision.check_report import CheckReport, TableReport
-from gatekeeper.decision.rulebook import Rulebook
 from gatekeeper.model.errors import InputError
 from gatekeeper.model.findings import Rule
 from gatekeeper.model.tables import Dialect
@@ -33,19 +31,6 @@ def show(report: CheckReport, dialect: Dialect | None) -> None:
         typer.echo()
     read_as = styled(f" (read as {dialect})", dim=True) if dialect else ""
     typer.echo(styled(_summary(report), "green" if report.ok else "red", bold=True) + read_as)
-
-
-def note_unplaced(report: CheckReport, rulebook: Rulebook) -> None:
-    """A pattern for a whole source or database cannot reach tables whose ids lack those parts."""
-    patterns = [each.pattern for each in rulebook.overrides if "." in each.pattern]
-    tables = [each.table for each in report.tables]
-    placed = (t in rulebook.consumers or any(fnmatchcase(t, p) for p in patterns) for t in tables)
-    if tables and not any(placed) and (missed := [p for p in patterns if p.endswith(".*")]):
-        typer.echo(
-            f"note: the terms of {', '.join(missed)} were not applied; "
-            "if these tables are there, give --source and --database, or --table",
-            err=True,
-        )
 
 
 def annotate(report: CheckReport) -> None:

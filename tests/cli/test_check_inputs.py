@@ -63,6 +63,31 @@ def test_a_pattern_that_may_be_for_other_tables_is_noted_and_not_applied():
     assert (elsewhere.exit_code, elsewhere.stderr) == (0, "")
 
 
+@pytest.mark.parametrize("name", ["sales.Orders", "shop.sales.ORDERS", "shop.Sales.orders"])
+@pytest.mark.parametrize("section", ["consumers", "tables"])
+def test_terms_in_another_letter_case_are_noted_and_not_applied(section, name):
+    entries = {
+        "consumers": {"billing": {"table": name, "columns": {"id": "int32"}}},
+        "tables": {name: {"compatibility": "FULL"}},
+    }
+    written("gatekeeper.yaml", {section: entries[section]})
+    written("old.sql", "USE sales; CREATE TABLE orders (id INT)")
+    written("new.sql", "ALTER TABLE sales.orders MODIFY id BIGINT")
+    result = run("check", "old.sql", "new.sql")
+    assert (result.exit_code, result.stderr) == (
+        0,
+        f"note: the terms of {name} were not applied to sales.orders: the letter case differs\n",
+    )
+
+
+def test_tables_that_differ_only_in_case_keep_their_own_terms():
+    written("gatekeeper.yaml", {"consumers": {"billing": {"table": "Orders", "columns": ["id"]}}})
+    written("old.sql", "CREATE TABLE orders (n INT); CREATE TABLE Orders (id INT)")
+    written("new.sql", "ALTER TABLE orders ADD m INT")
+    result = run("check", "old.sql", "new.sql")
+    assert (result.exit_code, result.stderr) == (0, "")
+
+
 def test_a_pattern_applies_to_the_schema_of_a_table_that_it_names():
     written("gatekeeper.yaml", {"tables": {"shop.sales.ord*": {"compatibility": "FULL"}}})
     files = [written(f"{type_}.avsc", record("orders", id=type_)) for type_ in ("int", "long")]
