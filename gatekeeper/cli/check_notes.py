@@ -1,10 +1,13 @@
 """Tells of terms in the config that a check may have been meant to apply, and did not."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from gatekeeper.decision.check_report import CheckReport
 from gatekeeper.decision.rulebook import Rulebook
+
+_WILDCARDS = frozenset("*?[]")
 
 
 def unplaced(report: CheckReport, rulebook: Rulebook) -> Iterator[str]:
@@ -21,8 +24,14 @@ def unplaced(report: CheckReport, rulebook: Rulebook) -> Iterator[str]:
 
 def in_another_case(report: CheckReport, rulebook: Rulebook) -> Iterator[str]:
     """`Orders` and `orders` can be two tables, so one's terms are not taken for the other's."""
+    tables = [each.table for each in report.tables]
+    by_name = defaultdict(list)
+    for table in tables:
+        by_name[table.lower().rpartition(".")[2]].append(table)
     for name in dict.fromkeys([*rulebook.consumers, *(o.pattern for o in rulebook.overrides)]):
-        alike = [each.table for each in report.tables if _reaches(name.lower(), each.table.lower())]
+        last = name.lower().rpartition(".")[2]
+        candidates = by_name[last] if _WILDCARDS.isdisjoint(last) else tables
+        alike = [table for table in candidates if _reaches(name.lower(), table.lower())]
         if alike and not any(_reaches(name, table) for table in alike):
             yield f"the terms of {name} were not applied to {alike[0]}: the letter case differs"
 
