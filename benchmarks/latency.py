@@ -18,7 +18,7 @@ def hop(config, source, sink, transactional):
     consumer = kafka.consumer(config, sink)
     consumer.subscribe([source])
     extra = {"transactional_id": sink, "retry_backoff_ms": 10} if transactional else {}
-    producer = kafka.producer(config, compression_type="none", **extra)
+    producer = kafka.producer(config, **extra)
     if transactional:
         producer.init_transactions()
     while True:

@@ -32,7 +32,7 @@ class Rig:
         self.config = Config.model_validate(self.settings)
         self.partitions = ensure_topics(self.config)
         self.create_topics(*self.sources)
-        self.producer = kafka.producer(self.config, compression_type="none")
+        self.producer = kafka.producer(self.config)
         self.verdicts = self.reader(kafka.Topics(self.config).verdicts, self.partitions)
         self._positions = count(1)
 

@@ -38,7 +38,7 @@ def filled_topic(config, rows, count):
     topic, admin = unique("bench"), kafka.admin(config)
     admin.create_topics([NewTopic(topic, PARTITIONS, 1)])[topic].result()
     try:
-        producer = kafka.producer(config, compression_type="none", linger_ms=50)
+        producer = kafka.producer(config, linger_ms=50)
         for n in range(count):
             producer.produce(topic, rows[n % TABLES], partition=n // TABLES % PARTITIONS)
             if n % 20_000 == 0:

@@ -36,7 +36,6 @@ def shop(tmp_path, monkeypatch):
 @pytest.fixture
 def run(shop, monkeypatch, capsys):
     """Gives the exit status, and the JSON or else all the text."""
-    # It would send later tests' logs to this test's captured stream.
 
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["gatekeeper", *arguments])

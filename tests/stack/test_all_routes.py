@@ -48,9 +48,9 @@ def test_each_change_is_judged_once(stack, tmp_path, dialect, encoding, adopted,
 
         def rows_seen(before):
             now = gate.verdict(table)
-            return now.revision > before.revision and len(now.current) >= 1 + len(logs)
+            return now.revision > before.revision and len(now.current) >= routes
 
-        logs = ["statements"] if trigger or dialect != "postgres" else []
+        routes = 2 if trigger or dialect != "postgres" else 1  # Rows, and statements if sent.
         change(POSTGRES if dialect == "postgres" else MYSQL)
         if trigger:
             db.execute(files("gatekeeper.formats").joinpath("trigger.sql").read_text())
