@@ -137,9 +137,9 @@ def gate_seconds(database, chunks):
         started = time.perf_counter()
         with Gate(Config(state_dir=Path(folder)), "wide") as gate:
             for _ in range(chunks + 1):
-                with session.holding(table) as shape:
+                with session.holding(table) as described:
                     session.describe(table)
-                assert gate.check("wide", shape, dialect=session.dialect)
+                assert gate.check("wide", described.shape, dialect=session.dialect)
         return time.perf_counter() - started
 
 

@@ -2,14 +2,28 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from gatekeeper.model.base import Value
 from gatekeeper.model.columns import Column, ColumnSet
 from gatekeeper.model.types import Size, Type
 
 LONGEST_VARCHAR = 16_383
 """MySQL's limit. Every database is advised its unbounded text above it."""
+
+
+class Storage(Value):
+    """What PostgreSQL's catalog remembers of DDL that a shape does not show."""
+
+    table: str
+    """Which table of which cluster. It outlasts a rename, but not a drop."""
+    files: str
+    """Changes when the table or a partition is rewritten, also by TRUNCATE and VACUUM FULL."""
+    numbers: dict[str, int]
+    """By column. A renamed one keeps its number, and one that is added again gets a new one."""
+    versions: dict[str, str]
+    """By column. Changes with any DDL on it, even a retype to the type that it had."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +36,10 @@ class Description:
     """Of the primary key's constraint, where a statement needs it."""
     collations: Mapping[str, str] = field(default_factory=dict)
     """Likewise."""
+    storage: Storage | None = None
+    """Only PostgreSQL's tables have it."""
+    row_security: bool = False
+    """Whether policies may hide rows from this reader. Of a view, known only while it is held."""
 
     def renamed(self, old: str, new: str) -> "Description":
         def now(name: str) -> str:
@@ -36,7 +54,7 @@ class Description:
             for of in (self.comments, self.collations)
         )
         filled = frozenset(map(now, self.filled))
-        return Description(shape, filled, comments, self.key_name, collations)
+        return replace(self, shape=shape, filled=filled, comments=comments, collations=collations)
 
 
 class Redefinition(NamedTuple):

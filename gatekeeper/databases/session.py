@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from gatekeeper.databases.definitions import Definitions, Description
 from gatekeeper.databases.values import arrow_type
-from gatekeeper.model.columns import Column, ColumnSet
-from gatekeeper.model.errors import GatekeeperError, InputError
+from gatekeeper.model.columns import Column
+from gatekeeper.model.errors import GatekeeperError, InputError, Unavailable
 from gatekeeper.model.tables import Dialect
 from gatekeeper.model.types import Type
 
@@ -40,12 +40,22 @@ class NoSuchTable(InputError):
     """The database says that it has none, which is more than that this user cannot see it."""
 
 
+class SnapshotLost(Unavailable):
+    """Its state cannot be read again, so trying again means a new snapshot of every table."""
+
+
 class Session(ABC):
     """One connection, used by one thread at a time. Driver errors come out as ours."""
 
     dialect: Dialect | None
     definitions: Definitions
     database: str | None
+    _snapshot: dict[Relation, InputError | None] | None = None
+    """Inside `snapshot`: its relations, each with the reason why it cannot be read, if any."""
+    _savepoint_end: Sequence[str] = (
+        "ROLLBACK TO SAVEPOINT gatekeeper",
+        "RELEASE SAVEPOINT gatekeeper",
+    )
 
     def __enter__(self) -> Self:
         return self
@@ -54,15 +64,26 @@ class Session(ABC):
         self.close()
 
     @contextmanager
-    def holding(self, relation: Relation) -> Iterator[ColumnSet]:
-        """A transaction in which no DDL can change the relation, and the shape that it has."""
+    def holding(self, relation: Relation) -> Iterator[Description]:
+        """A transaction in which no DDL can change the relation, and what the relation is like."""
+        with self._transaction() if self._snapshot is None else self._joined(relation):
+            self._lock(relation)
+            yield self.describe(relation)
+
+    @contextmanager
+    def snapshot(self, relations: Sequence[Relation]) -> Iterator[None]:
+        """One state of them all, which each `holding` inside it reads. DDL waits for its end.
+
+        A relation that cannot be locked fails alone, when it is held. Once the transaction is
+        gone, `holding` raises `SnapshotLost`.
+        """
         try:
-            self._begin(relation)
-            yield self.describe(relation).shape
+            self._snapshot = self._begin_snapshot(relations)
+            self.rows("SAVEPOINT gatekeeper_snapshot")
+            yield
         finally:
-            # A connection that cannot roll back is lost, and its locks went with it.
-            with suppress(GatekeeperError):
-                self.rows("ROLLBACK")
+            self._snapshot = None
+            self._roll_back()
 
     def schema(self, columns: Sequence[Column]) -> pa.Schema:
         """What `batches` gives. Every field is nullable, so that nullability redoes no part."""
@@ -79,7 +100,7 @@ class Session(ABC):
     def source(self, relation: Relation) -> str:
         """What follows FROM, inside `holding`."""
         if isinstance(relation, Query):
-            return "gatekeeper_query"
+            return f"{relation.nested} AS gatekeeper_query"
         return ".".join(self.quote(piece) for piece in (relation.namespace, relation.name) if piece)
 
     def quote(self, name: str) -> str:
@@ -113,11 +134,65 @@ class Session(ABC):
     def close(self) -> None: ...
 
     @abstractmethod
-    def _begin(self, relation: Relation) -> None:
-        """Starts a transaction and takes the relation's metadata lock."""
+    def _begin(self) -> None:
+        """Starts a transaction that cannot write."""
+
+    @abstractmethod
+    def _begin_snapshot(self, relations: Sequence[Relation]) -> dict[Relation, InputError | None]:
+        """Starts one whose state is fixed after the locks were taken. Returns `_snapshot`."""
 
     @abstractmethod
     def _stream(self, sql: str, schema: pa.Schema) -> Generator[pa.RecordBatch, None, None]: ...
+
+    def _lock(self, relation: Relation) -> None:
+        """Takes the relation's metadata lock."""
+        self.rows(f"SELECT 1 FROM {self.source(relation)} LIMIT 0")
+
+    def _try_lock(self, relation: Relation) -> InputError | None:
+        try:
+            self._lock(relation)
+        except InputError as error:
+            return error
+        return None
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        try:
+            self._begin()
+            yield
+        finally:
+            self._roll_back()
+
+    def _roll_back(self) -> None:
+        # A connection that cannot roll back is lost, and its locks went with it.
+        with suppress(GatekeeperError):
+            self.rows("ROLLBACK")
+
+    @contextmanager
+    def _joined(self, relation: Relation) -> Iterator[None]:
+        """A part of the snapshot's transaction, whose failure spares the rest."""
+        assert self._snapshot is not None
+        unknown = InputError(f"{self.source(relation)} is not in the snapshot")
+        if refusal := self._snapshot.get(relation, unknown):
+            raise refusal
+        # A deadlock or a full disk ends the transaction, and later reads would go on without one.
+        # Its savepoints go with it, so that these statements fail.
+        self._keep_snapshot(
+            "RELEASE SAVEPOINT gatekeeper_snapshot",
+            "SAVEPOINT gatekeeper_snapshot",
+            "SAVEPOINT gatekeeper",
+        )
+        try:
+            yield
+        finally:
+            self._keep_snapshot(*self._savepoint_end)
+
+    def _keep_snapshot(self, *statements: str) -> None:
+        try:
+            for statement in statements:
+                self.rows(statement)
+        except GatekeeperError as error:
+            raise SnapshotLost(f"the snapshot was lost ({error}); run the export again") from None
 
     def _arrow_type(self, of: Type | None) -> pa.DataType:
         return arrow_type(of)

@@ -228,8 +228,8 @@ class _Live:
 
     def _source(self, name: str) -> Check:
         export = Definition.of(self.config, name)
-        with closing(Source(export)) as source, source.locked() as (_, _, shape):
-            self.shapes[name] = shape
+        with closing(Source(export)) as source, source.locked() as (_, _, described):
+            self.shapes[name] = shape = described.shape
         key_columns(export, shape)
         return _passed(f"{len(shape.columns)} columns")
 

@@ -10,6 +10,7 @@ import pytest
 
 from gatekeeper.config.sections import Config
 from gatekeeper.databases.connect import connect
+from gatekeeper.databases.session import Query, Table
 from gatekeeper.databases.target import check_target
 from gatekeeper.export.progress import Committed, Waiting
 from gatekeeper.export.run import run_export
@@ -166,6 +167,23 @@ def test_a_probe_gives_the_shape_that_the_ddl_gives(db):
     assert list(probed.sightings) == list(dumped.sightings) != []
     for table, sighting in probed.sightings.items():
         assert sighting.shape.model_dump() == dumped.sightings[table].shape.model_dump()
+
+
+@pytest.mark.parametrize("rest", ["", "WHERE false", "UNION ALL SELECT *, 1 FROM t"])
+def test_a_postgres_query_has_the_shape_of_a_view_of_it(postgres, rest):
+    create_every_type(postgres)
+    postgres.execute(
+        'CREATE SCHEMA "odd COLLATE one"',
+        'CREATE DOMAIN "odd COLLATE one".code AS varchar(3) COLLATE "POSIX"',
+        'ALTER TABLE t ADD "o""dd" "odd COLLATE one".code, ADD sorted varchar(4) COLLATE "POSIX",'
+        " ADD span interval day to second(2), ADD at timestamp(3), ADD free bpchar, ADD b varbit",
+    )
+    computed = "random(), 'a' AS unknown, NULL AS nothing, sum(c1) OVER (), c1 * 2 AS doubled, t"
+    query = f"SELECT *, {'1 AS one' if 'UNION' in rest else computed} FROM t {rest}"
+    postgres.execute(f"CREATE VIEW v AS {query}")
+    with connect(postgres.url) as session, session.holding(Query(query)) as described:
+        view = session.describe(Table(None, "v"))
+    assert described.shape.model_dump() == view.shape.model_dump()
 
 
 def test_every_way_of_chunking_gives_every_row_once(db, tmp_path):

@@ -1,5 +1,6 @@
 """A shape from MySQL's or MariaDB's own description of a table or of a query's result."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from pymysql.constants import FIELD_TYPE, FLAG
 
 from gatekeeper.databases.definitions import Description
-from gatekeeper.databases.session import NoSuchTable, Session, Table
+from gatekeeper.databases.session import NoSuchTable, Relation, Session, Table
 from gatekeeper.ddl.native import column_default, column_type
 from gatekeeper.model.columns import Column, ColumnSet
 from gatekeeper.model.tables import Dialect
@@ -35,6 +36,14 @@ _UNSIZED = {
     FIELD_TYPE.JSON: "json",
     FIELD_TYPE.GEOMETRY: "geometry",
 }
+_UNVERSIONED = """
+SELECT t.table_schema, t.table_name, t.engine, v.view_definition FROM information_schema.tables t
+LEFT JOIN information_schema.views v
+  ON v.table_schema = t.table_schema AND v.table_name = t.table_name
+WHERE t.table_schema NOT IN ('mysql', 'information_schema', 'performance_schema', 'sys')
+  AND (t.table_type = 'VIEW'
+       OR t.engine IN (SELECT engine FROM information_schema.engines WHERE transactions = 'NO'))
+"""
 
 
 def describe_table(session: Session, dialect: Dialect, table: Table) -> Description:
@@ -82,6 +91,36 @@ def describe_fields(dialect: Dialect, fields: Sequence[Any]) -> Description:
         type_, native = column_type(dialect, _declaration(field))
         columns.append(Column(name=field.name, type=type_, native=native, nullable=True))
     return Description(ColumnSet(columns=tuple(columns), key=()))
+
+
+def without_snapshots(
+    session: Session, relations: Sequence[Relation]
+) -> dict[Relation, tuple[str, str]]:
+    """Those that read a table whose engine keeps no old rows, with that table and its engine.
+
+    A query or a view is taken to read every table that its text names.
+    """
+    found = [tuple(map(_text, row)) for row in session.rows(_UNVERSIONED)]
+
+    def named(sql: str) -> list[tuple[str, ...]]:
+        def names(word: str) -> bool:
+            return bool(re.search(rf"(?<!\w){re.escape(word)}(?!\w)", sql, re.IGNORECASE))
+
+        return [r for r in found if names(r[1]) and (r[0] == session.database or names(r[0]))]
+
+    refused = {}
+    for relation in relations:
+        if isinstance(relation, Table):
+            name = (relation.namespace or session.database, relation.name)
+            beneath = [row for row in found if row[:2] == name]
+        else:
+            beneath = named(relation.sql)
+        for _, table, engine, definition in beneath:  # It grows, by what each view reads.
+            if engine:
+                refused[relation] = (table, engine)
+                break
+            beneath += [row for row in named(definition or "") if row not in beneath]
+    return refused
 
 
 def _declaration(field: Any) -> str:

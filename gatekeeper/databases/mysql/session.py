@@ -1,8 +1,9 @@
 """MySQL and MariaDB, through PyMySQL."""
 
 import re
+from collections import deque
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -13,10 +14,10 @@ from pymysql.constants import COMMAND
 from pymysql.converters import escape_string
 
 from gatekeeper.databases.definitions import Description
-from gatekeeper.databases.mysql.catalog import describe_fields, describe_table
+from gatekeeper.databases.mysql.catalog import describe_fields, describe_table, without_snapshots
 from gatekeeper.databases.mysql.definitions import MysqlDefinitions
 from gatekeeper.databases.mysql.rows import ServerError, read_columns
-from gatekeeper.databases.session import NoSuchTable, Query, Relation, Session, Table
+from gatekeeper.databases.session import NoSuchTable, Relation, Session, Table
 from gatekeeper.databases.values import arrow_type, batch_of
 from gatekeeper.model.columns import Column
 from gatekeeper.model.errors import InputError, Unavailable
@@ -42,6 +43,8 @@ _MISSING = {1049, 1146}
 class MysqlSession(Session):
     dialect: Dialect
     _connection: Any  # The stubs leave out its socket and its field packets.
+    # A failed statement undoes itself, and a rollback could take InnoDB's snapshot with it.
+    _savepoint_end = ("RELEASE SAVEPOINT gatekeeper",)
 
     def __init__(self, url: str) -> None:
         try:
@@ -80,10 +83,6 @@ class MysqlSession(Session):
 
     def quote(self, name: str) -> str:
         return "`" + name.replace("`", "``") + "`"
-
-    def source(self, relation: Relation) -> str:
-        name = super().source(relation)
-        return f"{relation.nested} AS {name}" if isinstance(relation, Query) else name
 
     def key(self, column: Column) -> str:
         match column.type:
@@ -128,9 +127,27 @@ class MysqlSession(Session):
         if self._connection.open:
             self._connection.close()
 
-    def _begin(self, relation: Relation) -> None:
+    def _begin(self) -> None:
         self.rows("START TRANSACTION READ ONLY")
-        self.rows(f"SELECT 1 FROM {self.source(relation)} LIMIT 0")
+
+    def _begin_snapshot(self, relations: Sequence[Relation]) -> dict[Relation, InputError | None]:
+        # WITH CONSISTENT SNAPSHOT would fix the state before any lock. Without it, the first row
+        # that is read does.
+        self.rows("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        self._begin()
+        refusals = {relation: self._try_lock(relation) for relation in relations}
+        locked = [relation for relation in relations if not refusals[relation]]
+        for relation, (table, engine) in without_snapshots(self, locked).items():
+            refusals[relation] = InputError(
+                f"{self._server}: {table} is stored by {engine}, which has no snapshots; "
+                "convert it to InnoDB, or export it without `snapshot`"
+            )
+        for relation in sorted(locked, key=lambda one: not isinstance(one, Table)):
+            if not refusals[relation]:
+                with suppress(InputError):  # It fails again when it is read.
+                    self.rows(f"SELECT 1 FROM {self.source(relation)} LIMIT 1")
+                    break
+        return refusals
 
     def _arrow_type(self, of: Type | None) -> pa.DataType:
         match of:
@@ -156,18 +173,25 @@ class MysqlSession(Session):
     def _stream(self, sql: str, schema: pa.Schema) -> Generator[pa.RecordBatch, None, None]:
         # PyMySQL sends the query and reads the header; its rows, ten times slower, are bypassed.
         connection = self._connection
-        ended = False
-        try:
-            with self._errors():
-                connection._execute_command(COMMAND.COM_QUERY, sql)
-                for _ in range(len(schema) + 2):  # A count, the columns, and an end mark.
-                    connection._read_packet()
-                for columns in read_columns(connection._rfile.read1, len(schema)):
+        with self._errors():
+            connection._execute_command(COMMAND.COM_QUERY, sql)
+            for _ in range(len(schema) + 2):  # A count, the columns, and an end mark.
+                connection._read_packet()
+            blocks = read_columns(connection._rfile.read1, len(schema))
+            try:
+                for columns in blocks:
                     yield batch_of(map(_parsable, columns, schema.types), schema)
-            ended = True
-        finally:
-            if not ended:
+            except (GeneratorExit, InputError):
+                if self._snapshot is None:
+                    self.close()
+                else:
+                    deque(blocks, maxlen=0)  # The next table needs this connection.
+                raise
+            except ServerError:
+                raise  # It ended the result.
+            except BaseException:
                 self.close()
+                raise
 
     @contextmanager
     def _errors(self) -> Iterator[None]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
@@ -22,6 +23,8 @@ from gatekeeper.model.tables import Dialect
 from gatekeeper.model.types import Decimal, Int, List, Map, Record, Sized, Type
 
 _BATCH_BYTES = 4 * 1024 * 1024
+_SMALL = {"adbc.postgresql.use_copy": "false"}
+_SNAPSHOT_ATTEMPTS = 5
 _SETUP = """
 SELECT current_database()::text, set_config('TimeZone', 'UTC', false),
        set_config('DateStyle', 'ISO', false), set_config('client_encoding', 'UTF8', false),
@@ -46,8 +49,10 @@ _LAST_DAY = 100_000_000
 class PostgresSession(Session):
     dialect = Dialect.POSTGRES
     definitions = PostgresDefinitions()
+    _held = False
 
     def __init__(self, url: str) -> None:
+        self._url = url
         try:
             pieces = urlsplit(url)
             self._server = f"PostgreSQL at {pieces.hostname or 'localhost'}:{pieces.port or 5432}"
@@ -65,6 +70,15 @@ class PostgresSession(Session):
                 raise self._refused(str(error), pieces.password) from None
             self.database = self.rows(_SETUP)[0][0]
             self._opened = opened.pop_all()
+
+    @contextmanager
+    def holding(self, relation: Relation) -> Iterator[Description]:
+        self._held = True
+        try:
+            with super().holding(relation) as described:
+                yield described
+        finally:
+            self._held = False
 
     def key(self, column: Column) -> str:
         exact = "::numeric" if isinstance(column.type, Decimal) else ""  # Money prints a currency.
@@ -86,26 +100,75 @@ class PostgresSession(Session):
         return [Table(*row) for row in self.rows(_TABLES)]
 
     def describe(self, relation: Relation) -> Description:
-        return catalog.describe(self, self.source(relation))
+        source = self.source(relation)
+        if isinstance(relation, Query):
+            with self._execute(f"SELECT * FROM {source} LIMIT 0", _SMALL) as reader:
+                names = reader.schema.names
+            described = catalog.describe_query(self, source, names)
+        else:
+            described = catalog.describe_table(self, source)
+        if described.storage or not self._held:
+            return described
+        return replace(described, row_security=self._filtered(source))
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
-        with self._execute(sql, {"adbc.postgresql.use_copy": "false"}) as reader:
+        with self._execute(sql, _SMALL) as reader:
             return list(zip(*(column.to_pylist() for column in reader.read_all()), strict=True))
 
     def close(self) -> None:
         self._opened.close()
 
-    def _begin(self, relation: Relation) -> None:
+    def _begin(self) -> None:
         # At this level each statement sees the catalog as it is once the lock is granted.
-        self.rows("BEGIN ISOLATION LEVEL READ COMMITTED")
-        if isinstance(relation, Query):
-            # Only a view keeps a result's lengths and scales. It goes with the rollback.
-            self.rows("SET TRANSACTION READ WRITE")
-            self.rows(
-                f"CREATE TEMP VIEW {self.source(relation)} AS SELECT * FROM {relation.nested} q"
-            )
-        self.rows("SET TRANSACTION READ ONLY")
-        self.rows(f"SELECT 1 FROM {self.source(relation)} LIMIT 0")
+        self.rows("BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY")
+
+    def _begin_snapshot(self, relations: Sequence[Relation]) -> dict[Relation, InputError | None]:
+        """A table that is rewritten after the state is fixed looks empty, so locks come first.
+
+        LOCK is the one way to take them that does not fix the state. It takes no query, no
+        materialized view and no table with grants by column. Those are locked by reading them,
+        and then a second connection tells whether any DDL got in between.
+        """
+        for _ in range(_SNAPSHOT_ATTEMPTS):
+            self.rows("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+            late = [
+                relation
+                for relation in relations
+                if isinstance(relation, Query)
+                or self._attempt(f"LOCK {self.source(relation)} IN ACCESS SHARE MODE")
+            ]
+            self.rows("SELECT 1")
+            refusals: dict[Relation, InputError | None] = dict.fromkeys(relations)
+            for relation in late:
+                refusals[relation] = self._attempt(f"SELECT 1 FROM {self.source(relation)} LIMIT 0")
+            if all(refusals[relation] for relation in late) or self._sees_present_catalog():
+                return refusals
+            self.rows("ROLLBACK")
+        raise Unavailable(f"{self._server}: DDL ran each time that the snapshot was being taken")
+
+    def _sees_present_catalog(self) -> bool:
+        versions = catalog.versions_of_locked(self)
+        with PostgresSession(self._url) as other:
+            return other.rows(versions) == self.rows(versions)
+
+    def _filtered(self, source: str) -> bool:
+        """With `row_security` off, the server refuses a read that a policy would apply to."""
+        self.rows("SET LOCAL row_security = off")
+        refusal = self._attempt(f"SELECT 1 FROM {source} LIMIT 0")
+        self.rows("SET LOCAL row_security TO DEFAULT")
+        return refusal is not None
+
+    def _attempt(self, sql: str) -> InputError | None:
+        """Runs a statement whose refusal must not end the transaction."""
+        refusal = None
+        self.rows("SAVEPOINT gatekeeper_attempt")
+        try:
+            self.rows(sql)
+        except InputError as error:
+            refusal = error
+            self.rows("ROLLBACK TO SAVEPOINT gatekeeper_attempt")
+        self.rows("RELEASE SAVEPOINT gatekeeper_attempt")
+        return refusal
 
     def _selected(self, column: Column) -> str:
         name = self.quote(column.name)

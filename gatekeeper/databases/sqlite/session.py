@@ -50,6 +50,9 @@ class SqliteSession(Session):
         # In double quotes, the name of a column that is gone would be read as a string.
         return "`" + name.replace("`", "``") + "`"
 
+    def source(self, relation: Relation) -> str:
+        return "gatekeeper_query" if isinstance(relation, Query) else super().source(relation)
+
     def literal(self, value: int | float | str, of: Type | None = None) -> str:
         if not isinstance(value, str):
             return repr(value)
@@ -95,11 +98,18 @@ class SqliteSession(Session):
     def close(self) -> None:
         self._connection.close()
 
-    def _begin(self, relation: Relation) -> None:
+    def _begin(self) -> None:
         self.rows("BEGIN")
         # The first read fixes the snapshot, and with it the schema.
         self.rows("SELECT count(*) FROM sqlite_master")
+
+    def _begin_snapshot(self, relations: Sequence[Relation]) -> dict[Relation, InputError | None]:
+        self._begin()
+        return dict.fromkeys(relations)
+
+    def _lock(self, relation: Relation) -> None:
         if isinstance(relation, Query):
+            # Only a view keeps a result's declared types. It goes with the rollback.
             self.rows(
                 f"CREATE TEMP VIEW {self.source(relation)} AS SELECT * FROM {relation.nested}"
             )
