@@ -1,15 +1,17 @@
 """What exports and probes need of a database."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self, TypeAlias
 
 import pyarrow as pa
 
 from gatekeeper.databases.definitions import Definitions, Description
 from gatekeeper.databases.values import arrow_type
+from gatekeeper.databases.watchdog import Watchdog
 from gatekeeper.model.columns import Column
 from gatekeeper.model.errors import GatekeeperError, InputError, Unavailable
 from gatekeeper.model.tables import Dialect
@@ -35,9 +37,16 @@ class Query:
 
 Relation: TypeAlias = Table | Query
 
+DESERTED_SECONDS = 120
+"""After this long without a word from us, the server itself ends a `holding` and its lock."""
+
 
 class NoSuchTable(InputError):
     """The database says that it has none, which is more than that this user cannot see it."""
+
+
+class Crowded(Unavailable):
+    """The server is up, and takes no more connections."""
 
 
 class SnapshotLost(Unavailable):
@@ -45,11 +54,15 @@ class SnapshotLost(Unavailable):
 
 
 class Session(ABC):
-    """One connection, used by one thread at a time. Driver errors come out as ours."""
+    """One connection, used by one thread at a time. Driver errors come out as ours.
+
+    The driver runs under a `Watchdog`, so any call can be interrupted, and none hangs for ever.
+    """
 
     dialect: Dialect | None
     definitions: Definitions
     database: str | None
+    _watchdog: Watchdog
     _snapshot: dict[Relation, InputError | None] | None = None
     """Inside `snapshot`: its relations, each with the reason why it cannot be read, if any."""
     _savepoint_end: Sequence[str] = (
@@ -67,6 +80,8 @@ class Session(ABC):
     def holding(self, relation: Relation) -> Iterator[Description]:
         """A transaction in which no DDL can change the relation, and what the relation is like."""
         with self._transaction() if self._snapshot is None else self._joined(relation):
+            if self._snapshot is None:
+                self._begin()
             self._lock(relation)
             yield self.describe(relation)
 
@@ -78,24 +93,53 @@ class Session(ABC):
         gone, `holding` raises `SnapshotLost`.
         """
         try:
-            self._snapshot = self._begin_snapshot(relations)
-            self.rows("SAVEPOINT gatekeeper_snapshot")
-            yield
+            with self._transaction():
+                self._snapshot = self._begin_snapshot(relations)
+                self.rows("SAVEPOINT gatekeeper_snapshot")
+                yield
         finally:
             self._snapshot = None
-            self._roll_back()
 
-    def schema(self, columns: Sequence[Column]) -> pa.Schema:
+    def schema(self, columns: Sequence[Column], as_text: Collection[str] = ()) -> pa.Schema:
         """What `batches` gives. Every field is nullable, so that nullability redoes no part."""
-        return pa.schema([(column.name, self._arrow_type(column.type)) for column in columns])
+        printed = self._printed(columns, as_text)
+        return pa.schema(
+            (column.name, pa.string() if column.name in printed else self._arrow_type(column.type))
+            for column in columns
+        )
 
     def batches(
-        self, relation: Relation, columns: Sequence[Column], where: str
+        self,
+        relation: Relation,
+        columns: Sequence[Column],
+        where: str,
+        as_text: Collection[str] = (),
     ) -> Generator[pa.RecordBatch, None, None]:
-        """Streams the rows. A session that is not read to the end is only good for closing."""
-        selected = ", ".join(map(self._selected, columns))
-        sql = f"SELECT {selected} FROM {self.source(relation)} WHERE {where}"
-        return self._stream(sql, self.schema(columns))
+        """Streams the rows. Outside a snapshot, leaving them unread ends the session.
+
+        The times and decimals among `as_text` come as the database prints them, and so with the
+        values that Arrow has no room for, such as `infinity`.
+        """
+        printed = self._printed(columns, as_text)
+        selected = (self.key(c) if c.name in printed else self._selected(c) for c in columns)
+        sql = f"SELECT {', '.join(selected)} FROM {self.source(relation)} WHERE {where}"
+        try:
+            yield from self._watchdog.each(self._stream(sql, self.schema(columns, as_text)))
+        except (GeneratorExit, InputError):
+            if self._snapshot is None:
+                self.close()  # Any other statement would wait for the rest of the rows.
+            raise
+
+    def rows(self, sql: str) -> list[tuple[Any, ...]]:
+        """Runs a statement with a small result."""
+        return self._watchdog.call(partial(self._rows, sql))
+
+    def abort(self) -> None:
+        """From any thread, at once. The call in hand and later ones raise `Aborted`."""
+        self._watchdog.abort()
+
+    def close(self) -> None:
+        self._watchdog.close(self._disconnect)
 
     def source(self, relation: Relation) -> str:
         """What follows FROM, inside `holding`."""
@@ -127,11 +171,11 @@ class Session(ABC):
         """From metadata alone. A query can be described only inside `holding`."""
 
     @abstractmethod
-    def rows(self, sql: str) -> list[tuple[Any, ...]]:
-        """Runs a statement with a small result."""
+    def _rows(self, sql: str) -> list[tuple[Any, ...]]:
+        """This, `_stream` and `_disconnect` run on the watchdog's thread."""
 
     @abstractmethod
-    def close(self) -> None: ...
+    def _disconnect(self) -> None: ...
 
     @abstractmethod
     def _begin(self) -> None:
@@ -155,18 +199,27 @@ class Session(ABC):
             return error
         return None
 
+    def _end(self) -> None:
+        self.rows("ROLLBACK")
+
     @contextmanager
     def _transaction(self) -> Iterator[None]:
         try:
-            self._begin()
-            yield
+            with self._interruptible():
+                yield
         finally:
-            self._roll_back()
+            # A connection that cannot roll back is lost, and its locks went with it.
+            with suppress(GatekeeperError):
+                self._end()
 
-    def _roll_back(self) -> None:
-        # A connection that cannot roll back is lost, and its locks went with it.
-        with suppress(GatekeeperError):
-            self.rows("ROLLBACK")
+    @contextmanager
+    def _interruptible(self) -> Iterator[None]:
+        """After a signal, nothing waits for the server any more."""
+        try:
+            yield
+        except (KeyboardInterrupt, SystemExit):
+            self.abort()
+            raise
 
     @contextmanager
     def _joined(self, relation: Relation) -> Iterator[None]:
@@ -183,16 +236,23 @@ class Session(ABC):
             "SAVEPOINT gatekeeper",
         )
         try:
-            yield
-        finally:
+            with self._interruptible():
+                yield
+        except Exception:
             self._keep_snapshot(*self._savepoint_end)
+            raise
+        self._keep_snapshot(*self._savepoint_end)
 
     def _keep_snapshot(self, *statements: str) -> None:
         try:
             for statement in statements:
                 self.rows(statement)
-        except GatekeeperError as error:
+        except (InputError, Unavailable) as error:
             raise SnapshotLost(f"the snapshot was lost ({error}); run the export again") from None
+
+    def _printed(self, columns: Sequence[Column], as_text: Collection[str]) -> set[str]:
+        types = {c.name: self._arrow_type(c.type) for c in columns if c.name in as_text}
+        return {n for n, of in types.items() if pa.types.is_temporal(of) or pa.types.is_decimal(of)}
 
     def _arrow_type(self, of: Type | None) -> pa.DataType:
         return arrow_type(of)

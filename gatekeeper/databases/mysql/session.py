@@ -1,9 +1,11 @@
 """MySQL and MariaDB, through PyMySQL."""
 
 import re
+import socket
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from secrets import token_hex
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -14,27 +16,33 @@ from pymysql.constants import COMMAND
 from pymysql.converters import escape_string
 
 from gatekeeper.databases.definitions import Description
+from gatekeeper.databases.mysql import activity
 from gatekeeper.databases.mysql.catalog import describe_fields, describe_table, without_snapshots
 from gatekeeper.databases.mysql.definitions import MysqlDefinitions
 from gatekeeper.databases.mysql.rows import ServerError, read_columns
-from gatekeeper.databases.session import NoSuchTable, Relation, Session, Table
+from gatekeeper.databases.session import Crowded, NoSuchTable, Relation, Session, Table
 from gatekeeper.databases.values import arrow_type, batch_of
+from gatekeeper.databases.watchdog import Watchdog
 from gatekeeper.model.columns import Column
 from gatekeeper.model.errors import InputError, Unavailable
 from gatekeeper.model.tables import Dialect
 from gatekeeper.model.types import Decimal, Float, Int, Opaque, Plain, Sized, Temporal, Type
 
+_PATIENT = "net_write_timeout = 3600, wait_timeout = DEFAULT"
 _SETUP = (
     # NO_BACKSLASH_ESCAPES would change what our literals mean.
-    "SET time_zone = '+00:00', net_write_timeout = 3600,"
+    f"SET time_zone = '+00:00', {_PATIENT},"
     " sql_mode = REPLACE(@@sql_mode, 'NO_BACKSLASH_ESCAPES', '')",
     "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED",
 )
 _OPTIONS = ("unix_socket", "ssl_ca", "ssl_cert", "ssl_key", "ssl_disabled")
 _SYSTEM = "('mysql', 'information_schema', 'performance_schema', 'sys')"
 
-# Too many connections, shutdown, lock timeout, deadlock, interrupted, table rebuilt, killed.
-_PASSING = {1040, 1053, 1205, 1213, 1317, 1412, 1927}
+# Too many connections: of the server, and twice of the user.
+_CROWDED = {1040, 1203, 1226}
+# Node not ready, shutdown, network, lock timeout, deadlock, interrupted, table rebuilt, killed,
+# offline mode, idle for too long.
+_PASSING = {1047, 1053, *range(1158, 1162), 1205, 1213, 1317, 1412, 1927, 3032, 3169, 4031}
 # Access, syntax and unknown names. Any other message may quote a row's value.
 _QUOTABLE = {1044, 1045, 1046, 1049, 1052, 1054, 1060, 1064, 1142, 1143, 1146, 1305, 1356, 1698}
 _MISSING = {1049, 1146}
@@ -46,7 +54,8 @@ class MysqlSession(Session):
     # A failed statement undoes itself, and a rollback could take InnoDB's snapshot with it.
     _savepoint_end = ("RELEASE SAVEPOINT gatekeeper",)
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, *, watched: bool = True) -> None:
+        """One that is not `watched` asks about another, and nobody asks about it in turn."""
         try:
             pieces = urlsplit(url)
             host, port = pieces.hostname or "localhost", pieces.port or 3306
@@ -60,26 +69,31 @@ class MysqlSession(Session):
             options |= {"ssl_verify_cert": True, "ssl_verify_identity": True}
         self._server = f"MySQL at {host}:{port}"
         self.database = unquote(pieces.path.removeprefix("/")) or None
-        with self._errors():
-            self._connection = pymysql.connect(
-                host=host,
-                port=port,
-                user=unquote(pieces.username or "") or None,
-                password=unquote(pieces.password or "").encode(),
-                database=self.database,
-                charset="utf8mb4",
-                autocommit=True,
-                conv={},
-                read_timeout=10,
-                **options,
-            )
-        # The limit was for a port that accepts and never greets. A query may take any time.
-        vars(self._connection)["_read_timeout"] = None
+        self._connection = pymysql.connect(
+            host=host,
+            port=port,
+            user=unquote(pieces.username or "") or None,
+            password=unquote(pieces.password or "").encode(),
+            database=self.database,
+            charset="utf8mb4",
+            autocommit=True,
+            conv={},
+            read_timeout=10,
+            defer_connect=True,
+            **options,
+        )
+        self._url, self._tag, self._watched = url, f"/* gatekeeper {token_hex(8)} */", False
+        self._watchdog = Watchdog(self._server, self._served, self._release)
+        try:
+            self._watchdog.call(self._connect)
+            self._process = self.rows(activity.OWN_PROCESS)
+        except BaseException:
+            self.close()
+            raise
+        self._watched = watched
         maria = "mariadb" in self._connection.get_server_info().lower()
         self.dialect = Dialect.MARIADB if maria else Dialect.MYSQL
         self.definitions = MysqlDefinitions(self.dialect, self.literal)
-        for statement in _SETUP:
-            self.rows(statement)
 
     def quote(self, name: str) -> str:
         return "`" + name.replace("`", "``") + "`"
@@ -118,23 +132,54 @@ class MysqlSession(Session):
         self.rows(f"SELECT * FROM {self.source(relation)} LIMIT 0")
         return describe_fields(self.dialect, self._connection._result.fields)
 
-    def rows(self, sql: str) -> list[tuple[Any, ...]]:
+    def _rows(self, sql: str) -> list[tuple[Any, ...]]:
         with self._errors(), self._connection.cursor() as cursor:
-            cursor.execute(sql)
+            cursor.execute(f"{self._tag} {sql}")
             return list(cursor.fetchall())
 
-    def close(self) -> None:
+    def _connect(self) -> None:
+        with self._errors():
+            self._connection.connect()
+        # The limit was for a port that accepts and never greets. A query may take any time.
+        vars(self._connection)["_read_timeout"] = None
+        for statement in _SETUP:
+            self._rows(statement)
+
+    def _disconnect(self) -> None:
         if self._connection.open:
             self._connection.close()
 
+    def _served(self) -> bool | None:
+        if not self._watched:
+            return False
+        try:
+            with MysqlSession(self._url, watched=False) as other:
+                return activity.served(other, self._tag)
+        except (InputError, Crowded):
+            return None
+
+    def _release(self) -> None:
+        if open_socket := self._connection._sock:
+            with suppress(OSError):
+                # It wakes the driver. A TLS socket's own method would drop its state under it.
+                socket.socket.shutdown(open_socket, socket.SHUT_RDWR)
+        if self._watched:
+            with MysqlSession(self._url, watched=False) as other:
+                activity.release(other, self._tag, self._process)
+
     def _begin(self) -> None:
+        self.rows(activity.UNTIL_DESERTED)
         self.rows("START TRANSACTION READ ONLY")
+
+    def _end(self) -> None:
+        super()._end()
+        self.rows(f"SET {_PATIENT}")
 
     def _begin_snapshot(self, relations: Sequence[Relation]) -> dict[Relation, InputError | None]:
         # WITH CONSISTENT SNAPSHOT would fix the state before any lock. Without it, the first row
         # that is read does.
         self.rows("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-        self._begin()
+        self.rows("START TRANSACTION READ ONLY")
         refusals = {relation: self._try_lock(relation) for relation in relations}
         locked = [relation for relation in relations if not refusals[relation]]
         for relation, (table, engine) in without_snapshots(self, locked).items():
@@ -174,7 +219,7 @@ class MysqlSession(Session):
         # PyMySQL sends the query and reads the header; its rows, ten times slower, are bypassed.
         connection = self._connection
         with self._errors():
-            connection._execute_command(COMMAND.COM_QUERY, sql)
+            connection._execute_command(COMMAND.COM_QUERY, f"{self._tag} {sql}")
             for _ in range(len(schema) + 2):  # A count, the columns, and an end mark.
                 connection._read_packet()
             blocks = read_columns(connection._rfile.read1, len(schema))
@@ -183,14 +228,14 @@ class MysqlSession(Session):
                     yield batch_of(map(_parsable, columns, schema.types), schema)
             except (GeneratorExit, InputError):
                 if self._snapshot is None:
-                    self.close()
+                    self._disconnect()
                 else:
                     deque(blocks, maxlen=0)  # The next table needs this connection.
                 raise
             except ServerError:
                 raise  # It ended the result.
             except BaseException:
-                self.close()
+                self._disconnect()
                 raise
 
     @contextmanager
@@ -204,6 +249,8 @@ class MysqlSession(Session):
             raise Unavailable(f"{self._server}: {error}") from None
         except pymysql.MySQLError as error:
             code, message = error.args if len(error.args) == 2 else (0, "")
+            if code in _CROWDED:
+                raise Crowded(f"{self._server}: {message}") from None
             if code in _PASSING or code == 0 or 2000 <= code < 3000:
                 raise Unavailable(f"{self._server}: {message or 'connection lost'}") from None
             cause = message if code in _QUOTABLE else "the statement failed"

@@ -1,11 +1,11 @@
 """PostgreSQL, through ADBC, which turns the server's binary rows straight into Arrow."""
 
-import re
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from secrets import token_hex
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 import adbc_driver_manager as adbc
 import adbc_driver_postgresql
@@ -13,22 +13,33 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gatekeeper.databases.definitions import Description
-from gatekeeper.databases.postgres import catalog
+from gatekeeper.databases.postgres import activity, catalog, errors
 from gatekeeper.databases.postgres.definitions import PostgresDefinitions
-from gatekeeper.databases.session import NoSuchTable, Query, Relation, Session, Table
+from gatekeeper.databases.session import Crowded, Query, Relation, Session, Table
 from gatekeeper.databases.values import arrow_type, batch_of, unfit
+from gatekeeper.databases.watchdog import Watchdog
 from gatekeeper.model.columns import Column
 from gatekeeper.model.errors import GatekeeperError, InputError, Unavailable
 from gatekeeper.model.tables import Dialect
 from gatekeeper.model.types import Decimal, Int, List, Map, Record, Sized, Type
 
 _BATCH_BYTES = 4 * 1024 * 1024
+# Keepalives find a dead peer even while the server will not tell what our query is doing.
+_OPTIONS = {
+    "connect_timeout": 10,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "keepalives_count": 3,
+    "fallback_application_name": "gatekeeper",
+}
 _SMALL = {"adbc.postgresql.use_copy": "false"}
 _SNAPSHOT_ATTEMPTS = 5
 _SETUP = """
 SELECT current_database()::text, set_config('TimeZone', 'UTC', false),
        set_config('DateStyle', 'ISO', false), set_config('client_encoding', 'UTF8', false),
-       set_config('extra_float_digits', '3', false)
+       set_config('extra_float_digits', '3', false), set_config('tcp_keepalives_idle', '10', false),
+       set_config('tcp_keepalives_interval', '5', false),
+       set_config('tcp_keepalives_count', '3', false)
 """
 _TABLES = """
 SELECT n.nspname::text, c.relname::text FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
@@ -36,11 +47,6 @@ WHERE c.relkind IN ('r', 'p') AND n.nspname <> 'information_schema' AND n.nspnam
   AND (n.nspname, c.relname) <> ('gatekeeper', 'announced')
 ORDER BY 1, 2
 """
-# Classes of SQLSTATE. Connection, rollback, resources, lock not available, operator's doing.
-_PASSING = ("08", "40", "53", "55P03", "57")
-# Unsupported, read-only, unknown schema, syntax and access. Others may quote a row's value.
-_QUOTABLE = ("0A", "25", "3F", "42")
-_MISSING = ("3F000", "42P01")
 _DAY_MICROSECONDS = 86_400_000_000
 _FIRST_DAY = -2_440_588  # 4714 BC. An infinite value comes out of the driver beyond these.
 _LAST_DAY = 100_000_000
@@ -51,8 +57,8 @@ class PostgresSession(Session):
     definitions = PostgresDefinitions()
     _held = False
 
-    def __init__(self, url: str) -> None:
-        self._url = url
+    def __init__(self, url: str, *, watched: bool = True) -> None:
+        """One that is not `watched` asks about another, and nobody asks about it in turn."""
         try:
             pieces = urlsplit(url)
             self._server = f"PostgreSQL at {pieces.hostname or 'localhost'}:{pieces.port or 5432}"
@@ -60,16 +66,20 @@ class PostgresSession(Session):
             raise InputError(
                 "the PostgreSQL URL is malformed; percent-encode its password"
             ) from None
-        if "connect_timeout=" not in pieces.query:
-            url += f"{'&' if pieces.query else '?'}connect_timeout=10"
-        with ExitStack() as opened:
-            try:
-                database = opened.enter_context(adbc_driver_postgresql.connect(url))
-                self._connection = opened.enter_context(adbc.AdbcConnection(database))
-            except adbc.Error as error:
-                raise self._refused(str(error), pieces.password) from None
+        given = dict(parse_qsl(pieces.query))
+        for option, value in _OPTIONS.items():
+            if option not in given:
+                url += f"{'&' if '?' in url else '?'}{option}={value}"
+        self._url, self._tag, self._watched = url, f"/* gatekeeper {token_hex(8)} */", False
+        self._opened = ExitStack()
+        self._watchdog = Watchdog(self._server, self._served, self._release)
+        try:
+            self._watchdog.call(lambda: self._connect(pieces.password))
             self.database = self.rows(_SETUP)[0][0]
-            self._opened = opened.pop_all()
+        except BaseException:
+            self.close()
+            raise
+        self._watched = watched
 
     @contextmanager
     def holding(self, relation: Relation) -> Iterator[Description]:
@@ -111,16 +121,38 @@ class PostgresSession(Session):
             return described
         return replace(described, row_security=self._filtered(source))
 
-    def rows(self, sql: str) -> list[tuple[Any, ...]]:
+    def _rows(self, sql: str) -> list[tuple[Any, ...]]:
         with self._execute(sql, _SMALL) as reader:
             return list(zip(*(column.to_pylist() for column in reader.read_all()), strict=True))
 
-    def close(self) -> None:
+    def _connect(self, password: str | None) -> None:
+        try:
+            database = self._opened.enter_context(adbc_driver_postgresql.connect(self._url))
+            self._connection = self._opened.enter_context(adbc.AdbcConnection(database))
+        except adbc.Error as error:
+            raise errors.of_connecting(self._server, str(error), password) from None
+
+    def _disconnect(self) -> None:
         self._opened.close()
+
+    def _served(self) -> bool | None:
+        if not self._watched:
+            return False
+        try:
+            with PostgresSession(self._url, watched=False) as other:
+                return activity.served(other, self._tag)
+        except (InputError, Crowded):
+            return None
+
+    def _release(self) -> None:
+        if self._watched:
+            with PostgresSession(self._url, watched=False) as other:
+                activity.release(other, self._tag)
 
     def _begin(self) -> None:
         # At this level each statement sees the catalog as it is once the lock is granted.
         self.rows("BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY")
+        self.rows(activity.UNTIL_DESERTED)
 
     def _begin_snapshot(self, relations: Sequence[Relation]) -> dict[Relation, InputError | None]:
         """A table that is rewritten after the state is fixed looks empty, so locks come first.
@@ -194,7 +226,7 @@ class PostgresSession(Session):
         try:
             with adbc.AdbcStatement(self._connection) as statement:
                 statement.set_options(**options)
-                statement.set_sql_query(sql)
+                statement.set_sql_query(f"{self._tag} {sql}")
                 stream, _ = statement.execute_query()
                 with pa.RecordBatchReader.from_stream(stream) as reader:
                     yield reader
@@ -202,31 +234,8 @@ class PostgresSession(Session):
             raise self._failed(str(error), getattr(error, "sqlstate", None) or "") from None
 
     def _failed(self, message: str, state: str) -> GatekeeperError:
-        cause = found[1] if (found := re.search(r"(?:ERROR|FATAL): +(.*)", message)) else ""
-        if "one-dimensional" in cause:
-            return InputError(
-                f"{self._server}: an array has several dimensions; "
-                "export a query that casts it with to_jsonb()"
-            )
-        if state.startswith(_PASSING) or re.search("connection|conflict with recovery", message):
-            return Unavailable(f"{self._server}: {cause if state else 'the connection was lost'}")
-        if state in _MISSING:
-            return NoSuchTable(f"{self._server}: {cause}")
-        if state.startswith(_QUOTABLE):
-            return InputError(f"{self._server}: {cause}")
-        if "overflow" in message and not cause:
-            return InputError(f"{self._server}: a timestamp is infinite; cast its column to text")
-        return InputError(f"{self._server}: the statement failed ({state or 'on a row'})")
-
-    def _refused(self, message: str, password: str | None) -> GatekeeperError:
-        if not re.search("connection to server|could not translate|timeout", message):
-            # libpq quotes the part of a URL that it cannot read.
-            return InputError("the PostgreSQL URL is malformed, or has an unknown option")
-        cause = message.splitlines()[0].rpartition("failed: ")[2]
-        if password:
-            cause = cause.replace(password, "***").replace(unquote(password), "***")
-        mistaken = re.search("authentication|password|does not exist|pg_hba", cause)
-        return (InputError if mistaken else Unavailable)(f"{self._server}: {cause}")
+        lost = self._connection.get_option("adbc.postgresql.transaction_status") == "unknown"
+        return errors.of_statement(self._server, message, state, lost=lost)
 
 
 def _exact(value: str, of: Type | None, array: str) -> str:

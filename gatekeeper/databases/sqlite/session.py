@@ -14,12 +14,15 @@ from gatekeeper.databases.definitions import Description
 from gatekeeper.databases.session import NoSuchTable, Query, Relation, Session, Table
 from gatekeeper.databases.sqlite.definitions import SqliteDefinitions, declared_type
 from gatekeeper.databases.values import batch_of, unfit
+from gatekeeper.databases.watchdog import Watchdog
 from gatekeeper.model.columns import Column, ColumnSet
 from gatekeeper.model.errors import InputError, Unavailable
 from gatekeeper.model.types import Sized, Type
 
 _BATCH_ROWS = 10_000
 _BUSY_SECONDS = 30
+# A value that is not UTF-8, a key that is no blob, and a row's text taken for a JSON path.
+_QUOTED_VALUE = re.compile(r"(?s)( with text |(?<=unrecognized token):|(?<=JSON path)).*")
 
 
 def _default(raw: str | None) -> str | None:
@@ -45,6 +48,8 @@ class SqliteSession(Session):
                 isolation_level=None,
                 check_same_thread=False,
             )
+        # There is no server to lose, so a slow statement is a working one.
+        self._watchdog = Watchdog(str(self._path), lambda: True, self._connection.interrupt)
 
     def quote(self, name: str) -> str:
         # In double quotes, the name of a column that is gone would be read as a string.
@@ -91,11 +96,11 @@ class SqliteSession(Session):
         generated = [row[0] for row in found if row[5]]
         return Description(ColumnSet(columns=columns, key=key), frozenset(row_id + generated))
 
-    def rows(self, sql: str) -> list[tuple[Any, ...]]:
+    def _rows(self, sql: str) -> list[tuple[Any, ...]]:
         with self._errors():
             return self._connection.execute(sql).fetchall()
 
-    def close(self) -> None:
+    def _disconnect(self) -> None:
         self._connection.close()
 
     def _begin(self) -> None:
@@ -127,8 +132,7 @@ class SqliteSession(Session):
         except sqlite3.Error as error:
             if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
                 raise Unavailable(f"{self._path} stayed locked for {_BUSY_SECONDS} s") from None
-            # One message goes on to quote the value that is not UTF-8.
-            raise InputError(f"{self._path}: {str(error).partition(' with text ')[0]}") from None
+            raise InputError(f"{self._path}: {_QUOTED_VALUE.sub('', str(error))}") from None
 
 
 def _array(values: Sequence[Any], field: pa.Field) -> pa.Array:
