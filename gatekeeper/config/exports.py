@@ -5,7 +5,8 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
 from gatekeeper.model.base import Section
-from gatekeeper.model.tables import Spelled, TableId
+from gatekeeper.model.columns import TypeText
+from gatekeeper.model.tables import Spelled, TableId, is_pattern
 from gatekeeper.model.terms import OnDrift
 
 _SCHEMES = ("postgresql", "postgres", "mysql", "mariadb", "sqlite")
@@ -34,10 +35,18 @@ class Chunking(Spelled):
     DATE = "date"
 
 
-class FileFormat(Spelled):
+class ExportFormat(Spelled):
     PARQUET = "parquet"
     AVRO = "avro"
     CSV = "csv"
+    ICEBERG = "iceberg"
+    SQL = "sql"
+
+
+class Write(Spelled):
+    REPLACE = "replace"
+    APPEND = "append"
+    MERGE = "merge"
 
 
 class Compression(Spelled):
@@ -64,15 +73,25 @@ class ExportSettings(Section):
     topic: str | None = None
     """A CDC topic, whose rows of `table` are exported."""
     table: TableId | None = None
+    """An id, or a pattern for every table of the database that matches it."""
     query: str | None = None
     """A SELECT, instead of `table`. It is judged under the export's name."""
     relation: _Names = ()
     """The table's name in the database, as `[schema, table]`, where its id does not end in that."""
-    to: str
-    """A directory of its own: a path, or an fsspec URL."""
+    to: Annotated[str, Field(repr=False)]
+    """A directory of its own, as a path or an fsspec URL; Iceberg's `namespace.table`; or the URL
+    of a database. `{table}`, `{schema}`, `{database}` and `{source}` stand for the id's parts."""
+    into: str | None = None
+    """For `format: sql`, the table to write, as `[schema.]table`. By default `{table}`."""
+    catalog: Annotated[dict[str, str | bool] | None, Field(repr=False)] = None
+    """For `format: iceberg`: pyiceberg's properties of the catalog, and its `name`."""
+    write: Write | None = None
+    """By default `append` with a `cursor` or a `topic`, and otherwise `replace`."""
+    key: _Names = ()
+    """The columns that tell one row from another. By default the primary key."""
     storage: Annotated[dict[str, object], Field(repr=False)] = {}
     """Options for the fsspec file system, such as its credentials."""
-    format: FileFormat = FileFormat.PARQUET
+    format: ExportFormat = ExportFormat.PARQUET
     compression: Compression = Compression.ZSTD
     """Of Parquet parts."""
     chunk: ChunkSettings | None = None
@@ -81,6 +100,21 @@ class ExportSettings(Section):
     """Chunks read at once, each on its own connection."""
     cursor: str | None = None
     """Makes it incremental: each run adds the rows past this column's last exported value."""
+    lookback: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0
+    """How far behind the watermark each run looks again, for rows that were committed late. In
+    the cursor's unit, or in seconds for a time."""
+    snapshot: bool = False
+    """Read one consistent state, in one transaction. DDL on the tables waits until it ends."""
+    max_shrink: Annotated[float, Field(ge=0, le=1)] | None = None
+    """Hold a run that would replace the destination's rows with fewer, by over this fraction."""
+    portable: bool = False
+    """Write only types that Spark, Polars, pandas and DuckDB all open."""
+    spreadsheet: bool = False
+    """For CSV: keep a spreadsheet from taking text for a formula."""
+    types: dict[str, TypeText] = {}
+    """By column: the type to write it in. A value that this would alter stops the run."""
+    retry_for: Annotated[float, Field(ge=0)] = 30
+    """Seconds for which a database that does not answer is tried again."""
     refresh: Literal["replace", "append"] = "replace"
     """What `--full-refresh` does with the parts of an incremental export's earlier runs."""
     duplicates: Literal["refuse", "accept"] = "refuse"
@@ -98,3 +132,32 @@ class ExportSettings(Section):
         if not self.to.strip():
             raise ValueError("`to` is empty")
         return self
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Self:
+        iceberg, sql = self.format is ExportFormat.ICEBERG, self.format is ExportFormat.SQL
+        mistakes = {
+            "`format: iceberg` needs `catalog`": iceberg and self.catalog is None,
+            "`catalog` needs `format: iceberg`": self.catalog is not None and not iceberg,
+            "`into` needs `format: sql`": self.into and not sql,
+            "`spreadsheet` needs `format: csv`": self.spreadsheet
+            and self.format is not ExportFormat.CSV,
+            "`lookback` needs a `cursor`": self.lookback and not self.cursor,
+            "`snapshot` needs a `url`: a topic is read by offset": self.snapshot and self.topic,
+            "`write: replace` would keep only the newest rows of a `cursor` or `topic`; "
+            "use `append` or `merge`": self.write is Write.REPLACE and self.incremental,
+        }
+        for mistake in filter(mistakes.get, mistakes):
+            raise ValueError(mistake)
+        return self
+
+    @property
+    def incremental(self) -> bool:
+        return bool(self.cursor or self.topic)
+
+    @property
+    def by_pattern(self) -> bool:
+        """An id may have a `[` or a `?` in it, and then its destination has no `{table}`."""
+        place = self.to + (self.into or "{table}") * (self.format is ExportFormat.SQL)
+        table = self.table or ""
+        return not self.relation and ("*" in table or (is_pattern(table) and "{table}" in place))

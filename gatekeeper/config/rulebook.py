@@ -29,10 +29,10 @@ def rulebook(config: Config) -> Rulebook:
     for name, export in config.exports.items():
         table = export.table or TableId(name)
         known = read.declared(table).get(name, Consumer())
-        consumers[table][name] = known.but(
+        (families if export.by_pattern else consumers)[table][name] = known.but(
             cursor=export.cursor or known.cursor,
             on_drift=export.on_drift or known.on_drift,
-            by_pattern=False,
+            by_pattern=export.by_pattern,
         )
     policy = config.policy
     return Rulebook(

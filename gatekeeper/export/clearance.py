@@ -2,18 +2,26 @@
 
 import time
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import pyarrow as pa
 
+from gatekeeper.config.rulebook import rulebook
+from gatekeeper.export.baseline import as_baseline, recorded_shape
 from gatekeeper.export.definition import Definition
-from gatekeeper.export.progress import OnProgress, Resumed, Waiting
-from gatekeeper.export.source import Source, reconnecting
+from gatekeeper.export.evolution.changes import Changes, changes_since
+from gatekeeper.export.manifest import Manifest, Provenance
+from gatekeeper.export.options import Options
+from gatekeeper.export.progress import OnProgress, Resumed, Waiting, Warned
+from gatekeeper.export.source import Source
 from gatekeeper.gate.gate import Answer, Gate
 from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.errors import Held, InputError
-from gatekeeper.model.tables import Dialect
+from gatekeeper.model.findings import Finding
+from gatekeeper.model.terms import OnDrift, Terms
 from gatekeeper.model.verdicts import Action, Verdict
+from gatekeeper.policy.judge import judge
 
 _PROBE_SECONDS = 1.0
 _POLL_SECONDS = 0.02
@@ -22,11 +30,14 @@ _JUDGING_SECONDS = 10.0
 
 
 class Probe(NamedTuple):
-    shape: ColumnSet
+    provenance: Provenance
     schema: pa.Schema
     """Of the columns that the export reads."""
-    dialect: Dialect | None
     read_at: int
+
+    @property
+    def shape(self) -> ColumnSet:
+        return self.provenance.shape
 
 
 @dataclass
@@ -34,9 +45,12 @@ class Clearance:
     export: Definition
     source: Source
     gate: Gate
-    wait: bool
+    earlier: Manifest | None
+    options: Options
     on_progress: OnProgress
     _reason: str | None = None
+    _closed_at: float | None = None
+    _warned: tuple[Finding, ...] = ()
 
     @property
     def verdict(self) -> Verdict | None:
@@ -50,7 +64,7 @@ class Clearance:
     @property
     def patience(self) -> float:
         """Seconds that a new shape may stay unjudged before that counts as a closed gate."""
-        return _PROBE_SECONDS if self.wait else _JUDGING_SECONDS
+        return _PROBE_SECONDS if self.options.wait else _JUDGING_SECONDS
 
     def allows(self, shape: ColumnSet) -> bool:
         """Whether rows that were read in this shape may be committed now."""
@@ -64,9 +78,11 @@ class Clearance:
         started = time.monotonic()
         while True:
             probe, answer = self._check()
-            if probe and answer:
+            if probe and answer and answer.verdict:
                 self.opened()
-                return probe
+                self._judge_unseen(probe, answer.verdict)
+                self.warn_of_drift()
+                return probe._replace(provenance=probe.provenance.but(judged_at=answer.verdict.at))
             verdict = self.verdict
             if not answer.judging or time.monotonic() - started >= self.patience:
                 self.closed(answer.reason)
@@ -75,23 +91,43 @@ class Clearance:
                 time.sleep(_POLL_SECONDS)
 
     def closed(self, reason: str) -> None:
-        """Says why the export waits. Raises `Held` if it was told not to."""
+        """Says why the export waits. Raises `Held` if it was told not to, or for no longer."""
         if reason != self._reason:
             self._reason = reason
             self.on_progress(Waiting(reason, self.verdict))
-        if not self.wait:
-            raise Held(f"{reason}\nTo go on later: gatekeeper export {self.export.name} --resume")
+        self._closed_at = self._closed_at or time.monotonic()
+        timeout = self.options.timeout if self.options.wait else 0
+        if timeout is not None and time.monotonic() - self._closed_at >= timeout:
+            raise Held(f"{reason}\nTo go on later: {self.export.command('export', '--resume')}")
 
     def opened(self) -> None:
         if self._reason is not None:
-            self._reason = None
+            self._reason = self._closed_at = None
             self.on_progress(Resumed())
 
-    @reconnecting
+    def warn_of_drift(self) -> None:
+        """Under `on_drift: warn`: of what would have held the export, once for each verdict."""
+        verdict, then = self.verdict, self.earlier and self.earlier.provenance
+        if verdict and (verdict.paused or not then or then.judged_at != verdict.at):
+            self._warn(verdict.findings)
+
+    def changes_since(self, then: Provenance, probe: Probe) -> Changes:
+        return changes_since(then, probe.provenance, self.verdict, self.gate.store)
+
     def probe(self) -> Probe:
-        with self.source.locked() as (session, _, shape):
-            schema = session.schema(self.export.columns(shape))
-            return Probe(shape, schema, session.dialect, time.time_ns())
+        return self.source.reconnecting(self._probe)
+
+    def _probe(self) -> Probe:
+        with self.source.locked() as (session, _, found):
+            provenance = Provenance(
+                shape=found.shape,
+                dialect=session.dialect,
+                storage=found.storage,
+                row_security=found.row_security,
+            )
+            return Probe(
+                provenance, session.schema(self.export.columns(found.shape)), time.time_ns()
+            )
 
     def _check(self) -> tuple[Probe | None, Answer]:
         try:
@@ -101,7 +137,45 @@ class Clearance:
                 raise
             # The table is held because it is gone, and it may come back.
             return None, Answer(False, f"{self.export.table} is paused: {error}", self.verdict)
-        answer = self.gate.check(
-            self.export.table, probe.shape, dialect=probe.dialect, read_at=probe.read_at
+        dialect = probe.provenance.dialect
+        if self.verdict is None and (recorded := self._recorded(probe)):
+            # The state is new, as in a new pod. The present shape must not become its baseline.
+            self.gate.store.send(as_baseline(self.export, recorded, dialect))
+        return probe, self.gate.check(
+            self.export.table, probe.shape, dialect=dialect, read_at=probe.read_at
         )
-        return probe, answer
+
+    def _recorded(self, probe: Probe) -> ColumnSet | None:
+        return recorded_shape(self.earlier, probe.shape, probe.schema) if self.earlier else None
+
+    def _judge_unseen(self, probe: Probe, verdict: Verdict) -> None:
+        """The state may have taken its baseline from another export, after this one last ran."""
+        then = self.earlier and self.earlier.rows and self.earlier.provenance
+        if not then or then.shape.fingerprint in verdict.admitted or self.options.full_refresh:
+            return
+        old, new = (s.but(columns=self.export.columns(s)) for s in (then.shape, probe.shape))
+        findings = tuple(f for f in judge(old, new, self._terms) if f.breaking)
+        if findings and self._on_drift is OnDrift.FAIL:
+            raise Held(
+                f"{self.export.table} has changed since {self.export.place} was written, and the "
+                f"state has no record of that: {'; '.join(f.message for f in findings)}\n"
+                "To go on, run it once with `on_drift: warn`; or, to replace the rows: "
+                + self.export.command("export", "--full-refresh")
+            )
+        self._warn(findings)
+
+    def _warn(self, findings: tuple[Finding, ...]) -> None:
+        news = [f for f in findings if f.breaking and f not in self._warned]
+        if news and self._on_drift is OnDrift.WARN:
+            self._warned += tuple(news)
+            for finding in news:
+                self.on_progress(Warned(f"{self.export.table}: {finding.message}"))
+
+    @cached_property
+    def _terms(self) -> Terms:
+        return rulebook(self.gate.config).terms(self.export.table)
+
+    @property
+    def _on_drift(self) -> OnDrift:
+        consumer = self._terms.consumers.get(self.export.name)
+        return (consumer.on_drift if consumer else None) or self._terms.on_drift

@@ -2,14 +2,16 @@
 
 import hashlib
 from collections.abc import Sequence
-from typing import Annotated, Final, Literal, Self, TypeAlias
+from datetime import datetime
+from typing import Annotated, Final, Literal, NamedTuple, Self, TypeAlias
 
 from pydantic import Field, FiniteFloat, computed_field, model_validator
 
-from gatekeeper.config.exports import FileFormat
-from gatekeeper.model.base import Value
-from gatekeeper.model.columns import Column
-from gatekeeper.model.tables import TableId
+from gatekeeper.config.exports import ExportFormat, Write
+from gatekeeper.databases.definitions import Storage
+from gatekeeper.model.base import ABSENT_IF_EMPTY, Value
+from gatekeeper.model.columns import Column, ColumnSet
+from gatekeeper.model.tables import Dialect, TableId
 
 PART_NAME: Final = r"^part-[0-9]{6,}-[0-9a-f]{8}\.(parquet|avro|csv)$"
 
@@ -35,6 +37,14 @@ class Watermark(Value):
         return self
 
 
+class Bound(NamedTuple):
+    """The rows whose columns compare so with the values."""
+
+    columns: Sequence[Column]
+    operator: str
+    values: Key
+
+
 class Plan(Value):
     """Where an export's rows are cut into chunks.
 
@@ -56,6 +66,10 @@ class Plan(Value):
     after: Watermark | None = None
     upto: Watermark | None = None
     """An incremental run reads the rows past `after`, up to and including this."""
+    since: Annotated[Key | None, ABSENT_IF_EMPTY] = None
+    """It also looks again at the rows from this value of the cursor on, for what has changed."""
+    recent: Annotated[Key | None, ABSENT_IF_EMPTY] = None
+    """The value from which the next run will look again."""
     full_refresh: bool = False
     seal: str = ""
     """A hash of the rest. Cuts that were edited out of order would give rows twice."""
@@ -68,6 +82,12 @@ class Plan(Value):
     def sealed(self) -> Self:
         text = self.model_dump_json(exclude={"seal"})
         return self.but(seal=hashlib.sha256(text.encode()).hexdigest()[:16])
+
+    @property
+    def start(self) -> Bound | None:
+        if self.after and self.since:
+            return Bound(self.after.columns[:1], ">=", self.since)
+        return Bound(self.after.columns, ">", self.after.values) if self.after else None
 
     @property
     def chunks(self) -> int:
@@ -84,6 +104,27 @@ class PartFile(Value):
     chunk: int
 
 
+class Provenance(Value):
+    """What the source was like when rows were read. The next run compares it with the present."""
+
+    shape: ColumnSet
+    dialect: Annotated[Dialect | None, ABSENT_IF_EMPTY] = None
+    storage: Annotated[Storage | None, ABSENT_IF_EMPTY] = None
+    row_security: Annotated[bool, ABSENT_IF_EMPTY] = False
+    judged_at: Annotated[datetime | None, ABSENT_IF_EMPTY] = None
+    """When the verdict that admitted them was decided."""
+
+
+class Move(Value):
+    """An operator's change of the watermark, or of a topic's offsets."""
+
+    at: datetime
+    actor: str
+    reason: str
+    was: str | None
+    to: str
+
+
 class Checkpoint(Value):
     """A run that has not finished."""
 
@@ -94,15 +135,17 @@ class Checkpoint(Value):
     done: tuple[int, ...] = ()
     """The chunks that are committed. Those without rows have no part."""
     parts: tuple[PartFile, ...] = ()
+    provenance: Annotated[Provenance | None, ABSENT_IF_EMPTY] = None
+    notes: Annotated[tuple[str, ...], ABSENT_IF_EMPTY] = ()
 
 
 class Manifest(Value):
-    """`_manifest.json`. Writing it is the commit; the directory is then made to match it."""
+    """A destination's record of what it holds. It changes in the same commit as the rows."""
 
     version: Literal[1] = 1
     export: str
     table: TableId
-    format: FileFormat
+    format: ExportFormat
     complete: bool = False
     """Whether `parts` is a finished dataset. It stays so while a later run is under way."""
     parts: tuple[PartFile, ...] = ()
@@ -114,8 +157,27 @@ class Manifest(Value):
     offsets: dict[int, int] = {}
     """For a topic, the next offset of each partition."""
     checkpoint: Checkpoint | None = None
+    write: Annotated[Write | None, ABSENT_IF_EMPTY] = None
+    provenance: Annotated[Provenance | None, ABSENT_IF_EMPTY] = None
+    """Of the latest rows. The first release kept none."""
+    plan: Annotated[Plan | None, ABSENT_IF_EMPTY] = None
+    """Of the latest run that read a table."""
+    notes: Annotated[tuple[str, ...], ABSENT_IF_EMPTY] = ()
+    """The names under which the sink keeps digests of the rows near the watermark."""
+    moves: Annotated[tuple[Move, ...], ABSENT_IF_EMPTY] = ()
+    table_rows: Annotated[int | None, ABSENT_IF_EMPTY] = None
+    """How many rows the destination holds, where it is a table and so lists no parts."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def rows(self) -> int:
-        return sum(part.rows for part in self.parts)
+        return self.table_rows or sum(part.rows for part in self.parts)
+
+    @property
+    def written_by(self) -> Write:
+        return self.write or (Write.APPEND if self.watermark or self.offsets else Write.REPLACE)
+
+    @property
+    def delivered(self) -> bool:
+        """Whether its rows are the destination's to keep, and not those of an unfinished run."""
+        return self.complete or bool(self.offsets)

@@ -51,5 +51,12 @@ class Discarded:
     reason: str
 
 
-Progress: TypeAlias = Planned | Committed | Waiting | Resumed | Discarded
+@dataclass(frozen=True, slots=True)
+class Warned:
+    """Something that the operator should know of, and that does not stop the run."""
+
+    message: str
+
+
+Progress: TypeAlias = Planned | Committed | Waiting | Resumed | Discarded | Warned
 OnProgress: TypeAlias = Callable[[Progress], object]

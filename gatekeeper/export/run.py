@@ -1,89 +1,92 @@
 """Runs, plans and applies exports."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from typing import Any
 
 from gatekeeper.config.sections import Config
 from gatekeeper.export.clearance import Clearance
 from gatekeeper.export.definition import Definition
 from gatekeeper.export.manifest import Manifest, Plan
+from gatekeeper.export.options import Options
 from gatekeeper.export.planning.plan import make_plan
 from gatekeeper.export.progress import OnProgress
-from gatekeeper.export.sinks.files.directory import Directory
-from gatekeeper.export.source import Source
+from gatekeeper.export.sinks.connect import open_sink
+from gatekeeper.export.source import Connections, Source
 from gatekeeper.export.table.run import TableRun
 from gatekeeper.gate.gate import Gate
 from gatekeeper.model.errors import InputError
 
 
 def run_export(
-    config: Config,
-    name: str,
-    gate: Gate,
-    *,
-    resume: bool = False,
-    full_refresh: bool = False,
-    wait: bool = True,
-    on_progress: OnProgress | None = None,
+    config: Config, name: str, gate: Gate, *, on_progress: OnProgress | None = None, **options: Any
 ) -> Manifest:
-    """Blocks until the export is complete. `gate` is `Gate(config, consumer=name)`.
+    """Blocks until the export is complete. `gate` is `Gate(config, consumer=name)`."""
+    return run(Definition.of(config, name), gate, Options(**options), on_progress)
 
-    `resume` goes on with an unfinished run, if there is one. While the table is held the export
-    waits, or raises `Held` if `wait` is false, and can then be resumed.
-    """
-    with _opened(config, name, gate, wait, on_progress) as run:
-        if run.export.settings.topic:
+
+def run(
+    export: Definition,
+    gate: Gate,
+    options: Options,
+    on_progress: OnProgress | None = None,
+    connections: Connections | None = None,
+) -> Manifest:
+    """Of one table. `connections` are for several that share them, and are left open."""
+    with opened(export, gate, options, on_progress, connections) as table:
+        if export.settings.topic:
             # It brings every CDC format with it, which would only slow a table's start.
             from gatekeeper.export.topic.run import TopicRun
 
-            topic = TopicRun(run.export, run.directory, run.clearance, run.on_progress)
-            return topic.run(full_refresh=full_refresh)
-        manifest = run.directory.manifest
-        checkpoint = manifest.checkpoint if manifest and resume else None
-        if checkpoint is None or (full_refresh and not checkpoint.plan.full_refresh):
-            return run.run(run.plan(full_refresh=full_refresh), None)
-        if checkpoint.plan.definition != run.export.digest:
+            return TopicRun(export, table.sink, table.clearance, options, table.on_progress).run()
+        manifest = table.sink.manifest
+        checkpoint = manifest.checkpoint if manifest and options.resume else None
+        if checkpoint is None or (options.full_refresh and not checkpoint.plan.full_refresh):
+            return table.run(table.plan(full_refresh=options.full_refresh), None)
+        if checkpoint.plan.definition != export.digest:
             raise InputError(
-                f"{name} was edited after its unfinished run began. "
+                f"{export.name} was edited after its unfinished run began. "
                 "Undo the edit, or start again without --resume"
             )
-        return run.run(checkpoint.plan, checkpoint)
+        return table.run(checkpoint.plan, checkpoint)
 
 
 def plan_export(config: Config, name: str, *, full_refresh: bool = False) -> Plan:
     """Cuts the chunks and writes nothing. The drift check is made when the plan is applied."""
     export = Definition.of(config, name)
-    with closing(Source(export)) as source:
-        return make_plan(export, source, Directory(export).manifest, full_refresh=full_refresh)
+    with closing(Source(export)) as source, closing(open_sink(export)) as sink:
+        return make_plan(export, source, sink.manifest, full_refresh=full_refresh)
 
 
 def apply_plan(
-    config: Config,
-    plan: Plan,
-    gate: Gate,
-    *,
-    wait: bool = True,
-    on_progress: OnProgress | None = None,
+    config: Config, plan: Plan, gate: Gate, *, on_progress: OnProgress | None = None, **options: Any
 ) -> Manifest:
     """As `run_export`, with these chunks. An unfinished run of the same plan is resumed."""
+    export = Definition.of(config, plan.export)
     again = f"Make a new one: gatekeeper plan {plan.export}"
-    if plan.definition != Definition.of(config, plan.export).digest:
+    if plan.definition != export.digest:
         raise InputError(f"{plan.export} was edited after this plan was made. {again}")
     if plan != plan.sealed():
         raise InputError(f"this plan was changed after it was made. {again}")
-    with _opened(config, plan.export, gate, wait, on_progress) as run:
-        manifest = run.directory.manifest
+    applying = Options(full_refresh=plan.full_refresh, **options)
+    with opened(export, gate, applying, on_progress) as table:
+        manifest = table.sink.manifest
         if plan.follows != (manifest and manifest.watermark):
             raise InputError(f"{plan.export} has run since this plan was made. {again}")
         checkpoint = manifest.checkpoint if manifest else None
-        return run.run(plan, checkpoint if checkpoint and checkpoint.plan == plan else None)
+        return table.run(plan, checkpoint if checkpoint and checkpoint.plan == plan else None)
 
 
 @contextmanager
-def _opened(
-    config: Config, name: str, gate: Gate, wait: bool, on_progress: OnProgress | None
+def opened(
+    export: Definition,
+    gate: Gate,
+    options: Options,
+    on_progress: OnProgress | None = None,
+    connections: Connections | None = None,
 ) -> Iterator[TableRun]:
-    export = Definition.of(config, name)
+    """The export's source and sink, with every other run shut out."""
+    name, config = export.name, gate.config
     if gate.consumer != name:
         raise InputError(f"the export {name!r} needs Gate(config, consumer={name!r})")
     if export.settings.topic and not config.kafka:
@@ -91,7 +94,11 @@ def _opened(
     if config.kafka and export.settings.table:
         gate.require(export.table)
     tell = on_progress or (lambda _: None)
-    directory = Directory(export)
-    with directory.writing(config.state_dir), closing(Source(export)) as source:
-        clearance = Clearance(export, source, gate, wait, tell)
-        yield TableRun(export, source, directory, clearance, tell)
+    with ExitStack() as cleanup:
+        sink = cleanup.enter_context(closing(open_sink(export)))
+        cleanup.enter_context(sink.writing(config.state_dir))
+        source = Source(export, connections)
+        if connections is None:
+            cleanup.callback(source.close)
+        clearance = Clearance(export, source, gate, sink.manifest, options, tell)
+        yield TableRun(export, source, sink, clearance, options, tell)

@@ -8,7 +8,7 @@ from itertools import islice
 
 from gatekeeper.config.exports import Chunking, ChunkSettings
 from gatekeeper.databases.session import Relation, Session
-from gatekeeper.export.manifest import Key, Plan, Watermark
+from gatekeeper.export.manifest import Bound, Key, Plan, Watermark
 from gatekeeper.model.columns import Column
 from gatekeeper.model.errors import InputError
 from gatekeeper.model.types import Int, Sized
@@ -24,7 +24,7 @@ _SPARSE = 4
 
 def chunk_condition(session: Session, plan: Plan, chunk: int) -> str:
     """Every row between the plan's watermarks meets the condition of exactly one chunk."""
-    terms = [between(session, plan.after, plan.upto)]
+    terms = [between(session, plan.start, plan.upto)]
     if plan.cuts:
         present = _all_present(session, plan.columns)
         if chunk < len(plan.cuts):
@@ -36,16 +36,27 @@ def chunk_condition(session: Session, plan: Plan, chunk: int) -> str:
     return " AND ".join(terms)
 
 
-def between(session: Session, after: Watermark | None, upto: Watermark | None) -> str:
-    """Rows whose cursor is NULL belong to the first run, which has no `after`."""
+def between(session: Session, start: Bound | None, upto: Watermark | None) -> str:
+    """Rows whose cursor is NULL belong to the first run, which has no `start`."""
     terms = []
-    if after:
-        terms.append(_compare(session, after.columns, ">", after.values))
+    if start:
+        terms.append(_compare(session, *start))
     if upto:
         within = _compare(session, upto.columns, "<=", upto.values)
         cursor = session.quote(upto.columns[0].name)
-        terms.append(within if after else f"({within} OR {cursor} IS NULL)")
+        terms.append(within if start else f"({within} OR {cursor} IS NULL)")
     return " AND ".join(terms) or "1 = 1"
+
+
+def near_a_watermark(session: Session, plan: Plan) -> str | None:
+    """Of the plan's rows, those that an earlier run may have read, or a later one will again."""
+    if not (plan.upto and plan.recent):
+        return None
+    cursor = plan.upto.columns[:1]
+    near = [_compare(session, cursor, ">=", plan.recent)]
+    if plan.after:
+        near.append(_compare(session, cursor, "<=", plan.after.values[:1]))
+    return f"({_all_present(session, cursor)} AND ({' OR '.join(near)}))"
 
 
 def _compare(session: Session, columns: Sequence[Column], operator: str, key: Key) -> str:

@@ -1,14 +1,19 @@
 """Makes an export's plan from the source's keys and from what earlier runs left."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import takewhile
 
+from gatekeeper.config.exports import Write
 from gatekeeper.export.definition import Definition
-from gatekeeper.export.manifest import Manifest, Plan, Watermark
+from gatekeeper.export.manifest import Key, Manifest, Plan, Watermark
 from gatekeeper.export.planning.chunks import Survey, between
-from gatekeeper.export.source import Source, reconnecting
+from gatekeeper.export.planning.lookback import behind
+from gatekeeper.export.source import Source
+from gatekeeper.model import types
 from gatekeeper.model.columns import Column, ColumnSet
 from gatekeeper.model.errors import Held, InputError
+from gatekeeper.policy import fit
 
 _Columns = tuple[Column, ...]
 
@@ -17,42 +22,50 @@ class MissingColumn(InputError):
     """The settings name a column that the source lacks: a mistake in them, or drift."""
 
 
-@reconnecting
 def make_plan(
     export: Definition, source: Source, earlier: Manifest | None, *, full_refresh: bool
 ) -> Plan:
     """Reads keys and metadata, and no row's other values."""
     if full_refresh:
         refuse_duplicates(export, earlier)
-    with source.locked() as (session, relation, shape):
-        after = None if full_refresh else _watermark(export, earlier, shape)
+    return source.reconnecting(partial(_surveyed, export, source, earlier, full_refresh)).sealed()
+
+
+def _surveyed(
+    export: Definition, source: Source, earlier: Manifest | None, full_refresh: bool
+) -> Plan:
+    with source.locked() as (session, relation, described):
+        shape = described.shape
+        after = None if full_refresh else standing_watermark(export, earlier, shape)
         columns, order = key_columns(export, shape)
-        last = order and Survey(session, relation, between(session, after, None)).last(order)
+        plan = Plan(
+            export=export.name,
+            definition=export.digest,
+            follows=earlier.watermark if earlier else None,
+            after=after,
+            full_refresh=full_refresh,
+        )
+        # Not yet with `since`: if the last row was deleted, the watermark must not move back.
+        last = order and Survey(session, relation, between(session, plan.start, None)).last(order)
         upto = Watermark(columns=order, values=last) if last else after
-        survey = Survey(session, relation, between(session, after, upto))
+        since, recent = (_look_again_from(export, shape, mark) for mark in (after, upto))
+        plan = plan.but(upto=upto, since=since, recent=recent)
+        survey = Survey(session, relation, between(session, plan.start, upto))
         empty, chunk = not survey.has_rows(), export.settings.chunk
         cuts = survey.cuts(columns, chunk) if chunk and not empty else ()
-    return Plan(
-        export=export.name,
-        definition=export.digest,
-        columns=columns[: len(cuts[0])] if cuts else (),
-        cuts=cuts,
-        empty=empty,
-        follows=earlier.watermark if earlier else None,
-        after=after,
-        upto=upto,
-        full_refresh=full_refresh,
-    ).sealed()
+    return plan.but(columns=columns[: len(cuts[0])] if cuts else (), cuts=cuts, empty=empty)
 
 
 def key_columns(export: Definition, shape: ColumnSet) -> tuple[_Columns, _Columns]:
     """The columns that chunks are cut by, and those that the watermark is in."""
-    chunk, cursor, key = export.settings.chunk, export.settings.cursor, shape.key or ()
+    chunk, cursor = export.settings.chunk, export.settings.cursor
+    key = _named(export, shape, export.key(shape))
     if chunk and not (chunk.column or key):
         raise MissingColumn(f"{export.table} has no primary key, so `chunk` must name a column")
-    cut_by = (chunk.column or key) if chunk else ()
-    order = tuple(dict.fromkeys((cursor, *key))) if cursor else ()
-    return _named(export, shape, cut_by), _named(export, shape, order)
+    cut_by = (_named(export, shape, chunk.column) or key) if chunk else ()
+    # A row with a null in a key that the settings name would compare with no watermark.
+    order = dict.fromkeys((cursor, *(shape.key or ()))) if cursor else {}
+    return cut_by, _named(export, shape, tuple(order))
 
 
 def fits(plan: Plan, shape: ColumnSet) -> bool:
@@ -61,10 +74,79 @@ def fits(plan: Plan, shape: ColumnSet) -> bool:
     return all(_unchanged(column, shape) for column in (*plan.columns, *marks))
 
 
-def appends(export: Definition, plan: Plan) -> bool:
-    """Whether the plan's rows join those of earlier runs, or replace them."""
-    kept = plan.full_refresh and export.settings.refresh == "append"
-    return plan.after is not None or (kept and export.incremental)
+def write_of(export: Definition, plan: Plan, earlier: Manifest) -> Write:
+    """How the plan's rows join those of earlier runs."""
+    if plan.full_refresh:
+        return export.write if export.settings.refresh == "append" else Write.REPLACE
+    # The export has been given a cursor, and its first run reads the rows that are there again.
+    anew = export.settings.cursor and plan.after is None and earlier.rows
+    return Write.REPLACE if anew and export.write is Write.APPEND else export.write
+
+
+def standing_watermark(
+    export: Definition, earlier: Manifest | None, shape: ColumnSet
+) -> Watermark | None:
+    """The manifest's, in the columns as they are now. Raises if it no longer fits."""
+    if earlier is None:
+        return None
+    if (mark := earlier.watermark) is None:
+        refuse_edits(export, earlier)
+        return None
+    cursor = mark.columns[0]
+    now = shape.by_name.get(cursor.name)
+    if export.settings.cursor != cursor.name:
+        change = f"is now {export.settings.cursor!r}" if export.settings.cursor else "was removed"
+    elif now is None:
+        change = "was renamed or dropped"
+    elif not _sorts_alike(cursor, shape):
+        change = f"was {cursor.native} and is now {now.native}"
+    else:
+        refuse_edits(export, earlier)
+        # A key column that changed can no longer break ties; the cursor before it still holds.
+        kept = takewhile(partial(_sorts_alike, shape=shape), mark.columns)
+        columns = tuple(shape.by_name[column.name] for column in kept)
+        return Watermark(columns=columns, values=mark.values[: len(columns)])
+    raise Held(
+        f"{export.table}: the cursor {cursor.name!r} {change}, so the watermark no longer says "
+        f"which rows are new. Run: {export.command('export', '--full-refresh')}"
+    )
+
+
+def refuse_edits(export: Definition, earlier: Manifest) -> None:
+    """Rows that were gathered over many runs give way to nothing but a full refresh."""
+    was = earlier.written_by
+    gathered = was is not Write.REPLACE and (earlier.rows or earlier.watermark or earlier.offsets)
+    kept = export.write is not Write.REPLACE and earlier.rows and not export.settings.cursor
+    same = (earlier.lineage, earlier.format) == (export.lineage, export.settings.format)
+    if earlier.delivered and (
+        (gathered and was is not export.write) or (not same and (gathered or kept))
+    ):
+        raise InputError(
+            f"{export.name} was edited, and cannot add to its earlier parts. "
+            f"Run: {export.command('export', '--full-refresh')}"
+        )
+
+
+def refuse_duplicates(export: Definition, earlier: Manifest | None) -> None:
+    settings = export.settings
+    if export.write is Write.REPLACE or settings.refresh != "append" or earlier is None:
+        return
+    if earlier.format != settings.format:
+        raise InputError(f"{settings.format} parts cannot be added to {earlier.format} ones")
+    doubles = export.write is Write.APPEND and earlier.rows and earlier.delivered
+    if doubles and settings.duplicates != "accept":
+        raise InputError(
+            f"a full refresh of {export.name} would append rows that it has already written. "
+            "Set `duplicates: accept`, or `refresh: replace`"
+        )
+
+
+def _look_again_from(export: Definition, shape: ColumnSet, mark: Watermark | None) -> Key | None:
+    """No row can tie with a watermark in a cursor that is the key."""
+    lookback = export.settings.lookback
+    if mark is None or (not lookback and shape.key == (export.settings.cursor,)):
+        return None
+    return behind(mark, lookback)
 
 
 def _unchanged(column: Column, shape: ColumnSet) -> bool:
@@ -72,41 +154,12 @@ def _unchanged(column: Column, shape: ColumnSet) -> bool:
     return now is not None and (now.type, now.native) == (column.type, column.native)
 
 
-def _watermark(export: Definition, earlier: Manifest | None, shape: ColumnSet) -> Watermark | None:
-    if earlier is None or (earlier.watermark is None and not earlier.offsets):
-        return None
-    mark, advice = earlier.watermark, f"Run: gatekeeper export {export.name} --full-refresh"
-    if not mark or (earlier.lineage, earlier.format) != (export.lineage, export.settings.format):
-        raise InputError(f"{export.name} was edited, and cannot add to its earlier parts. {advice}")
-    cursor = mark.columns[0]
-    now = shape.by_name.get(cursor.name)
-    if export.settings.cursor != cursor.name:
-        change = f"is now {export.settings.cursor!r}" if export.settings.cursor else "was removed"
-    elif now is None:
-        change = "was renamed or dropped"
-    elif not _unchanged(cursor, shape):
-        change = f"was {cursor.native} and is now {now.native}"
-    else:
-        # A key column that changed can no longer break ties; the cursor before it still holds.
-        kept = tuple(takewhile(lambda column: _unchanged(column, shape), mark.columns))
-        return Watermark(columns=kept, values=mark.values[: len(kept)])
-    raise Held(
-        f"{export.table}: the cursor {cursor.name!r} {change}, so the watermark no longer says "
-        f"which rows are new. {advice}"
-    )
-
-
-def refuse_duplicates(export: Definition, earlier: Manifest | None) -> None:
-    settings = export.settings
-    if not (export.incremental and settings.refresh == "append" and earlier):
-        return
-    if earlier.format != settings.format:
-        raise InputError(f"{settings.format} parts cannot be added to {earlier.format} ones")
-    if earlier.rows and (earlier.complete or earlier.offsets) and settings.duplicates != "accept":
-        raise InputError(
-            f"a full refresh of {export.name} would append rows that it has already written. "
-            "Set `duplicates: accept`, or `refresh: replace`"
-        )
+def _sorts_alike(column: Column, shape: ColumnSet) -> bool:
+    """Numbers and times keep their order when they widen. Text may gain another collation."""
+    now = shape.by_name.get(column.name)
+    if now and now.type and isinstance(column.type, types.Int | types.Decimal | types.Temporal):
+        return not isinstance(now.type, types.Float) and fit.fits(column.type, now.type)
+    return _unchanged(column, shape)
 
 
 def _named(export: Definition, shape: ColumnSet, names: Sequence[str]) -> _Columns:

@@ -5,53 +5,55 @@ from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
+from typing import NamedTuple
 
 import pyarrow as pa
 
-from gatekeeper.export.definition import Definition
+from gatekeeper.databases.session import Session
 from gatekeeper.export.manifest import PartFile, Plan
-from gatekeeper.export.planning.chunks import chunk_condition
-from gatekeeper.export.sinks.files.directory import Directory
-from gatekeeper.export.sinks.files.evolve import aligned
-from gatekeeper.export.source import Source, reconnecting
-from gatekeeper.model.columns import ColumnSet
-from gatekeeper.model.errors import InputError
-
-
-class Moved(Exception):
-    """The source is no longer in the shape that was admitted."""
+from gatekeeper.export.planning.chunks import chunk_condition, near_a_watermark
+from gatekeeper.export.sinks.sink import Load, Sink
+from gatekeeper.export.table.overlap import Overlap, RepeatFilter
+from gatekeeper.export.table.rows import AdmittedRows
 
 
 class _Stopped(Exception):
     """Nobody waits for this chunk any more."""
 
 
+class Staged(NamedTuple):
+    part: PartFile
+    notes: tuple[str, ...]
+
+
 @dataclass
 class ChunkReader:
     """Chunks in one admitted shape. A row in any other shape is never even staged."""
 
-    export: Definition
-    source: Source
-    directory: Directory
+    rows: AdmittedRows
+    sink: Sink
+    load: Load
     plan: Plan
-    shape: ColumnSet
-    schema: pa.Schema
+    overlap: Overlap
     _stop: threading.Event = field(default_factory=threading.Event)
 
-    def staged(self, chunks: Iterable[int]) -> Generator[PartFile, None, None]:
+    def staged(self, chunks: Iterable[int]) -> Generator[Staged, None, None]:
         """In the order that they finish. Raises `Moved`.
 
         A chunk starts only when an earlier one has been taken. Once the iterator is closed,
         no transaction is left.
         """
-        waiting, width = iter(chunks), self.export.settings.parallel
-        running: set[Future[PartFile]] = set()
+        source, waiting = self.rows.source, iter(chunks)
+        width = 1 if source.connections.in_snapshot else self.rows.export.settings.parallel
+        running: set[Future[Staged]] = set()
         pool = ThreadPoolExecutor(width, thread_name_prefix="chunk")
         try:
             while True:
                 running |= {
-                    pool.submit(self._read, n) for n in islice(waiting, width - len(running))
+                    pool.submit(source.reconnecting, partial(self._stage, chunk))
+                    for chunk in islice(waiting, width - len(running))
                 }
                 if not running:
                     return
@@ -60,31 +62,33 @@ class ChunkReader:
                 yield finished.result()
         finally:
             self._stop.set()
+            if running:
+                source.abort()
             pool.shutdown()
 
-    @reconnecting
-    def _read(self, chunk: int) -> PartFile:
-        described = False
-        try:
-            with self.source.locked() as (session, relation, shape):
-                described = True
-                if shape != self.shape:
-                    raise Moved
-                where = chunk_condition(session, self.plan, chunk)
-                with closing(session.batches(relation, self.export.columns(shape), where)) as rows:
-                    batches = aligned(self._until_stopped(rows), self.schema)
-                    part = self.directory.stage(chunk, shape.fingerprint, self.schema, batches)
-                # PostgreSQL alters an enum or a domain without locking the tables that use it.
-                if session.describe(relation).shape != shape:
-                    raise Moved
-        except InputError:
-            if described:
-                raise
-            raise Moved from None  # It is gone, and whether that is a hold is the gate's to say.
-        return part
+    def _stage(self, chunk: int) -> Staged:
+        if self._stop.is_set():
+            raise _Stopped
+        repeats, fingerprint = RepeatFilter(self.overlap), self.rows.provenance.shape.fingerprint
+        with closing(self.rows.read(self.load.schema, partial(self._conditions, chunk))) as read:
+            part = self.sink.stage(self.load, chunk, fingerprint, self._news(read, repeats))
+        notes = repeats.notes()
+        for name, note in notes.items():
+            self.sink.keep(name, note)
+        return Staged(part, tuple(notes))
 
-    def _until_stopped(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for batch in batches:
+    def _conditions(self, chunk: int, session: Session) -> list[str]:
+        """Only the rows near a watermark need digests, so they are read apart, and last."""
+        where, near = (
+            chunk_condition(session, self.plan, chunk),
+            near_a_watermark(session, self.plan),
+        )
+        return [f"{where} AND NOT {near}", f"{where} AND {near}"] if near else [where]
+
+    def _news(
+        self, read: Iterable[tuple[int, pa.RecordBatch]], repeats: RepeatFilter
+    ) -> Iterator[pa.RecordBatch]:
+        for near, batch in read:
             if self._stop.is_set():
                 raise _Stopped
-            yield batch
+            yield repeats.without_repeats(batch) if near else batch

@@ -1,21 +1,25 @@
 """One run of an export from a database: admit the shape, read chunks in it, commit them."""
 
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from functools import partial
 
-import pyarrow as pa
-
+from gatekeeper.config.exports import Write
 from gatekeeper.databases.values import parse_schema, schema_text
-from gatekeeper.export.clearance import Clearance
+from gatekeeper.export.clearance import Clearance, Probe
 from gatekeeper.export.definition import Definition
-from gatekeeper.export.manifest import Checkpoint, Manifest, PartFile, Plan
-from gatekeeper.export.planning.plan import MissingColumn, appends, fits, make_plan
+from gatekeeper.export.manifest import Checkpoint, Manifest, Plan
+from gatekeeper.export.options import Options
+from gatekeeper.export.planning.plan import MissingColumn, fits, make_plan
 from gatekeeper.export.progress import Committed, Discarded, OnProgress, Planned
-from gatekeeper.export.sinks.files.directory import Directory
-from gatekeeper.export.sinks.files.evolve import earlier_parts, joined_schema
+from gatekeeper.export.sinks.sink import Load, Sink
 from gatekeeper.export.source import Source
-from gatekeeper.export.table.reader import ChunkReader, Moved
+from gatekeeper.export.table.comparison import Comparison
+from gatekeeper.export.table.overlap import recall
+from gatekeeper.export.table.preparation import prepare
+from gatekeeper.export.table.reader import ChunkReader, Staged
+from gatekeeper.export.table.rows import AdmittedRows, Moved
+from gatekeeper.export.table.shrinkage import require_rows, require_visible
 from gatekeeper.model.errors import Held, InputError
 
 
@@ -23,12 +27,15 @@ from gatekeeper.model.errors import Held, InputError
 class TableRun:
     export: Definition
     source: Source
-    directory: Directory
+    sink: Sink
     clearance: Clearance
+    options: Options
     on_progress: OnProgress
+    _checkpoint: Checkpoint | None = None
+    """The work that need not be done again, if the next attempt is in the same shape."""
 
     def plan(self, *, full_refresh: bool) -> Plan:
-        make = partial(make_plan, self.export, self.source, self.directory.manifest)
+        make = partial(make_plan, self.export, self.source, self.sink.manifest)
         try:
             return make(full_refresh=full_refresh)
         except (InputError, Held) as error:
@@ -39,39 +46,50 @@ class TableRun:
             return make(full_refresh=full_refresh)
 
     def run(self, plan: Plan, resumed: Checkpoint | None) -> Manifest:
-        if plan.empty:
+        if plan.empty and not self._earlier.rows:
             return self._finish_empty(plan)
-        checkpoint = self._verified(resumed) if resumed else None
+        self._checkpoint = self._verified(resumed) if resumed else None
         while True:
             probe = self.clearance.admitted()
-            if not fits(plan, probe.shape):
-                plan = self.plan(full_refresh=plan.full_refresh)
-                if plan.empty:
-                    return self._finish_empty(plan)
-                continue
-            schema = probe.schema
-            if appends(self.export, plan):
-                schema = joined_schema(self._manifest, schema)
-            checkpoint = self._begin(plan, schema, checkpoint)
-            todo = sorted(set(range(plan.chunks)) - set(checkpoint.done))
-            reader = ChunkReader(
-                self.export, self.source, self.directory, plan, probe.shape, schema
-            )
-            with suppress(Moved), closing(reader.staged(todo)) as parts:
-                for part in parts:
-                    if not self.clearance.allows(probe.shape):
-                        break
-                    checkpoint = self._commit(checkpoint, part)
-            if len(checkpoint.done) == plan.chunks and self.clearance.allows(probe.shape):
-                return self._finish(checkpoint, probe.shape.fingerprint)
-            self.directory.sweep()
+            with suppress(Moved), self.source.consistent():
+                if self.export.settings.snapshot:
+                    self._checkpoint = None  # Its chunks are of another state.
+                # An empty table may have been filled during a wait.
+                if self.export.settings.snapshot or plan.empty or not fits(plan, probe.shape):
+                    plan = self.plan(full_refresh=plan.full_refresh)
+                return self._attempt(plan, probe)
 
     @property
-    def _manifest(self) -> Manifest:
-        return self.directory.manifest or self.export.blank_manifest()
+    def _earlier(self) -> Manifest:
+        return self.sink.manifest or self.export.blank_manifest()
+
+    def _attempt(self, plan: Plan, probe: Probe) -> Manifest:
+        """Raises `Moved` if the source changes or the gate closes."""
+        rows, earlier = AdmittedRows(self.export, self.source, probe.provenance), self._earlier
+        require_visible(self.export, self.options, earlier, probe.provenance)
+        with ExitStack() as cleanup:
+            comparison = Comparison(rows, self.sink, plan, self.on_progress, cleanup)
+            load = prepare(self.clearance, probe, earlier, comparison)
+            self.sink.require_fit(load)
+            overlap = recall(rows, self.sink, earlier, load, plan, self.on_progress)
+            checkpoint = self._begin(plan, load, probe)
+            todo = sorted(set(range(plan.chunks)) - set(checkpoint.done))
+            reader = ChunkReader(rows, self.sink, load, plan, overlap)
+            with closing(reader.staged(todo)) as chunks:
+                for staged in chunks:
+                    self._require_open(probe)
+                    checkpoint = self._record(checkpoint, staged)
+            if not todo:
+                rows.confirm()
+            self._require_open(probe)
+            return self._finish(checkpoint, load)
+
+    def _require_open(self, probe: Probe) -> None:
+        if not self.clearance.allows(probe.shape):
+            raise Moved
 
     def _verified(self, checkpoint: Checkpoint) -> Checkpoint:
-        damaged = {part.chunk for part in checkpoint.parts if not self.directory.intact(part)}
+        damaged = {part.chunk for part in checkpoint.parts if not self.sink.intact(part)}
         if damaged:
             self.on_progress(Discarded(len(damaged), "they are gone, or fail their checksums"))
         return checkpoint.but(
@@ -79,72 +97,94 @@ class TableRun:
             parts=tuple(part for part in checkpoint.parts if part.chunk not in damaged),
         )
 
-    def _begin(self, plan: Plan, schema: pa.Schema, kept: Checkpoint | None) -> Checkpoint:
+    def _begin(self, plan: Plan, load: Load, probe: Probe) -> Checkpoint:
         """Keeps the work that still fits, and gives up the rest."""
-        if kept is None or kept.plan != plan or parse_schema(kept.arrow_schema) != schema:
-            if (stale := self._manifest.checkpoint) and stale.parts:
+        kept = self._checkpoint
+        if kept is None or kept.plan != plan or not self._still_holds(kept, load, probe):
+            if (stale := self._earlier.checkpoint) and stale.parts:
                 reason = "the shape changed" if kept else "an unfinished run was not resumed"
                 self.on_progress(Discarded(len(stale.parts), reason))
-            kept = Checkpoint(plan=plan, arrow_schema=schema_text(schema))
-        self._save(kept)
-        self.directory.sweep()
+            kept = Checkpoint(plan=plan, arrow_schema=schema_text(load.schema))
+        self._save(kept := kept.but(provenance=probe.provenance))
+        self.sink.sweep()
         self.on_progress(Planned(plan.chunks, len(kept.done), _rows(kept)))
         return kept
 
-    def _commit(self, checkpoint: Checkpoint, part: PartFile) -> Checkpoint:
-        parts = (*checkpoint.parts, part) if part.rows else checkpoint.parts
-        checkpoint = checkpoint.but(done=(*checkpoint.done, part.chunk), parts=parts)
+    def _still_holds(self, kept: Checkpoint, load: Load, probe: Probe) -> bool:
+        if parse_schema(kept.arrow_schema) != load.schema:
+            return False
+        if kept.provenance is None:
+            return True
+        changes = self.clearance.changes_since(kept.provenance, probe)
+        touched = {*changes.renames.values(), *changes.stale, *changes.doubtful}
+        hidden = kept.provenance.row_security != probe.provenance.row_security
+        return not hidden and touched.isdisjoint(load.shape.by_name)
+
+    def _record(self, checkpoint: Checkpoint, staged: Staged) -> Checkpoint:
+        part = staged.part if staged.part.rows else None
+        checkpoint = checkpoint.but(
+            done=(*checkpoint.done, staged.part.chunk),
+            parts=(*checkpoint.parts, part) if part else checkpoint.parts,
+            notes=tuple(dict.fromkeys((*checkpoint.notes, *staged.notes))),
+        )
         self._save(checkpoint)
         chunks, done = checkpoint.plan.chunks, len(checkpoint.done)
-        self.on_progress(Committed(part if part.rows else None, chunks, done, _rows(checkpoint)))
+        self.on_progress(Committed(part, chunks, done, _rows(checkpoint)))
         return checkpoint
 
     def _save(self, checkpoint: Checkpoint) -> None:
-        manifest = self._manifest
-        # A finished dataset stays in view, whole, until the next one is ready.
-        if not manifest.complete:
-            manifest = self.export.blank_manifest().but(
-                parts=checkpoint.parts, arrow_schema=checkpoint.arrow_schema
-            )
-        self.directory.commit(manifest.but(checkpoint=checkpoint))
+        """A run of one chunk has nothing to resume, and writes to the destination just once."""
+        self._checkpoint, earlier = checkpoint, self._earlier
+        if checkpoint.plan.chunks > 1 or earlier.checkpoint:
+            manifest = earlier if earlier.delivered else self.export.blank_manifest()
+            self.sink.save(manifest.but(checkpoint=checkpoint))
 
-    def _finish(self, checkpoint: Checkpoint, fingerprint: str | None) -> Manifest:
-        plan, schema = checkpoint.plan, parse_schema(checkpoint.arrow_schema)
-        parts = sorted(checkpoint.parts, key=lambda part: part.chunk)
-        earlier = self._manifest
-        if earlier.complete and appends(self.export, plan):
-            parts[:0] = earlier_parts(self.export, self.directory, earlier, schema)
-        elif earlier.complete and earlier.rows:
-            self.on_progress(Discarded(len(earlier.parts), "this run replaces the one before"))
-        if not parts and fingerprint:
-            # Readers fail on a directory with no file, and learn the columns from this one.
-            parts = [self.directory.stage(0, fingerprint, schema, ())]
+    def _finish(self, checkpoint: Checkpoint, load: Load) -> Manifest:
+        earlier, parts = self._earlier, sorted(checkpoint.parts, key=lambda part: part.chunk)
         manifest = self.export.blank_manifest().but(
             complete=True,
-            parts=tuple(parts),
-            arrow_schema=checkpoint.arrow_schema,
-            watermark=plan.upto,
+            watermark=checkpoint.plan.upto,
+            provenance=checkpoint.provenance,
+            plan=checkpoint.plan,
+            notes=sorted(checkpoint.notes),
+            moves=earlier.moves,
         )
-        self.directory.commit(manifest)
-        self.directory.sweep()
+        if load.write is Write.REPLACE and earlier.delivered and earlier.rows:
+            require_rows(self.export, self.options, earlier, checkpoint)
+            self.on_progress(Discarded(len(earlier.parts), "this run replaces the one before"))
+        if parts or load.evolution.changes_rows or not load.evolution.before:
+            manifest = self.sink.commit(load, parts, manifest)
+        else:
+            manifest = _without_new_rows(earlier, manifest)
+            if manifest != earlier:
+                self.sink.save(manifest)
+        self.sink.sweep()
         return manifest
 
     def _finish_empty(self, plan: Plan) -> Manifest:
-        """With no row to write, there is no drift check."""
-        earlier = self._manifest
+        """With no row to write and none to lose, there is no drift check."""
         self.on_progress(Planned(0, 0, 0))
-        if earlier.complete and appends(self.export, plan):
-            self.directory.commit(manifest := earlier.but(checkpoint=None, watermark=plan.upto))
-            self.directory.sweep()
+        probe, earlier = self.clearance.probe(), self._earlier
+        if self.clearance.verdict and not self.clearance.allows(probe.shape):
+            # Not even the columns of a shape that is not admitted are written.
+            blank = earlier if earlier.complete else self.export.blank_manifest()
+            self.sink.save(manifest := blank.but(complete=True, checkpoint=None))
             return manifest
-        # A table that was dropped and made again is empty too, and must not wipe out good rows.
-        endangers = earlier.rows and self.clearance.paused
-        probe = self.clearance.admitted() if endangers else self.clearance.probe()
-        shown = self.clearance.verdict is None or self.clearance.allows(probe.shape)
-        if endangers and not (fresh := self.plan(full_refresh=plan.full_refresh)).empty:
-            return self.run(fresh, None)
-        checkpoint = Checkpoint(plan=plan, arrow_schema=schema_text(probe.schema))
-        return self._finish(checkpoint, probe.shape.fingerprint if shown else None)
+        with ExitStack() as cleanup:
+            rows = AdmittedRows(self.export, self.source, probe.provenance)
+            comparison = Comparison(rows, self.sink, plan, self.on_progress, cleanup)
+            load = prepare(self.clearance, probe, earlier, comparison)
+        self.sink.require_fit(load)
+        schema = schema_text(load.schema)
+        return self._finish(
+            Checkpoint(plan=plan, arrow_schema=schema, provenance=probe.provenance), load
+        )
+
+
+def _without_new_rows(earlier: Manifest, now: Manifest) -> Manifest:
+    """The plan stays that of the last run that had any, so that an idle run writes nothing."""
+    kept = {name: getattr(earlier, name) for name in ("parts", "table_rows", "arrow_schema")}
+    return now.but(**kept, plan=earlier.plan or now.plan)
 
 
 def _rows(checkpoint: Checkpoint) -> int:

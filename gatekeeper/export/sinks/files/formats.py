@@ -11,7 +11,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 from pydantic_core import to_json
 
-from gatekeeper.config.exports import ExportSettings, FileFormat
+from gatekeeper.config.exports import ExportFormat, ExportSettings
 from gatekeeper.databases.values import batch_of
 from gatekeeper.export.objects import array_of, objects_of
 from gatekeeper.schemas.arrow import from_arrow
@@ -86,7 +86,7 @@ def _in_avro(of: pa.DataType) -> pa.DataType:
 def _write_avro(file: Any, schema: pa.Schema, batches: Batches, settings: ExportSettings) -> int:
     from fastavro.write import Writer
 
-    stored = FORMATS[FileFormat.AVRO].stored_schema(schema)
+    stored = FORMATS[ExportFormat.AVRO].stored_schema(schema)
     names = [legal_name(name) for name in schema.names]
     writer = Writer(file, to_avro(from_arrow(stored), settings.table or "query"), codec="deflate")
     rows = 0
@@ -102,7 +102,7 @@ def _write_avro(file: Any, schema: pa.Schema, batches: Batches, settings: Export
 def _read_avro(file: IO[bytes], schema: pa.Schema) -> Batches:
     import fastavro
 
-    stored = FORMATS[FileFormat.AVRO].stored_schema(schema)
+    stored = FORMATS[ExportFormat.AVRO].stored_schema(schema)
     for block in fastavro.block_reader(file):
         rows: list[Any] = list(block)
         columns = (array_of([row[legal_name(f.name)] for row in rows], f) for f in stored)
@@ -110,7 +110,7 @@ def _read_avro(file: IO[bytes], schema: pa.Schema) -> Batches:
 
 
 def _write_csv(file: io.RawIOBase, schema: pa.Schema, batches: Batches, _: ExportSettings) -> int:
-    stored = FORMATS[FileFormat.CSV].stored_schema(schema)
+    stored = FORMATS[ExportFormat.CSV].stored_schema(schema)
     rows = 0
     with pyarrow.csv.CSVWriter(file, stored) as writer:
         for batch in _slices(batches):
@@ -154,7 +154,7 @@ def _slices(batches: Batches) -> Batches:
 
 
 FORMATS = {
-    FileFormat.PARQUET: Format(lambda of: of, _write_parquet, _read_parquet),
-    FileFormat.AVRO: Format(_in_avro, _write_avro, _read_avro),
-    FileFormat.CSV: Format(lambda _: pa.string(), _write_csv, _read_csv),
+    ExportFormat.PARQUET: Format(lambda of: of, _write_parquet, _read_parquet),
+    ExportFormat.AVRO: Format(_in_avro, _write_avro, _read_avro),
+    ExportFormat.CSV: Format(lambda _: pa.string(), _write_csv, _read_csv),
 }

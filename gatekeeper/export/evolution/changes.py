@@ -1,0 +1,109 @@
+"""What has become of a table's columns since a destination's rows were read.
+
+There are two witnesses. The verdicts tell what the DDL said, where DDL is watched. PostgreSQL's
+catalog tells which column is which, and whether one was written anew, where it is not.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import pairwise
+
+from gatekeeper.databases.definitions import Storage
+from gatekeeper.databases.values import arrow_type
+from gatekeeper.export.manifest import Provenance
+from gatekeeper.model.columns import Column
+from gatekeeper.model.findings import Finding, Rule
+from gatekeeper.model.types import List, Type
+from gatekeeper.model.verdicts import HistoryEntry, Stretch, Verdict
+from gatekeeper.policy.fit import fits
+from gatekeeper.verdicts.store import VerdictStore
+
+REWRITTEN = "had its stored values rewritten by a statement"
+
+
+@dataclass(frozen=True)
+class Changes:
+    """Columns go by their present names."""
+
+    renames: Mapping[str, str] = field(default_factory=dict)
+    stale: Mapping[str, str] = field(default_factory=dict)
+    """The columns whose earlier values are known not to be the source's now, each with why."""
+    doubtful: frozenset[str] = frozenset()
+    """Those whose earlier values may not be."""
+
+    def __bool__(self) -> bool:
+        return bool(self.renames or self.stale or self.doubtful)
+
+
+def changes_since(
+    then: Provenance, now: Provenance, verdict: Verdict | None, store: VerdictStore
+) -> Changes:
+    """It blocks to read the table's history, if there has been a verdict since."""
+    same_table = then.storage and now.storage and then.storage.table == now.storage.table
+    eras = _eras_since(then, verdict) if verdict else ()
+    if then.storage and now.storage and same_table:
+        names = {number: name for name, number in now.storage.numbers.items()}
+        moved = {old: names.get(number, old) for old, number in then.storage.numbers.items()}
+    else:
+        moved = renamed_over(then.shape.by_name, eras)
+    renames = {old: new for old, new in moved.items() if old != new and new in now.shape.by_name}
+    history = store.history(verdict.table) if verdict and verdict.at != then.judged_at else []
+    rewritten = renamed_over(_rewritten(history, then.judged_at), eras)
+    watched = bool(verdict and verdict.has_statements)
+
+    def doubtful(was: Column, column: Column) -> bool:
+        if not _widens(was.type, column.type):
+            return True
+        if then.storage and now.storage and same_table:
+            return _written_anew(then.storage, was.name, now.storage, column.name)
+        return not watched and arrow_type(was.type) != arrow_type(column.type)
+
+    pairs = (
+        (was, now.shape.by_name.get(renames.get(was.name, was.name)))
+        for was in then.shape.columns
+        if was.name in renames or was.name not in renames.values()
+    )
+    return Changes(
+        renames,
+        dict.fromkeys((*rewritten, *rewritten.values()), REWRITTEN),
+        frozenset(column.name for was, column in pairs if column and doubtful(was, column)),
+    )
+
+
+def renamed_over(names: Iterable[str], eras: Iterable[Stretch]) -> dict[str, str]:
+    """What each name has become by the end of these eras."""
+    became = {name: name for name in names}
+    for era in eras:
+        became = {old: era.renames.get(name, name) for old, name in became.items()}
+    return became
+
+
+def _eras_since(then: Provenance, verdict: Verdict) -> Sequence[Stretch]:
+    shape, eras = then.shape.fingerprint, verdict.stretches
+    shown = [index for index, era in enumerate(eras) if shape in (era.fingerprints or ())]
+    return eras[shown[-1] + 1 :] if shown else ()
+
+
+def _rewritten(history: Sequence[HistoryEntry], since: datetime | None) -> Iterator[str]:
+    """A finding is repeated in each revision until it is answered, and counts in its first."""
+    for before, entry in pairwise(history):
+        if since and entry.at and entry.at > since:
+            known = before.findings if entry.position == before.position else ()
+            yield from _rewrites((*entry.findings, *entry.approved)) - _rewrites(known)
+
+
+def _rewrites(findings: Iterable[Finding]) -> set[str]:
+    return {f.column for f in findings if f.rule is Rule.VALUES_REWRITTEN and f.column}
+
+
+def _widens(was: Type | None, now: Type | None) -> bool:
+    if isinstance(was, List) and isinstance(now, List):
+        return _widens(was.element, now.element)
+    return was is None or now is None or fits(was, now)
+
+
+def _written_anew(then: Storage, old: str, now: Storage, new: str) -> bool:
+    """Neither sign is enough alone: VACUUM FULL makes new files, and SET DEFAULT a new version."""
+    replaced = then.numbers.get(old) != now.numbers.get(new)
+    return replaced or (then.files != now.files and then.versions[old] != now.versions[new])

@@ -1,0 +1,40 @@
+"""Holds a run that would leave the destination with rows missing, though no column has changed."""
+
+from gatekeeper.export.definition import Definition
+from gatekeeper.export.manifest import Checkpoint, Manifest, Provenance
+from gatekeeper.export.options import Options
+from gatekeeper.model.errors import Held
+
+
+def require_visible(
+    export: Definition, options: Options, earlier: Manifest, now: Provenance
+) -> None:
+    """A policy hides rows with no error, so the table only seems to have fewer."""
+    then = earlier.provenance
+    if earlier.rows and then and now.row_security and not then.row_security:
+        cause = "row-level security now applies to the export's user, and may hide rows from it"
+        _hold(export, options, f"{cause}. Give that user BYPASSRLS")
+
+
+def require_rows(export: Definition, options: Options, earlier: Manifest, run: Checkpoint) -> None:
+    """Before the run's rows replace the earlier ones."""
+    rows, most = sum(part.rows for part in run.parts), export.settings.max_shrink
+    shrinks = f"this run has {rows:,} rows, to replace the {earlier.rows:,} in {export.place}"
+    if most is not None and (earlier.rows - rows) / earlier.rows > most:
+        _hold(export, options, f"{shrinks}, and `max_shrink` is {most:g}. Look at the source")
+    # The first release did not record whether row security applied.
+    if (
+        not earlier.provenance
+        and run.provenance
+        and run.provenance.row_security
+        and rows < earlier.rows
+    ):
+        _hold(export, options, f"{shrinks}, under row-level security. Look at its policies")
+
+
+def _hold(export: Definition, options: Options, cause: str) -> None:
+    if not options.allow_shrink:
+        command = export.command(
+            "export", *["--full-refresh"] * options.full_refresh, "--allow-shrink"
+        )
+        raise Held(f"{export.table}: {cause}; or, if that is intended, run: {command}")
