@@ -10,7 +10,7 @@ from gatekeeper.export.definition import Definition
 from gatekeeper.export.manifest import Manifest, Plan
 from gatekeeper.export.options import Options
 from gatekeeper.export.planning.plan import make_plan
-from gatekeeper.export.progress import OnProgress
+from gatekeeper.export.progress import OnProgress, Warned
 from gatekeeper.export.sinks.connect import open_sink
 from gatekeeper.export.source import Connections, Source
 from gatekeeper.export.table.run import TableRun
@@ -96,6 +96,7 @@ def opened(
     tell = on_progress or (lambda _: None)
     with ExitStack() as cleanup:
         sink = cleanup.enter_context(closing(open_sink(export)))
+        sink.warn = lambda message: tell(Warned(message))
         cleanup.enter_context(sink.writing(config.state_dir))
         source = Source(export, connections)
         if connections is None:

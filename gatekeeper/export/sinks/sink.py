@@ -1,7 +1,7 @@
 """What a run needs of a destination. One contract suite runs on every kind."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,6 +39,8 @@ class Sink(ABC):
 
     manifest: Manifest | None
     """As last read or written. None if the export has never written here."""
+    warn: Callable[[str], object] = staticmethod(lambda _: None)
+    """Tells the operator. The run sets it, and only the run's own thread may call it."""
 
     @abstractmethod
     def require_writable(self) -> None:

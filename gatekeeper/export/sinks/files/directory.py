@@ -2,80 +2,169 @@
 
 A part is written under `_staging`, then listed in the manifest, then moved into view. The manifest
 is replaced in one step, so after a crash at any point it says what remains to be moved or removed.
+
+A part that is rewritten keeps its name, or a loader would take its rows for new ones. After a crash
+there may then be two files of that name, and the manifest's checksum tells which one it means.
 """
 
 import hashlib
 import io
-import os
 import re
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-import fsspec
 import pyarrow as pa
-from fsspec.implementations.local import LocalFileSystem
 from pydantic import ValidationError
 
+from gatekeeper.config.exports import Write
+from gatekeeper.databases.values import parse_schema, schema_text
 from gatekeeper.export.definition import Definition
+from gatekeeper.export.evolution.evolution import Batches
 from gatekeeper.export.manifest import PART_NAME, Manifest, PartFile
 from gatekeeper.export.sinks.files.formats import FORMATS
 from gatekeeper.export.sinks.files.lease import exclusive
-from gatekeeper.model.errors import GatekeeperError, InputError, Unavailable
+from gatekeeper.export.sinks.files.store import Store
+from gatekeeper.export.sinks.sink import Load, Sink
+from gatekeeper.model.errors import InputError
 
-_MANIFEST, _SUCCESS, _STAGING = "_manifest.json", "_SUCCESS", "_staging"
+_MANIFEST, _SUCCESS, _STAGING, _NOTES = "_manifest.json", "_SUCCESS", "_staging", "_notes"
 
 
-class Directory:
-    """Only `stage` may be called from several threads."""
-
+class Directory(Sink):
     def __init__(self, export: Definition) -> None:
-        """Reads the manifest, and changes nothing."""
-        self._export = export
-        try:
-            self._fs, root = fsspec.url_to_fs(export.settings.to, **export.settings.storage)
-        except (ImportError, ValueError, TypeError) as error:
-            raise InputError(f"exports.{export.name}.to: {error}") from None
-        except OSError as error:
-            raise Unavailable(f"exports.{export.name}.to: {error}") from None
-        self.root: str = root.rstrip("/")
+        self._export, self._store = export, Store(export)
         self._check_lease: Callable[[], None] = lambda: None
-        self._visible: set[str] = set()
-        self.manifest = self._load()
+        self._load()
+
+    def require_writable(self) -> None:
+        self._store.require_writable()
+
+    def require_fit(self, load: Load) -> None:
+        """Files take any columns."""
 
     @contextmanager
     def writing(self, state_dir: Path) -> Iterator[None]:
-        """Shuts out other runs, and finishes the commit that a killed one left half done."""
-        with self._errors():
-            self._fs.makedirs(self.root, exist_ok=True)
-        with self._errors(OSError), exclusive(self._fs, self.root, state_dir) as self._check_lease:
-            self.manifest = self._load()
-            with self._errors():
-                self._fs.makedirs(f"{self.root}/{_STAGING}", exist_ok=True)
-                self._visible = {name for name in self._list() if re.match(PART_NAME, name)}
-                if self.manifest:
-                    self._settle(self.manifest, recovering=True)
+        store = self._store
+        store.make()
+        with store.errors(OSError), exclusive(store.fs, store.root, state_dir) as self._check_lease:
+            self._load()
+            store.make(_STAGING)
+            self._settle(self._arrivals())
             self.sweep()
             yield
 
-    def require_writable(self) -> None:
-        """Writes a file that readers pass over, and removes it. No directory is made."""
-        with self._errors():
-            folder = self.root
-            while isinstance(self._fs, LocalFileSystem) and not self._fs.exists(folder):
-                folder = str(Path(folder).parent)
-            self._fs.pipe_file(probe := f"{folder}/.gatekeeper-{uuid.uuid4().hex}", b"")
-            self._fs.rm_file(probe)
+    def stage(self, load: Load, chunk: int, fingerprint: str, batches: Batches) -> PartFile:
+        number = chunk + max((_number(part) + 1 for part in self._earlier(load)), default=0)
+        name = f"part-{number:06}-{uuid.uuid4().hex[:8]}.{self._export.settings.format}"
+        return self._write(name, chunk, fingerprint, load.schema, batches)
 
-    def stage(
-        self, chunk: int, fingerprint: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch]
+    def intact(self, part: PartFile) -> bool:
+        return self._store.checksum(self._place(part)) == (part.size, part.sha256)
+
+    def save(self, manifest: Manifest) -> None:
+        # With no finished dataset to keep whole, parts come into view as they are checkpointed.
+        if (checkpoint := manifest.checkpoint) and not manifest.delivered:
+            manifest = manifest.but(parts=checkpoint.parts, arrow_schema=checkpoint.arrow_schema)
+        self._publish(manifest)
+
+    def commit(
+        self,
+        load: Load,
+        parts: Sequence[PartFile],
+        manifest: Manifest,
+        deletes: pa.Table | None = None,
+    ) -> Manifest:
+        earlier = [self._evolved(part, load) for part in self._earlier(load) if part.rows]
+        listed = [part for part in (*earlier, *parts) if part.rows]
+        if not listed:
+            # Readers fail on a directory with no file, and learn the columns from this one.
+            shape = manifest.provenance.shape if manifest.provenance else load.shape
+            listed = [self.stage(load, 0, shape.fingerprint, ())]
+        self._publish(manifest := manifest.but(parts=listed, arrow_schema=schema_text(load.schema)))
+        return manifest
+
+    def read(self, keys: pa.Table | None = None) -> Iterator[pa.RecordBatch]:
+        if self.manifest and self.manifest.delivered and self.manifest.arrow_schema:
+            schema = parse_schema(self.manifest.arrow_schema)
+            for part in self.manifest.parts:
+                yield from self._rows(part, schema)
+
+    def damage(self) -> list[str]:
+        lines = []
+        for part in self.manifest.parts if self.manifest else ():
+            if (found := self._store.checksum(part.file)) is None:
+                lines.append(f"{part.file} is missing")
+            elif found[0] != part.size:
+                lines.append(f"{part.file} has {found[0]} bytes, and was written with {part.size}")
+            elif found[1] != part.sha256:
+                lines.append(f"{part.file} fails its checksum")
+        return lines
+
+    def keep(self, name: str, note: bytes) -> None:
+        self._store.make(_NOTES)
+        self._put(f"{_NOTES}/{name}", note)
+
+    def kept(self, name: str) -> bytes | None:
+        return self._store.read(f"{_NOTES}/{name}")
+
+    def sweep(self) -> None:
+        self._check_lease()
+        needed = set()
+        for record in filter(None, (self.manifest, self.manifest and self.manifest.checkpoint)):
+            needed |= {*map(self._place, record.parts), *(f"{_NOTES}/{n}" for n in record.notes)}
+        for folder in (_STAGING, _NOTES):
+            for name in {f"{folder}/{name}" for name in self._store.names(folder)} - needed:
+                self._store.remove(name)
+
+    def _load(self) -> None:
+        root, names = self._store.root, self._store.names()
+        self.manifest = None
+        if _MANIFEST in names:
+            text = self._store.read(_MANIFEST) or b""
+            try:
+                self.manifest = Manifest.model_validate_json(text.decode("utf-8-sig"))
+            except (ValidationError, UnicodeError):
+                raise InputError(f"{root}/{_MANIFEST} is not a manifest of version 1") from None
+            if self.manifest.export != self._export.name:
+                raise InputError(f"{root} belongs to the export {self.manifest.export!r}")
+        elif strangers := sorted(name for name in names if not name.startswith(("_", "."))):
+            raise InputError(
+                f"{root} holds {strangers[0]!r} and no manifest; "
+                "an export needs a directory of its own"
+            )
+        self._shown = {name for name in names if re.match(PART_NAME, name)}
+        self._listed = {p.file: p for p in self.manifest.parts} if self.manifest else {}
+
+    def _earlier(self, load: Load) -> Sequence[PartFile]:
+        """The parts that the load's rows will join."""
+        joins = self.manifest and self.manifest.delivered and load.write is not Write.REPLACE
+        return list(self._listed.values()) if joins else ()
+
+    def _evolved(self, part: PartFile, load: Load) -> PartFile:
+        evolution = load.evolution
+        if not evolution.changes_rows:
+            return part
+        if not self.intact(part):
+            refresh = self._export.command("export", "--full-refresh")
+            raise InputError(
+                f"{part.file} must be rewritten, and is gone or damaged. "
+                f"Run: {refresh}, with `refresh: replace`"
+            )
+        rows = evolution.applied(self._rows(part, evolution.before))
+        return self._write(part.file, part.chunk, part.fingerprint, load.schema, rows)
+
+    def _rows(self, part: PartFile, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+        with self._store.open(self._place(part)) as file:
+            yield from FORMATS[self._export.settings.format].read(file, schema)
+
+    def _write(
+        self, name: str, chunk: int, fingerprint: str, schema: pa.Schema, batches: Batches
     ) -> PartFile:
-        """Writes a part out of readers' sight."""
         settings = self._export.settings
-        name = f"part-{chunk:06}-{uuid.uuid4().hex[:8]}.{settings.format}"
-        with self._errors(OSError), self._create(self._staged(name)) as file:
+        with self._store.create(_staged(name)) as file:
             digested = _Digested(file)
             rows = FORMATS[settings.format].write(digested, schema, batches, settings)
         return PartFile(
@@ -87,111 +176,55 @@ class Directory:
             chunk=chunk,
         )
 
-    def commit(self, manifest: Manifest) -> None:
-        with self._errors():
-            self._check_lease()
-            if not manifest.complete or {part.file for part in manifest.parts} != self._visible:
-                self._remove(f"{self.root}/{_SUCCESS}")
-            with self._create(self._staged(_MANIFEST)) as file:
-                file.write(manifest.model_dump_json(indent=1).encode())
-            self._fs.mv(self._staged(_MANIFEST), f"{self.root}/{_MANIFEST}")
-            self.manifest = manifest
-            self._settle(manifest)
+    def _place(self, part: PartFile) -> str:
+        listed = self._listed.get(part.file)
+        return part.file if listed and listed.sha256 == part.sha256 else _staged(part.file)
 
-    def sweep(self) -> None:
-        """Removes the staged files that no checkpoint needs. No part may be being written."""
-        checkpoint = self.manifest.checkpoint if self.manifest else None
-        needed = {f"{part.file}.staged" for part in checkpoint.parts} if checkpoint else set()
-        with self._errors():
-            self._check_lease()
-            for name in self._list(_STAGING) - needed:
-                self._remove(f"{self.root}/{_STAGING}/{name}")
+    def _put(self, name: str, content: bytes) -> None:
+        """In one step, so that a crash leaves the old content or the new."""
+        with self._store.create(draft := _staged(uuid.uuid4().hex)) as file:
+            file.write(content)
+        self._store.move(draft, name)
 
-    def open(self, part: PartFile) -> IO[bytes]:
-        visible = part.file in self._visible
-        file: IO[bytes] = self._fs.open(
-            f"{self.root}/{part.file}" if visible else self._staged(part.file)
-        )
-        return file
+    def _publish(self, manifest: Manifest) -> None:
+        arrivals = {part.file for part in manifest.parts if self._place(part) != part.file}
+        listed = {part.file: part for part in manifest.parts}
+        self._check_lease()
+        if arrivals or not manifest.complete or listed.keys() != self._listed.keys():
+            self._store.remove(_SUCCESS)
+        self._put(_MANIFEST, manifest.model_dump_json(indent=1).encode())
+        self.manifest, self._listed = manifest, listed
+        self._settle(arrivals)
 
-    def intact(self, part: PartFile) -> bool:
-        sha256 = hashlib.sha256()
-        with self._errors():
-            try:
-                with self.open(part) as file:
-                    while block := file.read(1 << 20):
-                        sha256.update(block)
-            except FileNotFoundError:
-                return False
-        return sha256.hexdigest() == part.sha256
+    def _arrivals(self) -> set[str]:
+        """The parts that a killed run had committed, and not yet moved into view."""
+        staged = {f"{_STAGING}/{name}" for name in self._store.names(_STAGING)}
+        return {
+            name
+            for name, part in self._listed.items()
+            if _staged(name) in staged
+            and self._store.checksum(_staged(name)) == (part.size, part.sha256)
+        }
 
-    def _load(self) -> Manifest | None:
-        with self._errors():
-            names = self._list()
-            if _MANIFEST not in names:
-                if strangers := sorted(name for name in names if not name.startswith(("_", "."))):
-                    raise InputError(
-                        f"{self.root} holds {strangers[0]!r} and no manifest; "
-                        "an export needs a directory of its own"
-                    )
-                return None
-            text = self._fs.cat_file(f"{self.root}/{_MANIFEST}")
-        try:
-            manifest = Manifest.model_validate_json(text.decode("utf-8-sig"))
-        except (ValidationError, UnicodeError):
-            raise InputError(f"{self.root}/{_MANIFEST} is not a manifest of version 1") from None
-        if manifest.export != self._export.name:
-            raise InputError(f"{self.root} belongs to the export {manifest.export!r}")
-        return manifest
-
-    def _settle(self, manifest: Manifest, *, recovering: bool = False) -> None:
+    def _settle(self, arrivals: Collection[str]) -> None:
+        """A listed part that is neither in view nor arriving was taken by whoever loads them."""
         # Old parts go first, so that a reader never finds a row twice or two shapes at once.
-        listed = {part.file for part in manifest.parts}
-        for name in self._visible - listed:
-            self._remove(f"{self.root}/{name}")
-        self._visible &= listed
-        for name in sorted(listed - self._visible):
-            # A part that is in neither place was taken by whoever loads them.
-            if not recovering or self._fs.exists(self._staged(name)):
-                self._fs.mv(self._staged(name), f"{self.root}/{name}")
-            self._visible.add(name)
-        if manifest.complete and not self._fs.exists(f"{self.root}/{_SUCCESS}"):
-            self._fs.pipe_file(f"{self.root}/{_SUCCESS}", b"")
+        for name in [n for n in self._shown if n in arrivals or n not in self._listed]:
+            self._store.remove(name)
+            self._shown.remove(name)
+        for name in sorted(arrivals):
+            self._store.move(_staged(name), name)
+            self._shown.add(name)
+        if self.manifest and self.manifest.complete and self._store.read(_SUCCESS) is None:
+            self._put(_SUCCESS, b"")
 
-    def _staged(self, name: str) -> str:
-        return f"{self.root}/{_STAGING}/{name}.staged"
 
-    def _list(self, folder: str = "") -> set[str]:
-        self._fs.invalidate_cache()
-        try:
-            paths = self._fs.ls(f"{self.root}/{folder}", detail=False)
-        except FileNotFoundError:
-            return set()
-        return {path.rstrip("/").rpartition("/")[2] for path in paths}
+def _staged(name: str) -> str:
+    return f"{_STAGING}/{name}.staged"
 
-    def _remove(self, path: str) -> None:
-        if self._fs.exists(path):
-            self._fs.rm_file(path)
 
-    @contextmanager
-    def _create(self, path: str) -> Iterator[IO[bytes]]:
-        with self._fs.open(path, "wb") as file:
-            yield file
-            if isinstance(self._fs, LocalFileSystem):
-                file.flush()
-                os.fsync(file.fileno())
-
-    @contextmanager
-    def _errors(self, kind: type[Exception] = Exception) -> Iterator[None]:
-        """A store's client may raise anything. Around other code, only OSError is the store's."""
-        try:
-            yield
-        except GatekeeperError:
-            raise
-        except (PermissionError, NotADirectoryError, FileExistsError) as error:
-            raise InputError(f"cannot write to {self.root}: {error}") from error
-        except kind as error:
-            raise Unavailable(f"cannot write to {self.root}: {error}") from error
+def _number(part: PartFile) -> int:
+    return int(part.file.split("-")[1])
 
 
 class _Digested(io.RawIOBase):
