@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 
 
 def conform(
-    producer: Annotated[str, typer.Argument(help=".avsc, .sql, .json or module:Class.")],
-    contract: Annotated[str, typer.Argument(help="The same, or a consumer in the config.")],
+    producer: Annotated[str, typer.Argument(help=".avsc, .sql, .json, module:Class or Parquet.")],
+    contract: Annotated[str, typer.Argument(help="The same but Parquet, or a consumer.")],
     match: Annotated[
         Match | None,
         typer.Option(case_sensitive=False, help="By default the consumer's, else readable."),
@@ -35,6 +35,7 @@ def conform(
     """Does a producer's shape satisfy a contract?"""
     from gatekeeper.cli.output import emit_json, show_findings, styled
     from gatekeeper.config.loading import load_config
+    from gatekeeper.contracts.contract import Contract
     from gatekeeper.contracts.sources import load_shape
     from gatekeeper.policy import contracts
 
@@ -53,15 +54,18 @@ def conform(
     else:
         wanted = _only(contract, _shapes(contract, tables, dialect, config))
     match = match or Match.READABLE
-    shapes = _shapes(producer, tables, dialect, config)
-    if consumer and not table and len(shapes) > 1 and not consumer.only_table:
-        findings = tuple(
-            finding.but(message=f"{id_}: {finding.message}")
-            for id_, shape in shapes.items()
-            for finding in contracts.conform(_followed(producer, shape), wanted, match)
-        )
+    if _is_parquet(producer):
+        findings = Contract(wanted, match).check(producer).findings
     else:
-        findings = contracts.conform(_only(producer, shapes), wanted, match)
+        shapes = _shapes(producer, tables, dialect, config)
+        if consumer and not table and len(shapes) > 1 and not consumer.only_table:
+            findings = tuple(
+                finding.but(message=f"{id_}: {finding.message}")
+                for id_, shape in shapes.items()
+                for finding in contracts.conform(_followed(producer, shape), wanted, match)
+            )
+        else:
+            findings = contracts.conform(_only(producer, shapes), wanted, match)
     if as_json:
         emit_json({"ok": not findings, "findings": findings})
     else:
@@ -70,6 +74,14 @@ def conform(
         typer.echo(styled(f"{producer} {answer} to {contract} ({match})", colour, bold=True))
         show_findings(findings)
     raise typer.Exit(1 if findings else 0)
+
+
+def _is_parquet(name: str) -> bool:
+    """A directory with SQL in it is one of migrations."""
+    path = Path(name)
+    if path.is_dir():
+        return any(path.rglob("*.parquet")) and not any(path.rglob("*.sql"))
+    return path.suffix.lower() == ".parquet"
 
 
 def _shapes(

@@ -70,10 +70,10 @@ class Contract:
         return StructType.fromJson(to_spark(self._finite()))
 
     def check(self, frame: object) -> Conformance:
-        """Of an Arrow table or batch, or a pandas, Polars or Spark frame.
+        """Of an Arrow, pandas, Polars, Spark or DuckDB frame, lazy or not, or of Parquet files.
 
-        Where the frame's schema allows a null that the contract does not, its data decides, which
-        for Spark runs one job. Lengths and enum members are not looked for in the data.
+        Where the schema allows a value that the contract does not, such as a null, those columns
+        are read once, in batches. For a lazy frame that runs its query. Raises InputError.
         """
         from gatekeeper.contracts.frames import check_frame
 

@@ -3,10 +3,12 @@ import io
 from decimal import Decimal
 from typing import Annotated, Any, Literal
 
+import duckdb
 import fastavro
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.dataset as ds
 import pytest
 from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
@@ -48,6 +50,9 @@ FRAMES = {
     "batch": pa.RecordBatch.from_pylist,
     "pandas": lambda rows: pd.DataFrame(rows).convert_dtypes(),
     "polars": lambda rows: pl.DataFrame(rows, schema_overrides={"total": pl.Decimal(10, 2)}),
+    "lazy": lambda rows: FRAMES["polars"](rows).lazy(),
+    "dataset": lambda rows: ds.dataset(pa.Table.from_pylist(rows)),
+    "duckdb": lambda rows: duckdb.from_arrow(pa.Table.from_pylist(rows)),
 }
 each_library = pytest.mark.parametrize("frame", FRAMES.values(), ids=FRAMES)
 
@@ -119,7 +124,9 @@ def test_a_frame_that_drifted_is_stopped_before_the_write(frame):
     assert paths(raised.value) == ["id", "stage"]
 
 
-@pytest.mark.parametrize(("library", "declares"), [("arrow", True), ("polars", False)])
+@pytest.mark.parametrize(
+    ("library", "declares"), [("arrow", True), ("polars", False), ("duckdb", False)]
+)
 def test_a_strict_match_holds_a_frame_to_what_its_library_can_declare(library, declares):
     found = paths(Contract(Order, "exact").check(FRAMES[library]([ROW])))
     assert found == ["lines[].sizes[]", "lines[]"] * declares
@@ -133,8 +140,7 @@ def test_null_map_values_are_found_and_a_null_record_hides_its_fields():
         assert paths(contract.check(table)) == found
 
 
-def test_what_is_not_a_frame_is_refused_without_quoting_a_value():
-    with pytest.raises(InputError, match="a LazyFrame is not"):
-        Contract(Order).check(pl.LazyFrame([ROW]))
-    with pytest.raises(InputError, match=r"^the values of the column 'id' have no one Arrow type$"):
-        Contract(Order).check(pd.DataFrame({"id": [1, "secret"]}))
+@pytest.mark.parametrize("other", [[ROW], pl.Series([1]), pa.table({"id": [1]}).to_reader()])
+def test_what_is_not_a_frame_or_can_be_read_only_once_is_refused(other):
+    with pytest.raises(InputError, match=f"a {type(other).__name__} is not an Arrow table"):
+        Contract(Order).check(other)

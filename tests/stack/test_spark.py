@@ -7,6 +7,7 @@ from decimal import Decimal
 import pytest
 
 from gatekeeper.contracts.contract import Contract
+from tests.contracts.values import TEXTS
 from tests.policy.shapes import TYPES, shape
 
 pytestmark = [
@@ -65,3 +66,18 @@ def test_the_actual_frame_is_checked_by_its_schema_and_its_nulls(spark):
     nulls = (None, *ROW[1:3], [(None, {"s": None})], None)
     found = paths(contract, spark.createDataFrame([ROW, nulls], loose))
     assert found == ["id", "lines[].sku", "lines[].sizes[]"]
+
+
+def test_values_are_tested_where_spark_lacks_the_type(spark):
+    noon = dt.datetime(2024, 5, 1, 12)
+    cases = {
+        **TEXTS,
+        "uint64": ([Decimal(2**64 - 1)], [Decimal(2**64)]),
+        "timestamp(3)": ([noon.replace(microsecond=1000)], [noon.replace(microsecond=100)]),
+    }
+    columns = [
+        (type_, value, value in bad) for type_, (good, bad) in cases.items() for value in good + bad
+    ]
+    contract = Contract(shape(**{f"c{i}": type_ for i, (type_, _, _) in enumerate(columns)}))
+    frame = spark.createDataFrame([[value for _, value, _ in columns]], contract.spark())
+    assert paths(contract, frame) == [f"c{i}" for i, (_, _, bad) in enumerate(columns) if bad]

@@ -7,7 +7,7 @@ import typing
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Annotated, Any, Literal, NotRequired, Required, get_args, get_origin
 
-from pydantic import BaseModel, JsonValue
+from pydantic import AliasChoices, AliasGenerator, AliasPath, BaseModel, JsonValue
 from pydantic.fields import FieldInfo
 
 from gatekeeper.model.columns import ColumnSet, shape_of
@@ -29,7 +29,7 @@ from gatekeeper.model.types import (
 from gatekeeper.schemas.avro.columns import NULL_DEFAULT, RECURSIVE
 from gatekeeper.schemas.python.types import ANY, JSON, LEAVES, union_of
 
-_FACETS = ("max_length", "max_digits", "decimal_places", "ge", "gt", "le", "lt", "column_type")
+FACETS = ("max_length", "max_digits", "decimal_places", "ge", "gt", "le", "lt", "column_type")
 _INTEGERS = [Int(bits, signed) for bits in (8, 16, 32, 64) for signed in (True, False)]
 
 
@@ -64,15 +64,54 @@ def from_model(model: object) -> ColumnSet:
 def _record(model: type, within: tuple[type, ...]) -> Record:
     if len(within) > MAX_DEPTH:
         raise InputError(f"{model.__name__} is nested more than {MAX_DEPTH} deep")
-    fields = []
+    fields, config = [], _config((*within, model))
     for name, info in _declared(model).items():
         try:
             type_, nullable = _holder(info.annotation, info.metadata, (*within, model))
+            column = _column_name(name, info, config)
         except TypeError as error:
             raise InputError(f"{model.__name__}.{name}: {error}") from None
-        alias = info.validation_alias if isinstance(info.validation_alias, str) else info.alias
-        fields.append(Field(alias or name, type_, nullable, _default(info)))
+        fields.append(Field(column, type_, nullable, _default(info)))
     return Record(tuple(fields))
+
+
+def _config(models: tuple[type, ...]) -> Mapping[str, Any]:
+    """Of the last one. A plain dataclass or TypedDict takes that of the class which holds it."""
+    for model in reversed(models):
+        if issubclass(model, BaseModel):
+            return model.model_config
+        if (config := _own_config(model)) is not None:
+            return config
+    return {}
+
+
+def _own_config(model: type) -> Mapping[str, Any] | None:
+    # A TypedDict's bases are not in its MRO, so it does not inherit the attribute.
+    bases = (_own_config(base) for base in getattr(model, "__orig_bases__", ()))
+    inherited = next((config for config in bases if config is not None), None)
+    return getattr(model, "__pydantic_config__", inherited)
+
+
+def _column_name(name: str, info: FieldInfo, config: Mapping[str, Any]) -> str:
+    """The name under which pydantic would look for the field in a row."""
+    alias = info.validation_alias or info.alias
+    if (generator := config.get("alias_generator")) and (info.alias_priority or 0) <= 1:
+        if not isinstance(generator, AliasGenerator):
+            generator = AliasGenerator(generator)
+        plain, validated, _ = generator.generate_aliases(name)
+        alias = validated or plain
+    if alias is None or config.get("validate_by_alias") is False:
+        return name
+    if isinstance(alias, str):
+        return alias
+    choices = alias.choices if isinstance(alias, AliasChoices) else [alias]
+    paths = (each.path if isinstance(each, AliasPath) else [each] for each in choices)
+    names = [str(path[0]) for path in paths if len(path) == 1]
+    if name in names or config.get("validate_by_name") or config.get("populate_by_name"):
+        return name
+    if not names:
+        raise TypeError("an AliasPath names no one column; declare a nested class instead")
+    return names[0]
 
 
 def _declared(model: type) -> dict[str, FieldInfo]:
@@ -124,7 +163,7 @@ def _holder(hint: Any, metadata: Iterable[Any], within: tuple[type, ...]) -> tup
         facets = dict(_facets(notes))
         nullable |= branch in (None, types.NoneType, Any, object)
         if branch not in (None, types.NoneType):
-            found.append(facets.get("column_type") or _refined(_type(branch, within), facets))
+            found.append(facets.get("column_type") or refined(_type(branch, within), facets))
     return union_of(found), nullable
 
 
@@ -178,10 +217,10 @@ def _type(hint: Any, within: tuple[type, ...]) -> Type:
 def _facets(notes: Iterable[Any]) -> Iterator[tuple[str, Any]]:
     for note in notes:
         yield from _facets(note.metadata) if isinstance(note, FieldInfo) else ()
-        yield from ((f, value) for f in _FACETS if (value := getattr(note, f, None)) is not None)
+        yield from ((f, value) for f in FACETS if (value := getattr(note, f, None)) is not None)
 
 
-def _refined(type_: Type, facets: dict[str, Any]) -> Type:
+def refined(type_: Type, facets: Mapping[str, Any]) -> Type:
     match type_, facets:
         case Sized(kind), {"max_length": length}:
             return Sized(kind, length)

@@ -8,7 +8,20 @@ from decimal import Decimal
 from typing import Annotated, Any, ClassVar, Literal, NewType, NotRequired
 
 import pytest
-from pydantic import AwareDatetime, BaseModel, Field, StrictInt, create_model
+from pydantic import (
+    AliasChoices,
+    AliasPath,
+    AwareDatetime,
+    BaseModel,
+    ConfigDict,
+    Field,
+    StrictInt,
+    TypeAdapter,
+    create_model,
+    with_config,
+)
+from pydantic.alias_generators import to_camel
+from pydantic.dataclasses import dataclass
 from typing_extensions import TypedDict
 
 from gatekeeper.model.errors import InputError
@@ -90,6 +103,39 @@ def test_an_alias_is_the_columns_name():
     assert from_model(model) == shape(**{"Order Id": "enum('new','sent') = new"})
 
 
+CAMEL = ConfigDict(alias_generator=to_camel)
+
+
+def plain_class():
+    return dataclasses.make_dataclass(
+        "Row", [("order_id", int), ("kept_as", int, Field(alias="k"))]
+    )
+
+
+def aliased(alias, **config):
+    return create_model("Row", __config__=config, order_id=(int, Field(validation_alias=alias)))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        create_model("Row", __config__=CAMEL, order_id=int),
+        create_model("Row", __config__=CAMEL, the_line=plain_class()),
+        dataclass(plain_class(), config=CAMEL),
+        with_config(CAMEL)(TypedDict("Row", {"order_id": int})),
+        aliased(AliasChoices(AliasPath("a", 0), "b")),
+        aliased(AliasPath("a")),
+        aliased(AliasPath("a", 0), validate_by_name=True),
+        aliased("a", validate_by_alias=False),
+    ],
+)
+def test_pydantic_reads_a_row_that_has_the_columns_names(model):
+    def row(fields):
+        return {f.name: row(f.type.fields) if hasattr(f.type, "fields") else 1 for f in fields}
+
+    assert TypeAdapter(model).validate_python(row(from_model(model).columns))
+
+
 def test_a_class_may_contain_itself():
     assert from_model(Tree) == shape(children="list<opaque('enclosing record')> = list()")
 
@@ -97,6 +143,7 @@ def test_a_class_may_contain_itself():
 @pytest.mark.parametrize(
     ("model", "cause"),
     [
+        (aliased(AliasPath("a", 0)), "Row.order_id: an AliasPath names no one column"),
         (int, "int is not a pydantic model"),
         (dataclasses.make_dataclass("Row", [("z", complex)]), "Row.z: .* has no column type"),
         (dataclasses.make_dataclass("Row", [("z", "Missing")]), "cannot be resolved"),

@@ -1,0 +1,1 @@
+"""Reads users' classes without running them, for the mypy plugin."""
