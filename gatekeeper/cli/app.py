@@ -9,6 +9,7 @@ from gatekeeper.cli.columns import columns
 from gatekeeper.cli.conform import conform
 from gatekeeper.cli.demo.command import demo
 from gatekeeper.cli.export.command import apply, export, plan
+from gatekeeper.cli.export.ending import Scheduled
 from gatekeeper.cli.history import history, watch
 from gatekeeper.cli.operate import accept, admit, forget, pause, resume
 from gatekeeper.cli.relay import relay
@@ -50,10 +51,10 @@ COMMANDS = (
     trigger,
     validate,
     adopt,
-    export,
-    plan,
-    apply,
 )
+SCHEDULED = (export, plan, apply)
 
 for command in COMMANDS:
     app.command()(command)
+for command in SCHEDULED:
+    app.command(cls=Scheduled)(command)

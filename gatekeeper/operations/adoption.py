@@ -14,6 +14,7 @@ from gatekeeper.config.sections import Config
 from gatekeeper.databases.connect import connect
 from gatekeeper.ddl.catalog.catalog import Catalog
 from gatekeeper.ddl.fold import fold
+from gatekeeper.export.family import identify
 from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.errors import InputError
 from gatekeeper.model.events import Observation, Sighting, TableEvent, Unfollowed
@@ -23,7 +24,7 @@ from gatekeeper.model.tables import Dialect, TableId, table_id
 from gatekeeper.registry.protocol import Registry
 from gatekeeper.verdicts.store import VerdictStore
 
-_BATCH_TABLES = 100
+BATCH_TABLES = 100
 _BATCH_SECONDS = 120
 
 
@@ -75,19 +76,23 @@ def from_database(url: SecretStr | str, source: str, database: str | None) -> Fo
     """Reads the catalog alone, and locks no table."""
     found = Found(source)
     with connect(url) as session:
-        own = database or (session.database if session.dialect is Dialect.POSTGRES else None)
         for relation in session.tables():
-            # In MySQL a table's namespace is its database.
-            replaced = database and session.dialect is not Dialect.POSTGRES
-            table = table_id(source, own, None if replaced else relation.namespace, relation.name)
+            table = identify(session, relation, source, database)
             try:
-                shape, now = session.describe(relation).shape, time.time_ns()
+                shape = session.describe(relation).shape
             except InputError as error:
                 found.skipped[table] = str(error)
                 continue
-            at = Position(text="a probe", log="clock", order=(now,), at_ms=now // 10**6)
-            found.add(table, shape, Route.PROBE, session.dialect, at)
+            found.sightings[table] = as_probed(table, shape, session.dialect, time.time_ns())
     return found
+
+
+def as_probed(table: TableId, shape: ColumnSet, dialect: Dialect | None, read_at: int) -> Sighting:
+    """A baseline from a live database. `read_at` is `time.time_ns()`."""
+    at = Position(text="a probe", log="clock", order=(read_at,), at_ms=read_at // 10**6)
+    return Sighting(
+        table=table, position=at, route=Route.PROBE, shape=shape, dialect=dialect, adopt=True
+    )
 
 
 def from_subjects(
@@ -131,7 +136,7 @@ def chosen(found: Found, config: Config, patterns: Iterable[str]) -> list[Sighti
 def adopt(store: VerdictStore, source: str, sightings: Iterable[Sighting]) -> Iterator[TableId]:
     """Yields each table that got a baseline. One that has a baseline already keeps it."""
     waiting = iter(sightings)
-    while batch := tuple(islice(waiting, _BATCH_TABLES)):
+    while batch := tuple(islice(waiting, BATCH_TABLES)):
         changed = store.request(Observation(source=source, events=batch), _BATCH_SECONDS).tables
         yield from (sighting.table for sighting in batch if sighting.table in changed)
 

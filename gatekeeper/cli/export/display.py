@@ -1,26 +1,44 @@
-"""Shows an export's progress on standard error, and its result on standard output."""
+"""Shows progress on standard error: as a bar on a terminal, and otherwise as a log."""
 
+import logging
+import threading
 import time
+from collections.abc import Sized
 from typing import Self
 
-import typer
 from rich import progress as bars
 from rich.console import Console
 from rich.text import Text
 
-from gatekeeper.cli.output import emit_json, styled
-from gatekeeper.config.sections import Config
+from gatekeeper.cli.output import styled
 from gatekeeper.export.definition import Definition
-from gatekeeper.export.manifest import Manifest
-from gatekeeper.export.progress import Committed, Discarded, Planned, Progress, Resumed, Waiting
+from gatekeeper.export.progress import (
+    Committed,
+    Discarded,
+    Planned,
+    Progress,
+    Resumed,
+    Waiting,
+    Warned,
+)
+from gatekeeper.logs import get_logger
 from gatekeeper.model.errors import Held
 from gatekeeper.model.findings import Finding
-from gatekeeper.operations.remedies import ways_out
+from gatekeeper.model.tables import TableId
+from gatekeeper.operations.remedies import counted, ways_out
+
+LOG_EVERY = 10.0
+"""Seconds. A thread keeps to it, since one chunk or one hold may last for hours."""
+
+_log = get_logger(__name__)
+logging.getLogger(__name__).setLevel(logging.INFO)
 
 
-class ExportDisplay:
-    def __init__(self, config: Config, name: str, *, as_json: bool, waits: bool) -> None:
-        self._export, self._as_json, self._waits = Definition.of(config, name), as_json, waits
+class Display:
+    """It also notes in the report what any ending can tell: the warnings, and the time taken."""
+
+    def __init__(self, export: Definition, report: dict[str, object], *, waits: bool) -> None:
+        self._export, self._report, self._waits = export, report, waits
         self._console = Console(stderr=True)
         self._bar = bars.Progress(
             bars.TextColumn("{task.description}", markup=False),
@@ -32,27 +50,56 @@ class ExportDisplay:
             transient=True,
             disable=not self._console.is_terminal,
         )
-        self._task = self._bar.add_task(name, total=None, rows=0)
+        self._task = self._bar.add_task(export.name, total=None, rows=0)
         self._started = time.monotonic()
-        self._rows = 0
+        self._ended = threading.Event()
+        self._logger = threading.Thread(target=self._keep_logging, name="progress", daemon=True)
+        self._latest: dict[str, object] = {"table": export.table}
+        self._tables: tuple[Sized, int] | None = None
+        self._held: set[TableId] = set()
         self._findings: tuple[Finding, ...] = ()
+        self._warnings: list[str] = []
+        self.rows = 0
+        """Of the table that was heard of last."""
+        report |= {"table": export.table, "to": export.place, "warnings": self._warnings}
 
     def __enter__(self) -> Self:
-        self._bar.start()
+        if self._console.is_terminal:
+            self._bar.start()
+        else:
+            self._logger.start()
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        if self._bar.live.is_started:
+        self._ended.set()
+        if self._console.is_terminal:
             self._bar.stop()
-        if self._as_json and isinstance(error, Held):
-            emit_json(self._heading(ok=False) | {"reason": str(error), "findings": self._findings})
+        else:
+            self._logger.join()
+        self._report["seconds"] = self.seconds
+        if isinstance(error, Held):
+            self._report["findings"] = self._findings
 
-    def show(self, event: Progress) -> None:
+    @property
+    def seconds(self) -> float:
+        return round(time.monotonic() - self._started, 2)
+
+    def count(self, ended: Sized, tables: int) -> None:
+        """`ended` grows as the tables of a pattern end."""
+        self._tables = ended, tables
+
+    def show(self, export: Definition, event: Progress) -> None:
+        whose = f"{export.table}: " * export.member
         match event:
             case Planned(chunks, done, rows) | Committed(_, chunks, done, rows):
-                self._rows = rows
-                self._bar.update(self._task, total=chunks, completed=done, rows=rows)
+                self.rows = rows
+                self._latest = {"table": export.table, "chunks": chunks, "done": done, "rows": rows}
+                label = export.table if export.member else export.name
+                self._bar.update(
+                    self._task, description=label, total=chunks, completed=done, rows=rows
+                )
             case Waiting(reason, verdict):
+                self._held.add(export.table)
                 self._findings = verdict.findings if verdict else ()
                 if self._waits:
                     self._say(f"waiting: {reason}", "yellow")
@@ -61,27 +108,21 @@ class ExportDisplay:
                     for lead, command in ways_out(verdict):
                         self._say(f"{lead}: {command}")
             case Resumed():
-                self._say("resumed", "green")
-            case Discarded(parts, reason):
-                self._say(f"dropping {parts} earlier part{'s' * (parts != 1)}: {reason}")
+                self._held.discard(export.table)
+                self._say(f"{whose}resumed", "green")
+            # Of a thousand tables that are replaced each night, the summary says enough.
+            case Discarded(parts, reason) if parts and not export.member:
+                self._say(f"dropping {counted(parts, 'earlier part')}: {reason}")
+            case Warned(message):
+                self._warnings.append(whose + message.removeprefix(whose))
+                self._say(f"warning: {self._warnings[-1]}", "yellow")
 
-    def finished(self, manifest: Manifest) -> None:
-        seconds = round(time.monotonic() - self._started, 2)
-        if self._as_json:
-            totals = {"rows": self._rows, "total_rows": manifest.rows, "parts": manifest.parts}
-            emit_json(self._heading(ok=True) | totals | {"seconds": seconds})
-        else:
-            typer.echo(
-                styled(
-                    f"{manifest.export}: exported {self._rows:,} rows in {seconds:.1f} s; "
-                    f"{self._export.place} holds {manifest.rows:,} in {len(manifest.parts)} "
-                    f"part{'s' * (len(manifest.parts) != 1)}"
-                )
-            )
-
-    def _heading(self, *, ok: bool) -> dict[str, object]:
-        export = self._export
-        return {"ok": ok, "export": export.name, "table": export.table, "to": export.place}
+    def _keep_logging(self) -> None:
+        while not self._ended.wait(LOG_EVERY):
+            facts = self._latest | {"held": len(self._held), "seconds": round(self.seconds)}
+            if self._tables:
+                facts |= {"tables_ended": len(self._tables[0]), "tables": self._tables[1]}
+            _log.info("progress", export=self._export.name, **facts)
 
     def _say(self, text: str, colour: str | None = None) -> None:
         self._console.print(Text.from_ansi(styled(text, colour)), soft_wrap=True)

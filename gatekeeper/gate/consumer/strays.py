@@ -46,7 +46,7 @@ class StrayWatch:
         gate, name = self._gate, self._gate.consumer or ""
         if (declared := gate.config.consumers.get(name)) and declared.only_table:
             return declared.only_table
-        if export := gate.config.exports.get(name):
+        if (export := gate.config.exports.get(name)) and not export.by_pattern:
             return export.table
         if not self._own and source not in self._sources:  # `Gate.connect` has no contracts.
             self._sources.add(source)

@@ -1,0 +1,1 @@
+"""What an operator does with exports, beyond one run of one table."""

@@ -1,0 +1,97 @@
+"""The tables that an export's name stands for, each ready to be worked on by itself."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from time import time_ns
+from typing import TypeVar
+
+from gatekeeper.config.sections import Config
+from gatekeeper.export.definition import Definition
+from gatekeeper.export.family import Family, fitted, relation_of
+from gatekeeper.export.source import Source
+from gatekeeper.logs import get_logger
+from gatekeeper.model.columns import ColumnSet
+from gatekeeper.model.errors import GatekeeperError, InputError, Unavailable
+from gatekeeper.model.tables import Dialect, TableId
+
+_MOST_OUTAGES = 3
+"""In a row. Each has been waited for, and a thousand tables must not each wait in turn."""
+
+_T = TypeVar("_T")
+_log = get_logger(__name__)
+
+
+@dataclass(frozen=True)
+class Member:
+    export: Definition
+    note: str | None
+    """Which of the settings its columns do not allow."""
+    shape: ColumnSet
+    dialect: Dialect | None
+    read_at: int
+
+
+@dataclass
+class Isolation:
+    """Keeps one table's failure from the others."""
+
+    _outages: list[Unavailable] = field(default_factory=list)
+
+    def attempt(self, work: Callable[[], _T]) -> _T | GatekeeperError:
+        if len(self._outages) >= _MOST_OUTAGES:
+            return Unavailable(f"not tried, as the tables before it met this: {self._outages[-1]}")
+        try:
+            result: _T | GatekeeperError = work()
+        except GatekeeperError as error:
+            result = error
+        except Exception as error:
+            _log.exception("a table's work failed unexpectedly")
+            result = GatekeeperError(f"an unexpected {type(error).__name__}; the log has its trace")
+        self._outages = [*self._outages, result] if isinstance(result, Unavailable) else []
+        return result
+
+
+@dataclass(frozen=True)
+class Database:
+    """A pattern's tables, and the connections that they share."""
+
+    family: Family
+    source: Source
+
+    def member(self, table: TableId, *, full_refresh: bool = False) -> Member:
+        """Reads the catalog, and locks nothing."""
+        if refusal := self.family.refused.get(table):
+            raise refusal
+        export = self.family.members[table]
+
+        def described() -> tuple[ColumnSet, Dialect | None]:
+            with self.source.connections.session() as session:
+                return session.describe(relation_of(export)).shape, session.dialect
+
+        shape, dialect = self.source.reconnecting(described)
+        read_at = time_ns()
+        return Member(*fitted(export, shape, full_refresh=full_refresh), shape, dialect, read_at)
+
+    def each(
+        self, work: Callable[[Member], _T]
+    ) -> Iterator[tuple[Definition, _T | GatekeeperError]]:
+        isolation = Isolation()
+        for table, export in self.family.members.items():
+            yield export, isolation.attempt(partial(lambda t: work(self.member(t)), table))
+
+
+@contextmanager
+def database_of(config: Config, pattern: Definition, only: str | None = None) -> Iterator[Database]:
+    with closing(Source(pattern)) as source:
+        family = Family.of(config, pattern, source)
+        yield Database(family.only(only) if only else family, source)
+
+
+def named(config: Config, name: str, only: str | None) -> Definition:
+    """The export, which may be of a pattern. `only` is what `--table` was given."""
+    export = Definition.of(config, name)
+    if only and not export.settings.by_pattern and only != export.table:
+        raise InputError(f"--table picks one table of a pattern, and {name} reads {export.table}")
+    return export
