@@ -125,9 +125,8 @@ class Clearance:
                 storage=found.storage,
                 row_security=found.row_security,
             )
-            return Probe(
-                provenance, session.schema(self.export.columns(found.shape)), time.time_ns()
-            )
+            schema = session.schema(self.export.columns(found.shape), self.export.as_text)
+            return Probe(provenance, schema, time.time_ns())
 
     def _check(self) -> tuple[Probe | None, Answer]:
         try:

@@ -17,6 +17,7 @@ from gatekeeper.model.columns import Column, ColumnSet
 from gatekeeper.model.errors import InputError
 from gatekeeper.model.tables import TableId
 from gatekeeper.model.terms import Match
+from gatekeeper.model.types import Sized
 
 # The other matches refuse a producer's extra columns, so they leave nothing to prune.
 _PRUNING = (Match.READABLE, Match.BACKWARD, Match.ANY)
@@ -55,6 +56,11 @@ class Definition:
         if self.reads is None:
             return shape.columns
         return tuple(shape.by_name[name] for name in self.reads if name in shape.by_name)
+
+    @property
+    def as_text(self) -> list[str]:
+        """The columns that the database is to print, as it has values that Arrow's types lack."""
+        return [name for name, of in self.settings.types.items() if of == Sized("string")]
 
     def key(self, shape: ColumnSet) -> tuple[str, ...]:
         return self.settings.key or shape.key or ()

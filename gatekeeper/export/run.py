@@ -54,6 +54,7 @@ def run(
 def plan_export(config: Config, name: str, *, full_refresh: bool = False) -> Plan:
     """Cuts the chunks and writes nothing. The drift check is made when the plan is applied."""
     export = Definition.of(config, name)
+    _require_one_table(export)
     with closing(Source(export)) as source, closing(open_sink(export)) as sink:
         return make_plan(export, source, sink.manifest, full_refresh=full_refresh)
 
@@ -91,6 +92,7 @@ def opened(
         raise InputError(f"the export {name!r} needs Gate(config, consumer={name!r})")
     if export.settings.topic and not config.kafka:
         raise InputError(f"{name} reads a topic, so the config needs `kafka`")
+    _require_one_table(export)
     if config.kafka and export.settings.table:
         gate.require(export.table)
     tell = on_progress or (lambda _: None)
@@ -98,8 +100,26 @@ def opened(
         sink = cleanup.enter_context(closing(open_sink(export)))
         sink.warn = lambda message: tell(Warned(message))
         cleanup.enter_context(sink.writing(config.state_dir))
+        _require_its_own(export, sink.manifest, options)
         source = Source(export, connections)
         if connections is None:
             cleanup.callback(source.close)
         clearance = Clearance(export, source, gate, sink.manifest, options, tell)
         yield TableRun(export, source, sink, clearance, options, tell)
+
+
+def _require_one_table(export: Definition) -> None:
+    if export.settings.by_pattern:
+        raise InputError(
+            f"{export.name} has a pattern for its `table`, and this is done for one table alone. "
+            f"Run: {export.command('export')}"
+        )
+
+
+def _require_its_own(export: Definition, earlier: Manifest | None, options: Options) -> None:
+    """One schema's `t` is dropped and another's is made, and a pattern gives both one place."""
+    if export.member and earlier and earlier.table != export.table and not options.full_refresh:
+        raise InputError(
+            f"{export.place} holds the rows of {earlier.table}, and not of {export.table}. Move "
+            f"them, or replace them: {export.command('export', '--full-refresh')}"
+        )

@@ -59,7 +59,7 @@ def test_earlier_rows_that_cannot_take_the_new_type_hold_the_export_and_stay(sho
     shop.export(config)
     shop.retype("DECIMAL(10,2)", "DATE")
     shop.sql("INSERT INTO orders (id, total, seen) VALUES (11, '2024-01-01', 11)")
-    with pytest.raises(Held, match=r"'total'.*--full-refresh"):
+    with pytest.raises(Held, match=r"(?s)total was decimal.*--full-refresh"):
         shop.export(config)
     assert shop.column() == ALL
 

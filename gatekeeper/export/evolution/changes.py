@@ -12,7 +12,7 @@ from itertools import pairwise
 from gatekeeper.databases.definitions import Storage
 from gatekeeper.databases.values import arrow_type
 from gatekeeper.export.manifest import Provenance
-from gatekeeper.model.columns import Column
+from gatekeeper.model.columns import Column, ColumnSet
 from gatekeeper.model.findings import Finding, Rule
 from gatekeeper.model.types import List, Type
 from gatekeeper.model.verdicts import HistoryEntry, Stretch, Verdict
@@ -50,14 +50,16 @@ def changes_since(
     renames = {old: new for old, new in moved.items() if old != new and new in now.shape.by_name}
     history = store.history(verdict.table) if verdict and verdict.at != then.judged_at else []
     rewritten = renamed_over(_rewritten(history, then.judged_at), eras)
-    watched = bool(verdict and verdict.has_statements)
+    watched, reordered = bool(verdict and verdict.has_statements), _reordered(then.shape, now.shape)
 
     def doubtful(was: Column, column: Column) -> bool:
         if not _widens(was.type, column.type):
             return True
-        if then.storage and now.storage and same_table:
+        if then.storage and now.storage:
             return _written_anew(then.storage, was.name, now.storage, column.name)
-        return not watched and arrow_type(was.type) != arrow_type(column.type)
+        return not watched and (
+            arrow_type(was.type) != arrow_type(column.type) or column.name in reordered
+        )
 
     pairs = (
         (was, now.shape.by_name.get(renames.get(was.name, was.name)))
@@ -97,6 +99,12 @@ def _rewrites(findings: Iterable[Finding]) -> set[str]:
     return {f.column for f in findings if f.rule is Rule.VALUES_REWRITTEN and f.column}
 
 
+def _reordered(then: ColumnSet, now: ColumnSet) -> set[str]:
+    """A column that was dropped and made again under its name shows only by its new place."""
+    old, new = ([n for n in a.by_name if n in b.by_name] for a, b in ((then, now), (now, then)))
+    return {was for was, name in zip(old, new, strict=True) if was != name}
+
+
 def _widens(was: Type | None, now: Type | None) -> bool:
     if isinstance(was, List) and isinstance(now, List):
         return _widens(was.element, now.element)
@@ -105,5 +113,5 @@ def _widens(was: Type | None, now: Type | None) -> bool:
 
 def _written_anew(then: Storage, old: str, now: Storage, new: str) -> bool:
     """Neither sign is enough alone: VACUUM FULL makes new files, and SET DEFAULT a new version."""
-    replaced = then.numbers.get(old) != now.numbers.get(new)
+    replaced = (then.table, then.numbers[old]) != (now.table, now.numbers[new])
     return replaced or (then.files != now.files and then.versions[old] != now.versions[new])

@@ -42,7 +42,8 @@ class AdmittedRows:
                     c for c in self.export.columns(described.shape) if c.name in schema.names
                 ]
                 for index, where in enumerate(conditions(session)):
-                    with closing(session.batches(relation, columns, where)) as batches:
+                    batches = session.batches(relation, columns, where, self.export.as_text)
+                    with closing(batches):
                         yield from ((index, batch) for batch in aligned(batches, schema))
                 # PostgreSQL alters an enum or a domain without locking the tables that use it.
                 self._require(session.describe(relation))

@@ -19,7 +19,7 @@ from gatekeeper.export.table.overlap import recall
 from gatekeeper.export.table.preparation import prepare
 from gatekeeper.export.table.reader import ChunkReader, Staged
 from gatekeeper.export.table.rows import AdmittedRows, Moved
-from gatekeeper.export.table.shrinkage import require_rows, require_visible
+from gatekeeper.export.table.shrinkage import require_rows, require_visible, warn_if_ahead
 from gatekeeper.model.errors import Held, InputError
 
 
@@ -71,6 +71,7 @@ class TableRun:
             comparison = Comparison(rows, self.sink, plan, self.on_progress, cleanup)
             load = prepare(self.clearance, probe, earlier, comparison)
             self.sink.require_fit(load)
+            warn_if_ahead(self.export, self.source, plan, self.on_progress)
             overlap = recall(rows, self.sink, earlier, load, plan, self.on_progress)
             checkpoint = self._begin(plan, load, probe)
             todo = sorted(set(range(plan.chunks)) - set(checkpoint.done))

@@ -1,8 +1,11 @@
-"""Holds a run that would leave the destination with rows missing, though no column has changed."""
+"""Notices when the destination would be left with rows missing, though no column has changed."""
 
 from gatekeeper.export.definition import Definition
-from gatekeeper.export.manifest import Checkpoint, Manifest, Provenance
+from gatekeeper.export.manifest import Bound, Checkpoint, Manifest, Plan, Provenance
 from gatekeeper.export.options import Options
+from gatekeeper.export.planning.chunks import Survey, between
+from gatekeeper.export.progress import OnProgress, Warned
+from gatekeeper.export.source import Source
 from gatekeeper.model.errors import Held
 
 
@@ -30,6 +33,28 @@ def require_rows(export: Definition, options: Options, earlier: Manifest, run: C
         and rows < earlier.rows
     ):
         _hold(export, options, f"{shrinks}, under row-level security. Look at its policies")
+
+
+def warn_if_ahead(export: Definition, source: Source, plan: Plan, tell: OnProgress) -> None:
+    """After a restore or a `RESTART IDENTITY`, new rows may lie behind the watermark."""
+    if plan.after is None or plan.upto != plan.after:
+        return
+    reach = Bound(plan.after.columns[:1], ">=", plan.since or plan.after.values[:1])
+
+    def is_ahead() -> bool:
+        with source.locked() as (session, relation, _):
+            near, every = (
+                Survey(session, relation, between(session, b, None)) for b in (reach, None)
+            )
+            return not near.has_rows() and every.has_rows()
+
+    if source.reconnecting(is_ahead):
+        tell(
+            Warned(
+                f"every row of {export.table} is behind the watermark. Unless the newest were "
+                f"deleted, new rows are being missed. See: {export.command('watermark')}"
+            )
+        )
 
 
 def _hold(export: Definition, options: Options, cause: str) -> None:
