@@ -1,5 +1,6 @@
 """The `exports` section."""
 
+import re
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
@@ -10,6 +11,7 @@ from gatekeeper.model.tables import Spelled, TableId, is_pattern
 from gatekeeper.model.terms import OnDrift
 
 _SCHEMES = ("postgresql", "postgres", "mysql", "mariadb", "sqlite")
+_PLACEHOLDER = re.compile(r"^(hex:([0-9a-fA-F]{2})+|(?!hex:).+)$")
 
 
 def _is_database_url(url: SecretStr) -> SecretStr:
@@ -113,6 +115,10 @@ class ExportSettings(Section):
     """For CSV: keep a spreadsheet from taking text for a formula."""
     types: dict[str, TypeText] = {}
     """By column: the type to write it in. A value that this would alter stops the run."""
+    placeholder: Annotated[str, Field(pattern=_PLACEHOLDER)] = "__debezium_unavailable_value"
+    """For a topic: the connector's `unavailable.value.placeholder`."""
+    ambiguous: dict[str, Literal["keep", "nullify"]] = {}
+    """For a topic, by column: what to do, with no warning, with a value that may be a stand-in."""
     retry_for: Annotated[float, Field(ge=0)] = 30
     """Seconds for which a database that does not answer is tried again."""
     refresh: Literal["replace", "append"] = "replace"

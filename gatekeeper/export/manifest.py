@@ -11,6 +11,7 @@ from gatekeeper.config.exports import ExportFormat, Write
 from gatekeeper.databases.definitions import Storage
 from gatekeeper.model.base import ABSENT_IF_EMPTY, Value
 from gatekeeper.model.columns import Column, ColumnSet
+from gatekeeper.model.positions import Position
 from gatekeeper.model.tables import Dialect, TableId
 
 PART_NAME: Final = r"^part-[0-9]{6,}-[0-9a-f]{8}\.(parquet|avro|csv)$"
@@ -125,6 +126,41 @@ class Move(Value):
     to: str
 
 
+class Mark(Value):
+    """Where a topic's row lies in its table's history."""
+
+    position: Position | None
+    fingerprint: str
+    era: Position | None = None
+    """The start of the era that it was taken to be in."""
+
+
+class Aside(Value):
+    """Rows up to `until` have their values of `column` in `spare`, even if they arrive late."""
+
+    column: str
+    spare: str
+    until: Mark
+
+
+class TopicState(Value):
+    """What the offsets alone do not tell of a topic, and of the rows that were read from it."""
+
+    id: str | None = None
+    """Kafka's, which a topic that is made again does not keep."""
+    began: dict[int, int] = {}
+    """The offset from which each partition was first read."""
+    outlived: Annotated[bool, ABSENT_IF_EMPTY] = False
+    """Some rows may be from an earlier topic of this name."""
+    latest: Mark | None = None
+    asides: Annotated[tuple[Aside, ...], ABSENT_IF_EMPTY] = ()
+    merged: Annotated[dict[int, Position], ABSENT_IF_EMPTY] = {}
+    """The last change that was merged from each partition, with the latest time of any."""
+    deleting: Annotated[tuple[int, ...], ABSENT_IF_EMPTY] = ()
+    """The partitions whose last record was a delete, so that the next may be its tombstone."""
+    truncated: Annotated[Position | None, ABSENT_IF_EMPTY] = None
+
+
 class Checkpoint(Value):
     """A run that has not finished."""
 
@@ -156,6 +192,7 @@ class Manifest(Value):
     watermark: Watermark | None = None
     offsets: dict[int, int] = {}
     """For a topic, the next offset of each partition."""
+    topic: Annotated[TopicState | None, ABSENT_IF_EMPTY] = None
     checkpoint: Checkpoint | None = None
     write: Annotated[Write | None, ABSENT_IF_EMPTY] = None
     provenance: Annotated[Provenance | None, ABSENT_IF_EMPTY] = None
