@@ -1,3 +1,6 @@
+from pathlib import Path
+
+import duckdb
 import pytest
 
 from gatekeeper.model.errors import InputError
@@ -34,3 +37,15 @@ def test_a_misspelt_consumer_or_table_is_named():
         run("conform", written("s.sql", ORDERS), "biling")
     with pytest.raises(InputError, match="order is not there; it holds orders"):
         run("conform", "s.sql", "billing")
+
+
+@pytest.mark.parametrize("producer", ["out", "out/b.parquet", "out/*.parquet"])
+def test_parquet_files_are_held_to_a_consumers_contract(producer):
+    billing = {"table": "orders", "columns": {"total": "decimal"}}
+    written("gatekeeper.yaml", {"consumers": {"billing": billing}})
+    Path("out").mkdir()
+    for name, total in {"a": "1.50", "b": "banana"}.items():
+        duckdb.sql(f"COPY (SELECT '{total}' AS total) TO 'out/{name}.parquet'")
+    assert answer("conform", "out/a.parquet", "billing")["ok"]
+    (finding,) = answer("conform", producer, "billing")["findings"]
+    assert finding["message"].endswith("does not fit the contract's decimal (in out/b.parquet)")

@@ -78,6 +78,9 @@ def test_a_banana_is_only_text_and_is_never_quoted(frame, match):
         (pd.array([1, None], "Float64"), "int64?", False),
         (pd.arrays.SparseArray([1, None]), "int64?", True),
         ([True, None], "boolean?", True),
+        (pd.period_range("2024", periods=1), "int64", False),
+        (np.array([1], ">i8"), "int64", True),
+        ([Decimal("sNaN"), Decimal(1)], "decimal?", True),
         ([1j], "float64", False),
         ([0.1, None], "decimal?", False),
     ],
@@ -157,7 +160,7 @@ def test_types_that_arrow_lacks_keep_their_meaning():
     assert (broken("decimal", wide), broken("string", wide)) == ([], ["c"])
     zoned = duckdb.sql("SELECT '12:00:00+02'::TIMETZ AS c")
     assert (broken("timetz(6)", zoned), broken("time(6)", zoned)) == ([], ["c"])
-    assert broken("decimal(38,0)", duckdb.sql("SELECT 1::HUGEINT AS c")) == []
+    assert broken("decimal", duckdb.sql("SELECT 1::HUGEINT AS c")) == []
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,7 @@ def paths(contract, frame):
 
 def test_a_frame_of_the_derived_schema_passes_for_every_type(spark):
     contract = Contract(shape(**{f"c{i}": text for i, text in enumerate(TYPES)}), "ordered")
-    assert paths(contract, spark.createDataFrame([], contract.spark())) == []
+    assert paths(contract, spark.createDataFrame([], contract.spark()).limit(0)) == []
 
 
 def test_the_actual_frame_is_checked_by_its_schema_and_its_nulls(spark):

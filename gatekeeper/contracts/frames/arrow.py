@@ -90,7 +90,14 @@ def _decoded(values: pa.Array) -> pa.Array:
             return _decoded(pc.run_end_decode(values))
         case pa.ExtensionArray():
             return _decoded(values.storage)
-    return values.cast(plain) if (plain := _PLAIN_LAYOUTS.get(values.type)) else values
+    return values.cast(_without_views(values.type))
+
+
+def _without_views(type_: pa.DataType) -> pa.DataType:
+    """Arrow cannot filter a view of text, or a record that holds one."""
+    if isinstance(type_, pa.StructType):
+        return pa.struct([field.with_type(_without_views(field.type)) for field in type_])
+    return _PLAIN_LAYOUTS.get(type_, type_)
 
 
 def _meets(condition: conditions.Condition, values: pa.Array) -> Any:

@@ -163,6 +163,10 @@ def _as_stored(fragment: ds.Fragment, dataset: ds.Dataset) -> pa.Schema:
 
 
 def _scan(source: Any, name: str, columns: list[str], **options: Any) -> Iterator[pa.RecordBatch]:
+    if isinstance(getattr(source, "format", None), ds.ParquetFileFormat):
+        # Otherwise the scanner runs ahead, and keeps all that it has read of the file.
+        unbuffered = ds.ParquetFragmentScanOptions(pre_buffer=False)
+        options |= {"use_threads": False, "fragment_scan_options": unbuffered}
     with reading(name):
         yield from source.to_batches(
             columns=columns, batch_readahead=1, fragment_readahead=1, **options

@@ -1,6 +1,8 @@
 """Reads a pandas DataFrame, whose types are often guesses from the values."""
 
+import contextlib
 from collections.abc import Iterator
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ import pyarrow as pa
 from gatekeeper.contracts.frames.arrow import BATCH_ROWS
 from gatekeeper.contracts.frames.objects import ObjectData
 
-_CONVERTED = {np.datetime64: pd.Timestamp, np.timedelta64: pd.Timedelta, np.ndarray: list}
+_CONVERTED = {np.datetime64: pd.Timestamp, np.timedelta64: pd.Timedelta}
 
 
 def slices_of(frame: Any) -> Iterator[ObjectData]:
@@ -33,15 +35,21 @@ def _values(column: Any) -> pa.Array | list[Any]:
     # A column of nothing but NaN is called float, and one of NaT a timestamp with no zone.
     if kind in ("f", "M") and column.isna().all():
         return pa.nulls(len(column))
-    if kind in ("O", "c", "S") or isinstance(column.dtype, pd.SparseDtype):
-        return list(column.tolist())
-    return pa.array(column, from_pandas=True)
+    # Arrow would keep a period as an integer, and has no type for some others.
+    if kind not in ("O", "S") and not isinstance(column.dtype, pd.PeriodDtype):
+        with contextlib.suppress(pa.ArrowException, TypeError):
+            return pa.array(column, from_pandas=True)
+    return list(column.tolist())
 
 
 def _plain(value: Any) -> Any:
     if type(value) in (str, int, dict, list):
         return value
-    if pd.isna(value) is True or (isinstance(value, np.generic) and pd.isna(value)):
+    if isinstance(value, np.ndarray):
+        return list(value) if value.ndim else _plain(value[()])
+    if isinstance(value, Decimal):
+        return None if value.is_nan() else value
+    if pd.api.types.is_scalar(value) and pd.isna(value):
         return None
     if convert := _CONVERTED.get(type(value)):
         return convert(value)
