@@ -3,6 +3,7 @@ import os
 import pytest
 
 from tests.stack.lifecycle import attach, running
+from tests.stack.seaweed import running_seaweed
 
 # The longest files start first, so that no worker ends alone. A worker with two tests left or
 # fewer takes its next file at once: the fifth follows test_faults, and so is a short one.
@@ -48,3 +49,9 @@ def stack():
         pytest.fail("with -n, the stack must be up: python -m tests.stack run -- pytest ...")
     with running() as stack:
         yield stack
+
+
+@pytest.fixture(scope="session")
+def seaweed():
+    with running_seaweed() as seaweed:
+        yield seaweed

@@ -28,6 +28,7 @@ SINK_WORKER = Path(__file__).with_name("iceberg_sink") / "worker.xml"
 SINK_PLUGIN = SINK_WORKER.with_name("plugin.xml")
 APICURIO = "io.apicurio:apicurio-registry-app:2.3.1.Final:tar.gz:all"
 CONDA_PACKAGES = ("mysql-server=8", "mysql-client=8", "postgresql", "kubernetes-helm")
+SEAWEEDFS = "seaweedfs=4.18"
 DEBIAN_PACKAGES = {
     "mariadbd": "mariadb-server-core",
     "mariadb": "mariadb-client-core",
@@ -54,13 +55,14 @@ def provision() -> None:
         _once(SINK_PLUGINS.name, SINK_PLUGIN.read_text(), _sink_plugin)
         _once("apicurio", APICURIO, _apicurio)
         _once("conda", " ".join(CONDA_PACKAGES), _conda)
+        _once("seaweedfs", SEAWEEDFS, lambda to: _conda(to, [SEAWEEDFS]))
         _debian()
         if not _find("promtool"):
             _once("prometheus", "prometheus", _promtool)
 
 
 def _find(name):
-    ours = [TOOLS / "conda/bin", TOOLS / "prometheus/usr/bin"]
+    ours = [TOOLS / "conda/bin", TOOLS / "seaweedfs/bin", TOOLS / "prometheus/usr/bin"]
     folders = [*map(str, ours), os.environ.get("PATH", os.defpath), "/usr/sbin"]
     return shutil.which(name, path=os.pathsep.join(folders))
 
@@ -93,9 +95,9 @@ def _apicurio(folder):
     archive.unlink()
 
 
-def _conda(folder):
+def _conda(folder, packages=CONDA_PACKAGES):
     channel = ["--override-channels", "-c", "conda-forge"]
-    _run(program("micromamba"), "create", "-qy", "-p", folder, *channel, *CONDA_PACKAGES)
+    _run(program("micromamba"), "create", "-qy", "-p", folder, *channel, *packages)
 
 
 def _debian():

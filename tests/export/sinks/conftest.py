@@ -1,1 +1,1 @@
-from tests.stack.conftest import stack  # noqa: F401 - Some destinations are on its servers.
+from tests.stack.conftest import seaweed, stack  # noqa: F401 - Some destinations are on these.
