@@ -93,6 +93,8 @@ class ExportSettings(Section):
     """The columns that tell one row from another. By default the primary key."""
     storage: Annotated[dict[str, object], Field(repr=False)] = {}
     """Options for the fsspec file system, such as its credentials."""
+    storage_timeout: Annotated[float, Field(gt=0, le=86_400)] = 30
+    """Seconds for which a store that is not local may leave one request unanswered."""
     format: ExportFormat = ExportFormat.PARQUET
     compression: Compression = Compression.ZSTD
     """Of Parquet parts."""

@@ -48,8 +48,8 @@ class Directory(Sink):
     @contextmanager
     def writing(self, state_dir: Path) -> Iterator[None]:
         store = self._store
-        store.make()
-        with store.errors(OSError), exclusive(store.fs, store.root, state_dir) as self._check_lease:
+        store.prepare()
+        with exclusive(store, state_dir) as self._check_lease:
             self._load()
             store.make(_STAGING)
             self._settle(self._arrivals())
@@ -105,7 +105,7 @@ class Directory(Sink):
 
     def keep(self, name: str, note: bytes) -> None:
         self._store.make(_NOTES)
-        self._put(f"{_NOTES}/{name}", note)
+        self._store.put(f"{_NOTES}/{name}", note)
 
     def kept(self, name: str) -> bytes | None:
         return self._store.read(f"{_NOTES}/{name}")
@@ -180,19 +180,13 @@ class Directory(Sink):
         listed = self._listed.get(part.file)
         return part.file if listed and listed.sha256 == part.sha256 else _staged(part.file)
 
-    def _put(self, name: str, content: bytes) -> None:
-        """In one step, so that a crash leaves the old content or the new."""
-        with self._store.create(draft := _staged(uuid.uuid4().hex)) as file:
-            file.write(content)
-        self._store.move(draft, name)
-
     def _publish(self, manifest: Manifest) -> None:
         arrivals = {part.file for part in manifest.parts if self._place(part) != part.file}
         listed = {part.file: part for part in manifest.parts}
         self._check_lease()
         if arrivals or not manifest.complete or listed.keys() != self._listed.keys():
             self._store.remove(_SUCCESS)
-        self._put(_MANIFEST, manifest.model_dump_json(indent=1).encode())
+        self._store.put(_MANIFEST, manifest.model_dump_json(indent=1).encode())
         self.manifest, self._listed = manifest, listed
         self._settle(arrivals)
 
@@ -216,7 +210,7 @@ class Directory(Sink):
             self._store.move(_staged(name), name)
             self._shown.add(name)
         if self.manifest and self.manifest.complete and self._store.read(_SUCCESS) is None:
-            self._put(_SUCCESS, b"")
+            self._store.put(_SUCCESS, b"")
 
 
 def _staged(name: str) -> str:

@@ -11,94 +11,92 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
-from fsspec import AbstractFileSystem
-from fsspec.implementations.local import LocalFileSystem
 
-from gatekeeper.model.errors import Refused
+from gatekeeper.export.sinks.files.store import Store
+from gatekeeper.model.errors import GatekeeperError, InputError, Refused
 
 LEASE_SECONDS = 60.0
+_LEASE = "_lease"
 
 
 @contextmanager
-def exclusive(fs: AbstractFileSystem, root: str, state_dir: Path) -> Iterator[Callable[[], None]]:
+def exclusive(store: Store, state_dir: Path) -> Iterator[Callable[[], None]]:
     """Yields a check to make before each write, which raises if another run has taken over.
 
     A file lock dies with its process, so a killed run never blocks the next. An object store has
     no locks: there the file lock guards this machine, and a lease guards against the others.
     """
-    if isinstance(fs, LocalFileSystem):
-        with _locked(Path(root, "_lock"), root):
+    if store.is_local:
+        with _locked(Path(store.root, "_lock"), store.root):
             yield lambda: None
         return
-    name = hashlib.sha256(fs.unstrip_protocol(root).encode()).hexdigest()[:16]
-    lock = (state_dir / "locks" / name).resolve()
-    with _locked(lock, root), _Lease(fs, root, f"{socket.gethostname()}:{lock}") as lease:
-        yield lease.check
+    lock = (state_dir / "locks" / hashlib.sha256(store.url.encode()).hexdigest()[:16]).resolve()
+    lease = _Lease(store, f"{socket.gethostname()}:{lock}")
+    with _locked(lock, store.root):
+        try:
+            lease.take()  # A signal may come while it is being written.
+            yield lease.check
+        finally:
+            lease.release()
 
 
 @contextmanager
 def _locked(path: Path, root: str) -> Iterator[None]:
-    path.parent.mkdir(parents=True, exist_ok=True)
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         held = FileLock(path).acquire(blocking=False)
     except Timeout:
         raise Refused(f"another run is writing to {root}") from None
+    except OSError as error:
+        raise InputError(f"cannot write to {root}: {error}") from error
     with held:
         yield
 
 
 class _Lease:
-    def __init__(self, fs: AbstractFileSystem, root: str, holder: str) -> None:
-        self._fs, self._root, self._path = fs, root, f"{root}/_lease"
-        self._holder, self._token = holder, uuid.uuid4().hex
-        self._turn = threading.Lock()  # Some stores show a file while it is half written.
-        self._stop = threading.Event()
-        self._renewing = threading.Thread(target=self._renew, name="lease", daemon=True)
+    def __init__(self, store: Store, holder: str) -> None:
+        self._store, self._holder, self._token = store, holder, uuid.uuid4().hex
+        self._turn = threading.RLock()  # Some stores show a file while it is half written.
+        self._released = threading.Event()
 
-    def __enter__(self) -> "_Lease":
-        found = self._read()
-        left = float(found.get("until", 0)) - time.time()
+    def take(self) -> None:
+        found, busy = self._read(), f"another run is writing to {self._store.root}"
+        left = float((found or {}).get("until", 0)) - time.time()
         # The same holder is a dead run, since we have the file lock that it had.
-        if left > 0 and found["holder"] != self._holder:
+        if found and left > 0 and found["holder"] != self._holder:
             raise Refused(
-                f"another run is writing to {self._root}, from {found['holder']}; "
-                f"if it has died, its lease ends in {left:.0f} s"
+                f"{busy}, from {found['holder']}; if it has died, its lease ends in {left:.0f} s"
             )
-        try:
-            self._write("overwrite" if self._fs.exists(self._path) else "create")
-        except FileExistsError:
-            raise Refused(f"another run is writing to {self._root}") from None
-        self._renewing.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._stop.set()
-        self._renewing.join()
-        with suppress(OSError, Refused):
-            self.check()
-            self._fs.rm_file(self._path)
+        if not self._write(if_absent=found is None):
+            raise Refused(busy)
+        threading.Thread(target=self._renew, name="lease", daemon=True).start()
 
     def check(self) -> None:
-        with self._turn:
-            found = self._read()
-        if found.get("token") != self._token:
-            raise Refused(f"another run has taken over {self._root}")
+        if (self._read() or {}).get("token") != self._token:
+            raise Refused(f"another run has taken over {self._store.root}")
+
+    def release(self) -> None:
+        """One that cannot be removed ends by itself."""
+        self._released.set()
+        with self._turn, suppress(GatekeeperError):
+            self.check()
+            self._store.remove(_LEASE)
 
     def _renew(self) -> None:
-        while not self._stop.wait(LEASE_SECONDS / 6):
-            with suppress(OSError, Refused):  # The run's own next write will meet the same.
+        while not self._released.wait(LEASE_SECONDS / 6):
+            with self._turn, suppress(GatekeeperError):  # The run's next write will meet the same.
                 self.check()
-                self._write("overwrite")
+                self._write(if_absent=False)
 
-    def _read(self) -> dict[str, str]:
-        self._fs.invalidate_cache(self._root)
+    def _read(self) -> dict[str, str] | None:
+        with self._turn:
+            text = self._store.read(_LEASE)
         try:
-            return dict(json.loads(self._fs.cat_file(self._path)))
-        except (FileNotFoundError, ValueError):
+            return None if text is None else dict(json.loads(text))
+        except ValueError:
             return {}
 
-    def _write(self, mode: str) -> None:
+    def _write(self, *, if_absent: bool) -> bool:
         until = time.time() + LEASE_SECONDS
         lease = {"version": 1, "holder": self._holder, "token": self._token, "until": until}
-        with self._turn:
-            self._fs.pipe_file(self._path, json.dumps(lease).encode(), mode=mode)
+        return self._store.pipe(_LEASE, json.dumps(lease).encode(), if_absent=if_absent)

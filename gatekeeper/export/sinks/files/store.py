@@ -1,98 +1,230 @@
-"""A folder on a disk or in a bucket, through fsspec. Names are relative to it."""
+"""A folder on a disk or in a bucket, through fsspec. Names are relative to it.
 
+A store's client may wait for ever, as s3fs does on an upload that the server has stopped reading.
+So every call to one runs on a thread of its own, which is left behind if it takes too long.
+"""
+
+import io
 import os
+import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
-from hashlib import sha256
+from functools import partial
+from hashlib import file_digest
 from pathlib import Path
-from typing import IO
+from typing import IO, Any, TypeVar
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
+from fsspec.spec import AbstractBufferedFile
+from fsspec.utils import get_protocol
 
 from gatekeeper.export.definition import Definition
-from gatekeeper.model.errors import GatekeeperError, InputError, Unavailable
+from gatekeeper.model.errors import InputError, Unavailable
+
+_T = TypeVar("_T")
+
+STAGING = "_staging"
+
+_BUCKETS = {"s3", "s3a", "gs", "gcs", "abfs", "abfss", "az", "oss"}
+_BLOCK_BYTES = 8 * 1024 * 1024
+"""What one request moves, and so what an open file holds in memory."""
+_COPIED_PER_SECOND = 1024 * 1024
+_INTERRUPTED_SECONDS = 5
 
 
 class Store:
     def __init__(self, export: Definition) -> None:
+        self._in_bucket = get_protocol(export.directory) in _BUCKETS
+        options = {"use_listings_cache": False} if self._in_bucket else {}
         try:
-            self.fs, root = fsspec.url_to_fs(export.directory, **export.settings.storage)
+            self._fs, root = fsspec.url_to_fs(export.directory, **options | export.settings.storage)
         except (ImportError, ValueError, TypeError) as error:
             raise InputError(f"exports.{export.name}.to: {error}") from None
         except OSError as error:
             raise Unavailable(f"exports.{export.name}.to: {error}") from None
         self.root: str = root.rstrip("/")
+        self.url: str = self._fs.unstrip_protocol(self.root)
+        self.is_local = isinstance(self._fs, LocalFileSystem)
+        self._patience, self._stalled = export.settings.storage_timeout, False
 
     def require_writable(self) -> None:
         """Writes a file that readers pass over, and removes it. No directory is made."""
-        with self.errors():
-            folder = self.root
-            while isinstance(self.fs, LocalFileSystem) and not self.fs.exists(folder):
-                folder = str(Path(folder).parent)
-            self.fs.pipe_file(probe := f"{folder}/.gatekeeper-{uuid.uuid4().hex}", b"")
-            self.fs.rm_file(probe)
+        self._require_bucket()
+        folder = self.root
+        while self.is_local and not self._fs.exists(folder):
+            folder = str(Path(folder).parent)
+        with self._errors():
+            self._call(self._fs.pipe_file, probe := f"{folder}/.gatekeeper-{uuid.uuid4().hex}", b"")
+            self._call(self._fs.rm_file, probe)
 
-    def make(self, folder: str = "") -> None:
-        with self.errors():
-            self.fs.makedirs(self._path(folder), exist_ok=True)
+    def prepare(self) -> None:
+        self._require_bucket()
+        self.make("")
+
+    def make(self, folder: str) -> None:
+        """A bucket has no folders, and its client would make the bucket instead."""
+        if not self._in_bucket:
+            with self._errors():
+                self._call(self._fs.makedirs, self._path(folder), exist_ok=True)
 
     def names(self, folder: str = "") -> set[str]:
-        self.fs.invalidate_cache()
-        with self.errors(), suppress(FileNotFoundError):
-            paths = self.fs.ls(self._path(folder), detail=False)
-            return {path.rstrip("/").rpartition("/")[2] for path in paths}
+        self._fs.invalidate_cache()
+        with self._errors(), suppress(FileNotFoundError):
+            listed = self._call(self._fs.ls, path := self._path(folder), detail=False)
+            # A console's "create folder" leaves an empty object of the folder's own name.
+            return {each.rpartition("/")[2] for each in {p.rstrip("/") for p in listed} - {path}}
         return set()
 
     def read(self, name: str) -> bytes | None:
-        with self.errors(), suppress(FileNotFoundError):
-            return bytes(self.fs.cat_file(self._path(name)))
+        self._fs.invalidate_cache(self.root)
+        with self._errors(), suppress(FileNotFoundError):
+            return bytes(self._call(self._fs.cat_file, self._path(name)))
         return None
 
     def checksum(self, name: str) -> tuple[int, str] | None:
         """The file's size and SHA-256."""
-        with self.errors(), suppress(FileNotFoundError), self.fs.open(self._path(name)) as file:
-            size, digest = 0, sha256()
-            while block := file.read(1 << 20):
-                size += len(block)
-                digest.update(block)
-            return size, digest.hexdigest()
+        with self._errors(), suppress(FileNotFoundError), self._opened(name, "rb") as file:
+            digest = file_digest(file, "sha256")
+            return file.tell(), digest.hexdigest()
         return None
 
     @contextmanager
     def open(self, name: str) -> Iterator[IO[bytes]]:
-        with self.errors(OSError), self.fs.open(self._path(name)) as file:
-            yield file
+        with self._errors():
+            try:
+                with self._opened(name, "rb") as file:
+                    yield file
+            except FileNotFoundError:
+                raise InputError(f"{self._path(name)} is missing") from None
 
     @contextmanager
     def create(self, name: str) -> Iterator[IO[bytes]]:
-        with self.errors(OSError), self.fs.open(self._path(name), "wb") as file:
+        with self._errors(), self._opened(name, "wb") as file:
             yield file
-            if isinstance(self.fs, LocalFileSystem):
+            if self.is_local:
                 file.flush()
                 os.fsync(file.fileno())
 
-    def move(self, name: str, to: str) -> None:
-        with self.errors():
-            self.fs.mv(self._path(name), self._path(to))
+    def put(self, name: str, content: bytes) -> None:
+        """In one step, so that a crash leaves the old content or the new."""
+        if self._in_bucket:
+            self.pipe(name, content)
+            return
+        with self.create(draft := f"{STAGING}/{uuid.uuid4().hex}") as file:
+            file.write(content)
+        self.move(draft, name)
+
+    def pipe(self, name: str, content: bytes, *, if_absent: bool = False) -> bool:
+        """Straight to its place. False if it had to be absent, and was not."""
+        mode = "create" if if_absent else "overwrite"
+        with self._errors(), suppress(FileExistsError):
+            self._call(self._fs.pipe_file, self._path(name), content, mode=mode)
+            return True
+        return False
+
+    def move(self, name: str, to: str, size: int = 0) -> None:
+        # In a bucket `mv` is a copy too, and takes a `[` in a path for a pattern.
+        move = self._fs.cp_file if self._in_bucket else self._fs.mv
+        with self._errors():
+            self._call(move, self._path(name), self._path(to), longer=size / _COPIED_PER_SECOND)
+        if self._in_bucket:
+            self.remove(name)
 
     def remove(self, name: str) -> None:
-        with self.errors():
-            if self.fs.exists(self._path(name)):
-                self.fs.rm_file(self._path(name))
+        with self._errors(), suppress(FileNotFoundError):
+            self._call(self._fs.rm_file, self._path(name))
+
+    def _require_bucket(self) -> None:
+        """Some servers make one for any write to it. An account that may not ask has found it."""
+        if self._in_bucket:
+            bucket = self.root.partition("/")[0]
+            with self._errors(), suppress(PermissionError):
+                try:
+                    self._call(self._fs.info, bucket)
+                except FileNotFoundError:
+                    raise InputError(
+                        f"cannot write to {self.url}: there is no bucket {bucket!r}. "
+                        "Mend `to`, or create the bucket"
+                    ) from None
 
     @contextmanager
-    def errors(self, kind: type[Exception] = Exception) -> Iterator[None]:
-        """A store's client may raise anything. Around other code, only OSError is the store's."""
+    def _opened(self, name: str, mode: str) -> Iterator[Any]:
+        if self.is_local:
+            with Path(self._path(name)).open(mode) as local:
+                yield local
+            return
+        file = self._call(self._fs.open, self._path(name), mode, block_size=_BLOCK_BYTES)
+        try:
+            watched = _Watched(file, self._call)
+            yield io.BufferedReader(watched, 1 << 16) if mode == "rb" else watched
+        finally:
+            if self._stalled and isinstance(file, AbstractBufferedFile):
+                file.closed = True  # Or the garbage collector would close it, and wait.
+            elif not self._stalled:
+                self._call(file.close)
+
+    def _call(self, function: Callable[..., _T], *args: Any, longer: float = 0, **kw: Any) -> _T:
+        """After one stall every call fails at once, so that the cleanup does not wait again."""
+        if self.is_local:
+            return function(*args, **kw)
+        answer: Future[_T] = Future()
+        if not self._stalled:
+            call = partial(function, *args, **kw)
+            threading.Thread(target=_answer, args=(call, answer), name="store", daemon=True).start()
+            try:
+                wait([answer], self._patience + longer)
+            except BaseException:
+                # A write must not land after the lease is given up.
+                wait([answer], _INTERRUPTED_SECONDS)
+                raise
+            finally:
+                self._stalled = self._stalled or not answer.done()
+        if not answer.done():
+            raise Unavailable(f"{self.url} gave no answer for {self._patience:g} s")
+        return answer.result()
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
         try:
             yield
-        except GatekeeperError:
-            raise
         except (PermissionError, NotADirectoryError, FileExistsError) as error:
             raise InputError(f"cannot write to {self.root}: {error}") from error
-        except kind as error:
+        except OSError as error:
             raise Unavailable(f"cannot write to {self.root}: {error}") from error
 
     def _path(self, name: str) -> str:
-        return f"{self.root}/{name}"
+        return f"{self.root}/{name}" if name else self.root
+
+
+def _answer(call: Callable[[], _T], answer: Future[_T]) -> None:
+    """A client may raise anything, and whatever it raises is the store's failure."""
+    try:
+        answer.set_result(call())
+    except Exception as error:
+        answer.set_exception(error if isinstance(error, OSError) else OSError(error))
+
+
+class _Watched(io.RawIOBase):
+    def __init__(self, file: Any, call: Callable[..., Any]) -> None:
+        self._file, self._call = file, call
+
+    def readable(self) -> bool:
+        return True
+
+    writable = seekable = readable
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._call(self._file.read, len(buffer))
+        memoryview(buffer).cast("B")[: len(data)] = data
+        return len(data)
+
+    def write(self, data: Any) -> int:
+        self._call(self._file.write, data)
+        return len(data)
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._file.seek(offset, whence)
+        return int(self._file.tell())
