@@ -65,10 +65,13 @@ class Session(ABC):
     _watchdog: Watchdog
     _snapshot: dict[Relation, InputError | None] | None = None
     """Inside `snapshot`: its relations, each with the reason why it cannot be read, if any."""
-    _savepoint_end: Sequence[str] = (
-        "ROLLBACK TO SAVEPOINT gatekeeper",
-        "RELEASE SAVEPOINT gatekeeper",
-    )
+    _rejoin: Sequence[str] = ("ROLLBACK TO SAVEPOINT gatekeeper",)
+    """Undoes a failure inside a snapshot, and fails itself if the transaction is gone."""
+
+    @property
+    def open(self) -> bool:
+        """False once it is closed, aborted or stalled."""
+        return not self._watchdog.ended
 
     def __enter__(self) -> Self:
         return self
@@ -95,10 +98,21 @@ class Session(ABC):
         try:
             with self._transaction():
                 self._snapshot = self._begin_snapshot(relations)
-                self.rows("SAVEPOINT gatekeeper_snapshot")
+                self.rows("SAVEPOINT gatekeeper")
                 yield
         finally:
             self._snapshot = None
+
+    def rejoin(self) -> None:
+        """Inside `snapshot`, gets over a statement that failed, or raises `SnapshotLost`.
+
+        A deadlock or a full disk ends the transaction, and later reads would go on without one.
+        """
+        try:
+            for statement in self._rejoin:
+                self.rows(statement)
+        except (InputError, Unavailable) as error:
+            raise SnapshotLost(f"the snapshot was lost ({error}); run the export again") from None
 
     def schema(self, columns: Sequence[Column], as_text: Collection[str] = ()) -> pa.Schema:
         """What `batches` gives. Every field is nullable, so that nullability redoes no part."""
@@ -166,6 +180,10 @@ class Session(ABC):
     def tables(self) -> list[Table]:
         """The user's tables, without views."""
 
+    def partitions(self) -> dict[Table, Table]:
+        """Those of `tables` that are partitions, each with its direct parent."""
+        return {}
+
     @abstractmethod
     def describe(self, relation: Relation) -> Description:
         """From metadata alone. A query can be described only inside `holding`."""
@@ -228,27 +246,14 @@ class Session(ABC):
         unknown = InputError(f"{self.source(relation)} is not in the snapshot")
         if refusal := self._snapshot.get(relation, unknown):
             raise refusal
-        # A deadlock or a full disk ends the transaction, and later reads would go on without one.
-        # Its savepoints go with it, so that these statements fail.
-        self._keep_snapshot(
-            "RELEASE SAVEPOINT gatekeeper_snapshot",
-            "SAVEPOINT gatekeeper_snapshot",
-            "SAVEPOINT gatekeeper",
-        )
+        self.rejoin()
         try:
             with self._interruptible():
                 yield
         except Exception:
-            self._keep_snapshot(*self._savepoint_end)
+            self.rejoin()
             raise
-        self._keep_snapshot(*self._savepoint_end)
-
-    def _keep_snapshot(self, *statements: str) -> None:
-        try:
-            for statement in statements:
-                self.rows(statement)
-        except (InputError, Unavailable) as error:
-            raise SnapshotLost(f"the snapshot was lost ({error}); run the export again") from None
+        self.rejoin()
 
     def _printed(self, columns: Sequence[Column], as_text: Collection[str]) -> set[str]:
         types = {c.name: self._arrow_type(c.type) for c in columns if c.name in as_text}

@@ -56,7 +56,8 @@ class Watchdog:
         self._server, self._served, self._release = server, served, release
         self._calls: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = SimpleQueue()
         self._latest: Future[Any] | None = None
-        self._ended: GatekeeperError | None = None
+        self.ended: GatekeeperError | None = None
+        """What every call raises from now on."""
         self._releasing: Future[None] | None = None
         self._deadline: float | None = None
         self._closed = False
@@ -66,16 +67,16 @@ class Watchdog:
     def call(self, work: Callable[[], _T]) -> _T:
         if threading.current_thread() is self._thread:
             return work()
-        if self._ended:
-            raise self._ended
+        if self.ended:
+            raise self.ended
         future = self._submit(work)
         try:
             self._await(future)
         except BaseException:
             self.abort()  # The driver is still in that call, so it can take no other.
             raise
-        if self._ended:
-            raise self._ended
+        if self.ended:
+            raise self.ended
         return future.result()
 
     def each(self, items: Generator[_T, None, None]) -> Generator[_T, None, None]:
@@ -87,14 +88,14 @@ class Watchdog:
             self._submit(items.close)
             raise
         except BaseException:
-            if self._ended:
+            if self.ended:
                 self._submit(items.close)
             raise
 
     def abort(self, reason: GatekeeperError | None = None) -> None:
         """From any thread, without blocking. The call in hand and all later ones fail."""
-        if self._ended is None:
-            self._ended = reason or Aborted(f"{self._server}: the read was stopped")
+        if self.ended is None:
+            self.ended = reason or Aborted(f"{self._server}: the read was stopped")
             self._deadline = time.monotonic() + _GRACE
             self._releasing = in_background(self._release)
 
@@ -105,7 +106,7 @@ class Watchdog:
         self._closed = True
         if self._latest and wait([self._latest], TICK).not_done:
             self.abort()
-        self._ended = self._ended or Unavailable(f"{self._server}: the connection is closed")
+        self.ended = self.ended or Unavailable(f"{self._server}: the connection is closed")
         endings = [self._submit(disconnect), *filter(None, [self._releasing])]
         self._calls.put(None)
         wait(endings, self._deadline - time.monotonic() if self._deadline else _GRACE)
@@ -124,7 +125,7 @@ class Watchdog:
         alive = asked = time.monotonic()
         spent, warned = self._spent(), False
         answer: Future[bool | None] | None = None
-        while wait([future], TICK).not_done and not self._ended:
+        while wait([future], TICK).not_done and not self.ended:
             now = time.monotonic()
             if spent != (spent := self._spent()):
                 alive = now

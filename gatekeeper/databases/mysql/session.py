@@ -52,7 +52,7 @@ class MysqlSession(Session):
     dialect: Dialect
     _connection: Any  # The stubs leave out its socket and its field packets.
     # A failed statement undoes itself, and a rollback could take InnoDB's snapshot with it.
-    _savepoint_end = ("RELEASE SAVEPOINT gatekeeper",)
+    _rejoin = ("RELEASE SAVEPOINT gatekeeper", "SAVEPOINT gatekeeper")
 
     def __init__(self, url: str, *, watched: bool = True) -> None:
         """One that is not `watched` asks about another, and nobody asks about it in turn."""

@@ -47,6 +47,12 @@ WHERE c.relkind IN ('r', 'p') AND n.nspname <> 'information_schema' AND n.nspnam
   AND (n.nspname, c.relname) <> ('gatekeeper', 'announced')
 ORDER BY 1, 2
 """
+_PARTITIONS = """
+SELECT n.nspname::text, c.relname::text, pn.nspname::text, p.relname::text FROM pg_inherits
+JOIN pg_class c ON c.oid = inhrelid JOIN pg_namespace n ON n.oid = c.relnamespace
+JOIN pg_class p ON p.oid = inhparent JOIN pg_namespace pn ON pn.oid = p.relnamespace
+WHERE c.relispartition AND c.relkind IN ('r', 'p')
+"""
 _DAY_MICROSECONDS = 86_400_000_000
 _FIRST_DAY = -2_440_588  # 4714 BC. An infinite value comes out of the driver beyond these.
 _LAST_DAY = 100_000_000
@@ -108,6 +114,9 @@ class PostgresSession(Session):
 
     def tables(self) -> list[Table]:
         return [Table(*row) for row in self.rows(_TABLES)]
+
+    def partitions(self) -> dict[Table, Table]:
+        return {Table(*row[:2]): Table(*row[2:]) for row in self.rows(_PARTITIONS)}
 
     def describe(self, relation: Relation) -> Description:
         source = self.source(relation)
