@@ -1,16 +1,19 @@
 """The Arrow type in which each canonical type is exported, and the conversion of values to it."""
 
 import base64
+import json
 from collections.abc import Iterable
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gatekeeper.databases.texts import is_clock, microseconds, parsed, printed, with_elements
 from gatekeeper.model.errors import InputError
 from gatekeeper.model.types import List, Map, Plain, Record, Sized, Temporal, Type, Union
 from gatekeeper.schemas import arrow
 
-_CLOCK = r"(?P<sign>-?)(?P<h>\d+):(?P<m>\d\d):(?P<s>[\d.]+)"
+DAY_MICROSECONDS = 86_400_000_000
+"""PostgreSQL's `24:00:00` is a time, which Arrow can hold, and Python cannot."""
 
 
 def arrow_type(of: Type | None) -> pa.DataType:
@@ -38,49 +41,72 @@ def batch_of(columns: Iterable[pa.Array], schema: pa.Schema) -> pa.RecordBatch:
     for values, field in zip(columns, schema, strict=True):
         try:
             converted.append(_convert(values, field.type))
-        except pa.ArrowException:
+        except (pa.ArrowException, ValueError, ArithmeticError):
             raise unfit(field) from None  # Arrow's message quotes the value.
     return pa.RecordBatch.from_arrays(converted, schema=schema)
 
 
 def unfit(field: pa.Field) -> InputError:
+    name = field.name if field.name.isidentifier() else json.dumps(field.name)
     return InputError(
-        f"the column {field.name!r} holds a value that does not fit {field.type}; "
-        "mend the row, or export a query that casts the column to text"
+        f"the column {field.name!r} holds a value that does not fit {field.type}; mend the row, "
+        f"or export the column as text: with `types: {{{name}: string}}`, or a query that casts it"
     )
 
 
+def has_end_of_day(values: pa.Array) -> bool:
+    """Whether a time among these, or among their elements, is `24:00:00`."""
+    if pa.types.is_list(values.type):
+        return has_end_of_day(values.flatten())
+    is_time = pa.types.is_time(values.type)
+    return bool(is_time and pc.equal(microseconds(values), DAY_MICROSECONDS).true_count)
+
+
 def _convert(values: pa.Array, target: pa.DataType) -> pa.Array:
-    if values.type == target:
+    of = values.type
+    if of == target:
         return values
     if values.null_count == len(values):
         return pa.nulls(len(values), target)
+    if target == pa.string():
+        return printed(values)
     if isinstance(values, pa.ExtensionArray):
         return _convert(values.storage, target)
+    if of in (pa.string(), pa.large_string()) and target != pa.json_():
+        return _convert(parsed(values, target), target)
     if isinstance(target, pa.BaseExtensionType):
         return pa.ExtensionArray.from_storage(target, _convert(values, target.storage_type))
-    if pa.types.is_list(target) and pa.types.is_list(values.type):
-        elements = _convert(values.values, target.value_type)
-        return pa.ListArray.from_arrays(values.offsets, elements, target, mask=values.is_null())
-    if pa.types.is_string(values.type):
-        if pa.types.is_duration(target) or pa.types.is_time(target):
-            return _microseconds(values).cast(target)
-        if pa.types.is_timestamp(target):
-            # Sessions run in UTC, and print no offset.
-            return values.cast(pa.timestamp(target.unit)).cast(target)
-    return values.cast(target)
+    if pa.types.is_list(target) and pa.types.is_list(of):
+        return with_elements(values, lambda items: _convert(items, target.value_type)).cast(target)
+    if is_clock(of) and is_clock(target):
+        return _as_clock(microseconds(values), target)
+    return _cast(values, target)
 
 
-def _microseconds(clocks: pa.Array) -> pa.Array:
-    """Of text such as `-838:59:58.5`, which Arrow has no parser for."""
-    pieces = pc.extract_regex(clocks, f"^{_CLOCK}$")
-    if pieces.null_count > clocks.null_count:
-        raise pa.ArrowInvalid("not a time")
-    sign, *amounts = pieces.flatten()
-    total = pa.scalar(0.0)
-    for amount, unit in zip(amounts, (3600e6, 60e6, 1e6), strict=True):
-        total = pc.add(total, pc.round(pc.multiply(amount.cast(pa.float64()), unit)))
-    return pc.if_else(pc.equal(sign, "-"), pc.negate(total), total).cast(pa.int64())
+def _as_clock(counts: pa.Array, target: pa.DataType) -> pa.Array:
+    if pa.types.is_duration(target):
+        return counts.view(pa.duration("us")).cast(target)
+    least, greatest = pc.min_max(counts).as_py().values()
+    if least < 0 or greatest > DAY_MICROSECONDS:
+        raise ValueError("not a time of day")
+    return counts.view(pa.time64("us")).cast(target)
+
+
+def _cast(values: pa.Array, target: pa.DataType) -> pa.Array:
+    """Arrow's safe casts still round floats, cut timestamps to dates, and take 2 for true."""
+    of, is_decimal, is_float = values.type, pa.types.is_decimal, pa.types.is_floating
+    if (is_decimal(of) and is_float(target)) or (is_float(of) and is_decimal(target)):
+        return parsed(values.cast(pa.string()), target)
+    if pa.types.is_integer(of) and is_decimal(target):
+        # Or it would ask for the digits of the type, and not of the values.
+        return values.cast(pa.decimal128(20, 0)).cast(target)
+    converted = values.cast(target)
+    may_lose = target in (pa.bool_(), pa.date32()) or (is_float(of) and is_float(target))
+    if may_lose:
+        altered = pc.not_equal(converted.cast(of), values)
+        if (pc.and_not(altered, pc.is_nan(values)) if is_float(of) else altered).true_count:
+            raise ValueError("altered")
+    return converted
 
 
 def schema_text(schema: pa.Schema) -> str:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from datetime import datetime
+from enum import StrEnum
 from typing import Annotated, Final, Literal, NamedTuple, Self, TypeAlias
 
 from pydantic import Field, FiniteFloat, computed_field, model_validator
@@ -14,7 +15,7 @@ from gatekeeper.model.columns import Column, ColumnSet
 from gatekeeper.model.positions import Position
 from gatekeeper.model.tables import Dialect, TableId
 
-PART_NAME: Final = r"^part-[0-9]{6,}-[0-9a-f]{8}\.(parquet|avro|csv)$"
+PART_NAME: Final = r"^part-[0-9]{6,}-[0-9a-f]{8}\.(parquet|avro|csv|sql)$"
 
 Key: TypeAlias = tuple[int | FiniteFloat | str, ...]
 """Values of some columns, as the database prints them. Bytes are in hexadecimal."""
@@ -95,6 +96,19 @@ class Plan(Value):
         return 0 if self.empty else len(self.cuts) + 1
 
 
+class Spelling(StrEnum):
+    """A way in which a part is written otherwise than the first release wrote it."""
+
+    CLOCK = "clock"
+    """A CSV's durations are times, and not microseconds."""
+    SPREADSHEET = "spreadsheet"
+    PANDAS = "pandas"
+    """A Parquet file tells pandas that its integers are integers."""
+
+
+Spellings: TypeAlias = tuple[Spelling, ...]
+
+
 class PartFile(Value):
     file: Annotated[str, Field(pattern=PART_NAME)]
     rows: int
@@ -103,6 +117,7 @@ class PartFile(Value):
     fingerprint: str
     """Of the source's shape when these rows were read."""
     chunk: int
+    spellings: Annotated[Spellings, ABSENT_IF_EMPTY] = ()
 
 
 class Provenance(Value):
@@ -155,7 +170,7 @@ class TopicState(Value):
     latest: Mark | None = None
     asides: Annotated[tuple[Aside, ...], ABSENT_IF_EMPTY] = ()
     merged: Annotated[dict[int, Position], ABSENT_IF_EMPTY] = {}
-    """The last change that was merged from each partition, with the latest time of any."""
+    """The last change that was merged from each partition."""
     deleting: Annotated[tuple[int, ...], ABSENT_IF_EMPTY] = ()
     """The partitions whose last record was a delete, so that the next may be its tombstone."""
     truncated: Annotated[Position | None, ABSENT_IF_EMPTY] = None

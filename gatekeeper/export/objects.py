@@ -7,10 +7,12 @@ from uuid import UUID
 import pyarrow as pa
 from pydantic_core import to_json
 
-from gatekeeper.databases.values import unfit
+from gatekeeper.databases.values import has_end_of_day, unfit
 
 
 def objects_of(values: pa.Array, field: pa.Field) -> list[Any]:
+    if has_end_of_day(values):
+        raise unfit(field)  # It would come out as midnight.
     try:
         return list(values.to_pylist())
     except (OverflowError, ValueError):
@@ -24,7 +26,9 @@ def array_of(values: list[object], field: pa.Field) -> pa.Array:
     if all(isinstance(value, str | None) for value in values) and field.type != pa.uuid():
         stored = pa.string()
     try:
-        return pa.array([_plain(value, field.type) for value in values], stored)
+        array = pa.array([_plain(value, field.type) for value in values], stored)
+        # Text for a float is that float, with however many digits it was printed.
+        return array.cast(field.type) if pa.types.is_floating(field.type) else array
     except (pa.ArrowException, OverflowError, ValueError):
         raise unfit(field) from None
 

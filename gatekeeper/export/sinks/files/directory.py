@@ -3,18 +3,14 @@
 A part is written under `_staging`, then listed in the manifest, then moved into view. The manifest
 is replaced in one step, so after a crash at any point it says what remains to be moved or removed.
 
-A part that is rewritten keeps its name, or a loader would take its rows for new ones. After a crash
-there may then be two files of that name, and the manifest's checksum tells which one it means.
+A part that is rewritten keeps its name. After a crash there may then be two files of that name,
+one in view and one staged, and the manifest's checksum tells which it means.
 """
 
-import hashlib
-import io
 import re
-import uuid
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
 
 import pyarrow as pa
 from pydantic import ValidationError
@@ -24,18 +20,22 @@ from gatekeeper.databases.values import parse_schema, schema_text
 from gatekeeper.export.definition import Definition
 from gatekeeper.export.evolution.evolution import Batches
 from gatekeeper.export.manifest import PART_NAME, Manifest, PartFile
-from gatekeeper.export.sinks.files.formats import FORMATS
+from gatekeeper.export.sinks.files.cautions import Cautions
 from gatekeeper.export.sinks.files.lease import exclusive
-from gatekeeper.export.sinks.files.store import Store
+from gatekeeper.export.sinks.files.parts import Parts, number_of, staged
+from gatekeeper.export.sinks.files.rewriting import Rewriting
+from gatekeeper.export.sinks.files.store import STAGING, Store
+from gatekeeper.export.sinks.merging import having, may_hold
 from gatekeeper.export.sinks.sink import Load, Sink
 from gatekeeper.model.errors import InputError
 
-_MANIFEST, _SUCCESS, _STAGING, _NOTES = "_manifest.json", "_SUCCESS", "_staging", "_notes"
+_MANIFEST, _SUCCESS, _NOTES, _DISPLACED = "_manifest.json", "_SUCCESS", "_notes", "_displaced"
 
 
 class Directory(Sink):
     def __init__(self, export: Definition) -> None:
-        self._export, self._store = export, Store(export)
+        self._export, self._store, self._cautions = export, Store.of(export), Cautions(export)
+        self._parts = Parts(export, self._store, self._cautions)
         self._check_lease: Callable[[], None] = lambda: None
         self._load()
 
@@ -47,22 +47,21 @@ class Directory(Sink):
 
     @contextmanager
     def writing(self, state_dir: Path) -> Iterator[None]:
-        store = self._store
-        store.prepare()
-        with exclusive(store, state_dir) as self._check_lease:
+        self._store.prepare()
+        with exclusive(self._store, state_dir) as self._check_lease:
             self._load()
-            store.make(_STAGING)
+            self._store.make(STAGING)
             self._settle(self._arrivals())
             self.sweep()
             yield
 
     def stage(self, load: Load, chunk: int, fingerprint: str, batches: Batches) -> PartFile:
-        number = chunk + max((_number(part) + 1 for part in self._earlier(load)), default=0)
-        name = f"part-{number:06}-{uuid.uuid4().hex[:8]}.{self._export.settings.format}"
-        return self._write(name, chunk, fingerprint, load.schema, batches)
+        # So that the names sort in the order of writing.
+        first = max((number_of(part) + 1 for part in self._joined_by(load)), default=0)
+        return self._parts.stage(first + chunk, load, chunk, fingerprint, batches)
 
     def intact(self, part: PartFile) -> bool:
-        return self._store.checksum(self._place(part)) == (part.size, part.sha256)
+        return self._parts.intact(part)
 
     def save(self, manifest: Manifest) -> None:
         # With no finished dataset to keep whole, parts come into view as they are checkpointed.
@@ -77,31 +76,44 @@ class Directory(Sink):
         manifest: Manifest,
         deletes: pa.Table | None = None,
     ) -> Manifest:
-        earlier = [self._evolved(part, load) for part in self._earlier(load) if part.rows]
-        listed = [part for part in (*earlier, *parts) if part.rows]
-        if not listed:
-            # Readers fail on a directory with no file, and learn the columns from this one.
-            shape = manifest.provenance.shape if manifest.provenance else load.shape
-            listed = [self.stage(load, 0, shape.fingerprint, ())]
-        self._publish(manifest := manifest.but(parts=listed, arrow_schema=schema_text(load.schema)))
+        earlier, new = ([p for p in some if p.rows] for some in (self._joined_by(load), parts))
+        listed = Rewriting(self._parts, load, earlier, new).parts(deletes)
+        if earlier:
+            spellings = self._parts.format.spellings(load.schema)
+            self._cautions.respelled(load, earlier[-1].spellings, spellings)
+        manifest = manifest.but(arrow_schema=schema_text(load.schema))
+        self._publish(manifest := manifest.but(parts=listed or self._no_rows(load, manifest)))
+        return manifest
+
+    def swap(self, old: Sequence[PartFile], new: Sequence[PartFile]) -> Manifest:
+        """Puts staged parts in the place of these, which are set aside: each may be a last copy."""
+        manifest = self.manifest or self._export.blank_manifest()
+        self._check_lease()
+        self._store.make(_DISPLACED)
+        for part in old:
+            if part.file in self._shown:
+                self._store.copy(part.file, f"{_DISPLACED}/{part.file}.kept", part.size)
+        parts = [*(part for part in manifest.parts if part not in old), *new]
+        self._publish(manifest := manifest.but(parts=[p for p in parts if p.rows] or parts[-1:]))
         return manifest
 
     def read(self, keys: pa.Table | None = None) -> Iterator[pa.RecordBatch]:
-        if self.manifest and self.manifest.delivered and self.manifest.arrow_schema:
-            schema = parse_schema(self.manifest.arrow_schema)
-            for part in self.manifest.parts:
-                yield from self._rows(part, schema)
+        wanted = keys.to_batches() if keys else []
+        for part in self._delivered:
+            if keys is None:
+                yield from self.read_part(part)
+            elif wanted:
+                ranges = self._parts.ranges(part)
+                if any(may_hold(ranges, batch) for batch in wanted):
+                    yield from having(self.read_part(part), keys)
+
+    def read_part(self, part: PartFile) -> Iterator[pa.RecordBatch]:
+        """One of the manifest's, in its schema."""
+        if self.manifest and self.manifest.arrow_schema:
+            yield from self._parts.read(part, parse_schema(self.manifest.arrow_schema))
 
     def damage(self) -> list[str]:
-        lines = []
-        for part in self.manifest.parts if self.manifest else ():
-            if (found := self._store.checksum(part.file)) is None:
-                lines.append(f"{part.file} is missing")
-            elif found[0] != part.size:
-                lines.append(f"{part.file} has {found[0]} bytes, and was written with {part.size}")
-            elif found[1] != part.sha256:
-                lines.append(f"{part.file} fails its checksum")
-        return lines
+        return list(filter(None, map(self._parts.fault, self._delivered)))
 
     def keep(self, name: str, note: bytes) -> None:
         self._store.make(_NOTES)
@@ -112,130 +124,83 @@ class Directory(Sink):
 
     def sweep(self) -> None:
         self._check_lease()
-        needed = set()
-        for record in filter(None, (self.manifest, self.manifest and self.manifest.checkpoint)):
-            needed |= {*map(self._place, record.parts), *(f"{_NOTES}/{n}" for n in record.notes)}
-        for folder in (_STAGING, _NOTES):
+        needed: set[str] = set()
+        for record in (self.manifest, self.manifest.checkpoint) if self.manifest else ():
+            if record:
+                needed.update(map(self._parts.place, record.parts))
+                needed.update(f"{_NOTES}/{name}" for name in record.notes)
+        for folder in (STAGING, _NOTES):
             for name in {f"{folder}/{name}" for name in self._store.names(folder)} - needed:
                 self._store.remove(name)
 
+    @property
+    def _delivered(self) -> Sequence[PartFile]:
+        return self.manifest.parts if self.manifest and self.manifest.delivered else ()
+
+    def _joined_by(self, load: Load) -> Sequence[PartFile]:
+        return () if load.write is Write.REPLACE else self._delivered
+
+    def _no_rows(self, load: Load, manifest: Manifest) -> Sequence[PartFile]:
+        """Readers fail on a directory with no file, and learn the columns from this one."""
+        earlier = self._joined_by(load)
+        alike = self.manifest and self.manifest.arrow_schema == manifest.arrow_schema
+        if alike and earlier and not any(part.rows for part in earlier):
+            return earlier
+        shape = manifest.provenance.shape if manifest.provenance else load.shape
+        return [self.stage(load, 0, shape.fingerprint, ())]
+
     def _load(self) -> None:
         root, names = self._store.root, self._store.names()
-        self.manifest = None
+        manifest = None
         if _MANIFEST in names:
             text = self._store.read(_MANIFEST) or b""
             try:
-                self.manifest = Manifest.model_validate_json(text.decode("utf-8-sig"))
+                manifest = Manifest.model_validate_json(text.decode("utf-8-sig"))
             except (ValidationError, UnicodeError):
                 raise InputError(f"{root}/{_MANIFEST} is not a manifest of version 1") from None
-            if self.manifest.export != self._export.name:
-                raise InputError(f"{root} belongs to the export {self.manifest.export!r}")
+            if manifest.export != self._export.name:
+                raise InputError(f"{root} belongs to the export {manifest.export!r}")
         elif strangers := sorted(name for name in names if not name.startswith(("_", "."))):
             raise InputError(
                 f"{root} holds {strangers[0]!r} and no manifest; "
                 "an export needs a directory of its own"
             )
         self._shown = {name for name in names if re.match(PART_NAME, name)}
-        self._listed = {p.file: p for p in self.manifest.parts} if self.manifest else {}
+        self._adopt(manifest)
 
-    def _earlier(self, load: Load) -> Sequence[PartFile]:
-        """The parts that the load's rows will join."""
-        joins = self.manifest and self.manifest.delivered and load.write is not Write.REPLACE
-        return list(self._listed.values()) if joins else ()
-
-    def _evolved(self, part: PartFile, load: Load) -> PartFile:
-        evolution = load.evolution
-        if not evolution.changes_rows:
-            return part
-        if not self.intact(part):
-            refresh = self._export.command("export", "--full-refresh")
-            raise InputError(
-                f"{part.file} must be rewritten, and is gone or damaged. "
-                f"Run: {refresh}, with `refresh: replace`"
-            )
-        rows = evolution.applied(self._rows(part, evolution.before))
-        return self._write(part.file, part.chunk, part.fingerprint, load.schema, rows)
-
-    def _rows(self, part: PartFile, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-        with self._store.open(self._place(part)) as file:
-            yield from FORMATS[self._export.settings.format].read(file, schema)
-
-    def _write(
-        self, name: str, chunk: int, fingerprint: str, schema: pa.Schema, batches: Batches
-    ) -> PartFile:
-        settings = self._export.settings
-        with self._store.create(_staged(name)) as file:
-            digested = _Digested(file)
-            rows = FORMATS[settings.format].write(digested, schema, batches, settings)
-        return PartFile(
-            file=name,
-            rows=rows,
-            size=digested.tell(),
-            sha256=digested.sha256.hexdigest(),
-            fingerprint=fingerprint,
-            chunk=chunk,
-        )
-
-    def _place(self, part: PartFile) -> str:
-        listed = self._listed.get(part.file)
-        return part.file if listed and listed.sha256 == part.sha256 else _staged(part.file)
+    def _adopt(self, manifest: Manifest | None) -> None:
+        self.manifest = manifest
+        self._parts.listed = {part.file: part for part in manifest.parts} if manifest else {}
 
     def _publish(self, manifest: Manifest) -> None:
-        arrivals = {part.file for part in manifest.parts if self._place(part) != part.file}
-        listed = {part.file: part for part in manifest.parts}
+        arrivals = {part.file for part in manifest.parts if self._parts.place(part) != part.file}
         self._check_lease()
-        if arrivals or not manifest.complete or listed.keys() != self._listed.keys():
+        if arrivals or len(manifest.parts) != len(self._parts.listed) or not manifest.complete:
             self._store.remove(_SUCCESS)
         self._store.put(_MANIFEST, manifest.model_dump_json(indent=1).encode())
-        self.manifest, self._listed = manifest, listed
+        self._adopt(manifest)
         self._settle(arrivals)
+        self._cautions.tell(self.warn)
 
     def _arrivals(self) -> set[str]:
         """The parts that a killed run had committed, and not yet moved into view."""
-        staged = {f"{_STAGING}/{name}" for name in self._store.names(_STAGING)}
+        waiting = {f"{STAGING}/{name}" for name in self._store.names(STAGING)}
         return {
             name
-            for name, part in self._listed.items()
-            if _staged(name) in staged
-            and self._store.checksum(_staged(name)) == (part.size, part.sha256)
+            for name, part in self._parts.listed.items()
+            if staged(name) in waiting
+            and self._store.checksum(staged(name)) == (part.size, part.sha256)
         }
 
     def _settle(self, arrivals: Collection[str]) -> None:
         """A listed part that is neither in view nor arriving was taken by whoever loads them."""
+        listed = self._parts.listed
         # Old parts go first, so that a reader never finds a row twice or two shapes at once.
-        for name in [n for n in self._shown if n in arrivals or n not in self._listed]:
+        for name in [name for name in self._shown if name in arrivals or name not in listed]:
             self._store.remove(name)
             self._shown.remove(name)
         for name in sorted(arrivals):
-            self._store.move(_staged(name), name)
+            self._store.move(staged(name), name, listed[name].size)
             self._shown.add(name)
         if self.manifest and self.manifest.complete and self._store.read(_SUCCESS) is None:
             self._store.put(_SUCCESS, b"")
-
-
-def _staged(name: str) -> str:
-    return f"{_STAGING}/{name}.staged"
-
-
-def _number(part: PartFile) -> int:
-    return int(part.file.split("-")[1])
-
-
-class _Digested(io.RawIOBase):
-    """Takes a file's checksum as it is written."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file, self._size = file, 0
-        self.sha256 = hashlib.sha256()
-
-    def writable(self) -> bool:
-        return True
-
-    def write(self, data: Any) -> int:
-        self.sha256.update(data)
-        self._file.write(data)
-        self._size += len(data)
-        return len(data)
-
-    def tell(self) -> int:
-        return self._size

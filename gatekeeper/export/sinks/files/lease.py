@@ -44,7 +44,7 @@ def exclusive(store: Store, state_dir: Path) -> Iterator[Callable[[], None]]:
 def _locked(path: Path, root: str) -> Iterator[None]:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        held = FileLock(path).acquire(blocking=False)
+        held = FileLock(path, thread_local=False).acquire(blocking=False)
     except Timeout:
         raise Refused(f"another run is writing to {root}") from None
     except OSError as error:

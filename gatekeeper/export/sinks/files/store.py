@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from hashlib import file_digest
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, Any, Self, TypeVar
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
@@ -36,19 +36,25 @@ _INTERRUPTED_SECONDS = 5
 
 
 class Store:
-    def __init__(self, export: Definition) -> None:
-        self._in_bucket = get_protocol(export.directory) in _BUCKETS
-        options = {"use_listings_cache": False} if self._in_bucket else {}
+    def __init__(self, fs: Any, root: str, patience: float, *, in_bucket: bool) -> None:
+        """`patience` is the seconds that one request may take."""
+        self._fs, self._patience, self._in_bucket = fs, patience, in_bucket
+        self.root = root.rstrip("/")
+        self.url: str = fs.unstrip_protocol(self.root)
+        self.is_local = isinstance(fs, LocalFileSystem)
+        self._stalled = False
+
+    @classmethod
+    def of(cls, export: Definition) -> Self:
+        settings, in_bucket = export.settings, get_protocol(export.directory) in _BUCKETS
+        options = {"use_listings_cache": False} if in_bucket else {}
         try:
-            self._fs, root = fsspec.url_to_fs(export.directory, **options | export.settings.storage)
+            fs, root = fsspec.url_to_fs(export.directory, **options | settings.storage)
         except (ImportError, ValueError, TypeError) as error:
             raise InputError(f"exports.{export.name}.to: {error}") from None
         except OSError as error:
             raise Unavailable(f"exports.{export.name}.to: {error}") from None
-        self.root: str = root.rstrip("/")
-        self.url: str = self._fs.unstrip_protocol(self.root)
-        self.is_local = isinstance(self._fs, LocalFileSystem)
-        self._patience, self._stalled = export.settings.storage_timeout, False
+        return cls(fs, root, settings.storage_timeout, in_bucket=in_bucket)
 
     def require_writable(self) -> None:
         """Writes a file that readers pass over, and removes it. No directory is made."""
@@ -62,9 +68,9 @@ class Store:
 
     def prepare(self) -> None:
         self._require_bucket()
-        self.make("")
+        self.make()
 
-    def make(self, folder: str) -> None:
+    def make(self, folder: str = "") -> None:
         """A bucket has no folders, and its client would make the bucket instead."""
         if not self._in_bucket:
             with self._errors():
@@ -125,13 +131,18 @@ class Store:
             return True
         return False
 
-    def move(self, name: str, to: str, size: int = 0) -> None:
-        # In a bucket `mv` is a copy too, and takes a `[` in a path for a pattern.
-        move = self._fs.cp_file if self._in_bucket else self._fs.mv
+    def copy(self, name: str, to: str, size: int = 0) -> None:
+        longer = size / _COPIED_PER_SECOND
         with self._errors():
-            self._call(move, self._path(name), self._path(to), longer=size / _COPIED_PER_SECOND)
-        if self._in_bucket:
+            self._call(self._fs.cp_file, self._path(name), self._path(to), longer=longer)
+
+    def move(self, name: str, to: str, size: int = 0) -> None:
+        if self._in_bucket:  # There `mv` is a copy too, and takes a `[` in a path for a pattern.
+            self.copy(name, to, size)
             self.remove(name)
+            return
+        with self._errors():
+            self._call(self._fs.mv, self._path(name), self._path(to))
 
     def remove(self, name: str) -> None:
         with self._errors(), suppress(FileNotFoundError):
