@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from gatekeeper.databases.alterations import roomier, spare_for
 from gatekeeper.logs import get_logger
 from gatekeeper.model.columns import Column
-from gatekeeper.model.types import Decimal, Int, Type
+from gatekeeper.model.types import Int, Type
 from gatekeeper.relay.targets.needs import Need, could_be_declared, key_of
-from gatekeeper.relay.targets.table import UNITS, TargetTable, spare_for
+from gatekeeper.relay.targets.table import UNITS, TargetTable
 
 _SINKS_OWN = "_"
 """Begins a column that a sink fills itself, such as `_cdc`, which Iceberg's makes required."""
@@ -133,13 +134,4 @@ class Comparison:
         """Of the column's own kind if that will do, and with room for what it has stored."""
         alike = (form for form in need.forms if type(form) is type(own))
         wanted = next(alike, None) or self.table.advised(need)
-        match own, wanted:
-            case Decimal(int(digits), int(scale)), Decimal(precision, int(wanted_scale)):
-                whole = precision - wanted_scale if isinstance(precision, int) else 0
-                fraction = max(scale, wanted_scale)
-                roomy = min(max(digits - scale, whole) + fraction, self.table.most_digits)
-                return Decimal(max(roomy, whole + fraction), fraction)
-            case Int(bits, signed), Int() if signed != wanted.signed:
-                needed = max(bits + (not signed), wanted.bits + (not wanted.signed))
-                return next((Int(b) for b in (16, 32, 64) if b >= needed), Decimal(20, 0))
-        return wanted
+        return roomier(own, wanted, self.table.most_digits)

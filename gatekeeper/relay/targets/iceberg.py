@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+from gatekeeper.databases.alterations import spare_for
 from gatekeeper.databases.definitions import Description
 from gatekeeper.databases.target import holds
 from gatekeeper.model.columns import Column
 from gatekeeper.model.types import Decimal, Float, Int, List, Temporal, Type
 from gatekeeper.relay.targets.needs import SCALED_VALUE, Need
-from gatekeeper.relay.targets.table import UNITS, TargetTable, spare_for
+from gatekeeper.relay.targets.table import UNITS, TargetTable
 from gatekeeper.schemas.iceberg import MOST_DIGITS, canonical_type, from_iceberg, iceberg_type
 
 _IN_SPARK = {

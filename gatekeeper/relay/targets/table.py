@@ -14,11 +14,6 @@ UNITS = {3: "milliseconds", 6: "microseconds", 9: "nanoseconds"}
 """An integer's type does not say what it counts, so its comment does, with one of these words."""
 
 
-def spare_for(name: str) -> str:
-    """What a column's replacement is called while it is being filled."""
-    return f"{name}_new"
-
-
 class TargetTable(ABC):
     """It runs none of the statements that it gives."""
 

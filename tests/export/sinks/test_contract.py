@@ -16,12 +16,16 @@ from gatekeeper.model.errors import Held, InputError, Refused
 from tests.export.sinks.destination import load_of, stage, tuples
 from tests.export.sinks.files import destinations as files
 from tests.export.sinks.samples import PLAIN, SAMPLES, sample
+from tests.export.sinks.sql import destinations as sql
 
 # Each takes pytest's `request` and a scratch folder, and yields a `Destination`.
 DESTINATIONS = [
     pytest.param(files.parquet, id="parquet"),
     pytest.param(files.csv, id="csv"),
     pytest.param(files.avro_, id="avro"),
+    pytest.param(sql.postgres, id="postgres", marks=pytest.mark.stack),
+    pytest.param(sql.mysql, id="mysql", marks=pytest.mark.stack),
+    pytest.param(sql.mariadb, id="mariadb", marks=pytest.mark.stack),
 ]
 
 ID, NOTE = ("id", pa.int64()), ("note", pa.string())

@@ -1,0 +1,250 @@
+"""Whether a table can take a load's rows unaltered, and the statements after which it could."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import pyarrow as pa
+
+from gatekeeper.config.exports import Write
+from gatekeeper.databases.alterations import Alterations, roomier
+from gatekeeper.databases.target import holds
+from gatekeeper.databases.writer import Incoming, Obstacle, Target, Unique, Writer
+from gatekeeper.export.definition import Definition
+from gatekeeper.export.sinks.sink import Load
+from gatekeeper.export.sinks.sql.checks import PADDED
+from gatekeeper.export.sinks.sql.layout import Layout
+from gatekeeper.export.sinks.sql.renames import pending, renaming
+from gatekeeper.model.columns import Column
+from gatekeeper.model.errors import Held
+from gatekeeper.model.types import UNKNOWN, Choice, Plain, Sized
+
+OURS = "Written by gatekeeper export, which adds columns to it."
+"""The comment of a table that an export made. Any other table's columns are its owner's affair."""
+
+_ROUNDING = re.compile(r"(float|double)\(.*|interval[ (].*")
+_OFFSET = {"__partition", "__offset"}
+
+
+class Unfit(Held):
+    def __init__(self, export: Definition, obstacles: Sequence[Obstacle]) -> None:
+        self.statements = [line for obstacle in obstacles for line in obstacle.statements]
+        reasons = "; ".join(obstacle.reason for obstacle in obstacles)
+        lines = [f"{export.place} cannot take the rows of {export.table}: {reasons}"]
+        if self.statements:
+            lines += ["To mend it, run there:", *self.statements]
+        super().__init__("\n".join(lines))
+
+
+@dataclass(frozen=True)
+class Fit:
+    export: Definition
+    writer: Writer
+    target: Target
+    load: Load
+    layout: Layout
+    recorded: Sequence[str]
+    """The table's columns at the last commit."""
+
+    def obstacles(self) -> Iterator[Obstacle]:
+        """In the order in which they must be mended. Until the renames, names are the old ones."""
+        yield from self.target.obstacles
+        if self.layout.appends:
+            yield from self._keys_in_the_way()
+        for column in self.layout.columns:
+            if own := self.own.get(column.name):
+                yield from self._column(column, own)
+        yield from self._unwritten()
+        if self._renames:
+            yield renaming(self._alter, self._renames, self.target.described.shape.by_name)
+        for column in self.layout.columns:
+            if column.name not in self.own and column.name not in self.gained:
+                lost = column.name in self.recorded and column.name not in self._added
+                reason = "has lost {}, with its values" if lost else "lacks {}"
+                yield Obstacle(f"it {reason.format(column.name)}", [self.adding(column.name)])
+        yield from self._missing_key()
+
+    @cached_property
+    def own(self) -> dict[str, Column]:
+        """The table's columns, under the names that they have in the rows."""
+        fold = self.writer.definitions.folded
+        columns = {
+            fold(self._renames.get(column.name, column.name)): column
+            for column in self.target.described.shape.columns
+        }
+        return {
+            name: columns[fold(name)] for name in self.load.schema.names if fold(name) in columns
+        }
+
+    @cached_property
+    def gained(self) -> list[str]:
+        """The columns that the commit adds by itself."""
+        lacking = (name for name in self.layout.names if name not in self.own)
+        ours = self.target.comment == OURS
+        return [name for name in lacking if ours and name in self._added]
+
+    @cached_property
+    def match(self) -> tuple[str, ...]:
+        """The columns by which a row takes the place of the one that is there, if it does."""
+        uniques = [names for unique in self.target.uniques if (names := self._written(unique))]
+        if set(self.layout.key) in map(set, uniques):
+            return self.layout.key
+        return uniques[0] if uniques and self.target.referenced and not self.layout.merges else ()
+
+    def adding(self, name: str) -> str:
+        of = self._made[name]
+        named = self.writer.collation and _is_text(self.writer.definitions.canonical(of))
+        return self._alter.adding(name, f"{of} COLLATE {self.writer.collation}" if named else of)
+
+    def refusal(self, index: str) -> Obstacle | None:
+        """For a unique key that has refused a row. None if the rows themselves are at fault."""
+        for unique in (unique for unique in self.target.uniques if unique.name == index):
+            columns = self.target.described.shape.by_name
+            folding = [columns[name] for name in unique.columns if name in self.target.folding]
+            keyed = self.layout.key and set(self._written(unique)) >= set(self.layout.key)
+            if folding and keyed and not self.layout.appends:
+                mends = (self.writer.collating(self.target, own, None) for own in folding)
+                reason = f"its key {index} takes two different strings for one"
+                return Obstacle(reason, [line for lines in mends for line in lines])
+            if self.layout.appends or not keyed:
+                return Obstacle(f"two rows are alike in its unique key {index}", [unique.dropping])
+        return None
+
+    @cached_property
+    def _renames(self) -> Mapping[str, str]:
+        present = list(self.target.described.shape.by_name)
+        return pending(self.load.evolution.renames, self.recorded, present, self.load.schema.names)
+
+    @cached_property
+    def _added(self) -> Collection[str]:
+        return self.load.evolution.added
+
+    @cached_property
+    def _made(self) -> dict[str, str]:
+        """As a new table would have them, with the keys that this one has or needs."""
+        keyed = {name for unique in self.target.uniques for name in self._written(unique)}
+        keyed.update(self.layout.key if self.layout.merges else ())
+        return self.writer.declared(self.layout.columns, sorted(keyed))
+
+    @property
+    def _alter(self) -> Alterations:
+        return Alterations(self.writer, self.target.table)
+
+    def _written(self, unique: Unique) -> tuple[str, ...]:
+        """Its columns under the rows' names. Empty unless all of them are written."""
+        names = {own.name: name for name, own in self.own.items() if name in self.layout.names}
+        whole = set(unique.columns) <= names.keys()
+        return tuple(names[column] for column in unique.columns) if whole else ()
+
+    def _column(self, column: Incoming, own: Column) -> Iterator[Obstacle]:
+        target, reasons, to = self.target, [], None
+        if own.name in target.generated:
+            yield Obstacle(f"{own.name} is generated", target.generated[own.name])
+        needs_index = self.layout.merges and column.name in self.layout.key and not self.match
+        if not self._takes(own, column):
+            reasons.append(f"{own.name} is {own.native}, which cannot hold every {column.type}")
+            to = self._advised(own, column)
+        elif needs_index and not self.writer.is_indexable(own):
+            reasons.append(f"{own.name} is {own.native}, which no key may be")
+            to = self._advised(own, column)
+        in_key = column.name in self.layout.key
+        if relax := bool(column.nullable and not own.nullable and not in_key):
+            reasons.append(f"{own.name} is NOT NULL, and may be null in the rows")
+        if reasons:
+            mends = self._alter.altering(target.described, own, to, relax=relax)
+            yield Obstacle("; ".join(reasons), mends)
+        if reason := self._text_fault(column, own):
+            relaxed = own.but(nullable=own.nullable or relax)
+            if _is_text(self.writer.definitions.canonical(to) if to else own.type):
+                yield Obstacle(reason, self.writer.collating(target, relaxed, to))
+
+    def _takes(self, own: Column, column: Incoming) -> bool:
+        sql, native = self.writer.definitions, own.native or ""
+        if native == column.native and own.type == column.type:
+            return True
+        if _ROUNDING.fullmatch(native) or (PADDED.match(native) and not _fills(own, column)):
+            return False
+        forms = [*self.writer.forms(column), sql.canonical(self._made[column.name])]
+        if column.arrow == pa.string():
+            forms.append(Sized("string"))
+        if column.name in self.layout.key and column.type in (Sized("string"), Sized("bytes")):
+            forms.append(sql.canonical(sql.key_type(column.type)))
+        return any(holds(own.type, form, lambda of: of) for form in forms)
+
+    def _advised(self, own: Column, column: Incoming) -> str:
+        sql, made = self.writer.definitions, self._made[column.name]
+        wanted = sql.canonical(made)
+        match own.type, wanted:
+            case Sized("string", int(has)), Sized("string", int(needs)) if has > needs:
+                return sql.sql_type(own.type)
+        roomy = roomier(own.type, wanted, self.writer.most_digits)
+        return made if roomy == wanted else sql.sql_type(roomy)
+
+    def _text_fault(self, column: Incoming, own: Column) -> str | None:
+        """Where the source may fold keys likewise, only a key that is refused holds the export."""
+        if not is_free_text(column) or isinstance(own.type, Choice):
+            return None
+        if charset := self.target.charsets.get(own.name):
+            return f"{own.name} is in {charset}, which lacks most characters"
+        collation = self.target.folding.get(own.name, "")
+        by_name = bool(self.writer.collation)
+        folds = collation.endswith("_ci") and not self.layout.alike if by_name else bool(collation)
+        unique = self.layout.merges or any(own.name in u.columns for u in self.target.uniques)
+        if folds and unique and column.name in self.layout.key and not self.layout.appends:
+            return f"{own.name} is compared by {collation}, which would take two keys for one"
+        return None
+
+    def _unwritten(self) -> Iterator[Obstacle]:
+        described, written = self.target.described, [self.own.get(n) for n in self.layout.names]
+        for own in described.shape.columns:
+            filled = own.nullable or own.default is not None or own.name in described.filled
+            if not (filled or own in written):
+                mends = self._alter.altering(described, own, None, relax=True)
+                if own.name in (described.shape.key or ()) and not self.layout.merges:
+                    mends.insert(0, self._alter.rekeying(described, ()))
+                yield Obstacle(f"it requires {own.name}, which the rows lack", mends)
+
+    def _keys_in_the_way(self) -> Iterator[Obstacle]:
+        """A key may stay if it tells the versions of a row apart, or if there is only ever one."""
+        settings, key = self.export.settings, set(self.layout.key)
+        again = settings.lookback or settings.refresh == "append"
+        if key == {settings.cursor} and not again:
+            return
+        versions = [_OFFSET] if settings.topic else [key | {settings.cursor}] * bool(key)
+        for unique in self.target.uniques:
+            names = set(self._written(unique))
+            if names and not any(names >= version for version in versions):
+                reason = f"an append may repeat the values of its unique key {unique.name}"
+                yield Obstacle(f"{reason} (`write: merge` would not)", [unique.dropping])
+
+    def _missing_key(self) -> Iterator[Obstacle]:
+        """To delete a row and insert it again would fail for, or delete, those that refer to it."""
+        key, described = self.layout.key, self.target.described
+        referred = self.target.referenced and self.load.write is Write.REPLACE
+        if self.match or not (self.layout.merges or referred):
+            return
+        if not key:
+            yield Obstacle("other tables refer to its rows, and the source has no key", [])
+            return
+        if described.shape.key and self.target.comment == OURS and not self.target.referenced:
+            mend = self._alter.rekeying(described, key)
+        else:
+            mend = f"ALTER TABLE {self._alter.name} ADD UNIQUE ({self.writer.names(key)});"
+        yield Obstacle(f"it has no unique key on ({', '.join(key)})", [mend])
+
+
+def is_free_text(column: Incoming) -> bool:
+    return _is_text(column.type) or column.type in (Plain("json"), Plain("xml"))
+
+
+def _is_text(of: object) -> bool:
+    return isinstance(of, Choice) or (isinstance(of, Sized) and of.kind == "string")
+
+
+def _fills(own: Column, column: Incoming) -> bool:
+    """Whether its values may all have the fixed length of the column, and so need no padding."""
+    length = own.type.length if isinstance(own.type, Sized) else None
+    given = column.type.length if isinstance(column.type, Sized) else None
+    exact = given in (length, UNKNOWN) and not column.native
+    return exact or (column.type, length) == (Plain("uuid"), 36)
