@@ -15,6 +15,7 @@ from gatekeeper.export.manifest import Checkpoint, Plan
 from gatekeeper.model.errors import Held, InputError, Refused
 from tests.export.sinks.destination import load_of, stage, tuples
 from tests.export.sinks.files import destinations as files
+from tests.export.sinks.iceberg import destinations as iceberg
 from tests.export.sinks.samples import PLAIN, SAMPLES, sample
 from tests.export.sinks.sql import destinations as sql
 
@@ -23,6 +24,8 @@ DESTINATIONS = [
     pytest.param(files.parquet, id="parquet"),
     pytest.param(files.csv, id="csv"),
     pytest.param(files.avro_, id="avro"),
+    pytest.param(iceberg.on_sqlite, id="iceberg"),
+    pytest.param(iceberg.on_rest, id="iceberg-rest", marks=pytest.mark.stack),
     pytest.param(sql.postgres, id="postgres", marks=pytest.mark.stack),
     pytest.param(sql.mysql, id="mysql", marks=pytest.mark.stack),
     pytest.param(sql.mariadb, id="mariadb", marks=pytest.mark.stack),

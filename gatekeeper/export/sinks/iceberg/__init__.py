@@ -1,0 +1,1 @@
+"""An Iceberg table, whose rows, columns and manifest change in one commit."""
