@@ -46,6 +46,8 @@ def message(flat: Document, source: str, origin: Origin) -> Row | Observation | 
         shape=_shape(tuple(types.items()), key) if types else names_only(tuple(image)),
         image=image,
         further_images=tuple(flat["data"][1:]),
+        earlier_images=tuple(flat.get("old") or ()),
+        metadata={"connector": "canal", "ts_ms": flat.get("es")},
         dialect=Dialect.MYSQL if types else None,
     )
 

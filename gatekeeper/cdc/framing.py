@@ -7,6 +7,7 @@ from uuid import UUID
 from gatekeeper.model.errors import InputError
 
 SCHEMA_HEADER = "__value_schema_id"
+KEY_SCHEMA_HEADER = "__key_schema_id"
 PAYLOAD = b'"payload":'
 """Ends the schema of a JsonConverter record. Inside the schema the word is never a key."""
 
@@ -34,7 +35,7 @@ def frame(value: bytes, headers: Mapping[str, bytes | None]) -> Frame | None:
 
 def key_schema_id(key: bytes | None, headers: Mapping[str, bytes | None]) -> str | None:
     """None unless the key is in Confluent's wire format. A raw number may start as that does."""
-    if reference := headers.get("__key_schema_id"):
+    if reference := headers.get(KEY_SCHEMA_HEADER):
         return _schema_id(reference) if len(reference) == ID_BYTES.get(reference[0]) else None
     length = ID_BYTES.get(key[0]) if key else None
     return _schema_id(key[:length]) if key and length and len(key) > length else None

@@ -95,6 +95,8 @@ class Maxwell:
             route=Route.BARE_ROWS,
             shape=names_only(self._columns(message, source, table, position)),
             image=message["data"],
+            earlier_images=(message["old"],) if message.get("old") else (),
+            metadata={"connector": "maxwell", "ts_ms": position.at_ms},
         )
 
     def _ddl(self, message: Document, source: str, origin: Origin) -> Observation | None:

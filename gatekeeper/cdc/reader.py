@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from gatekeeper.cdc.connect.avro import avro_decoder
 from gatekeeper.cdc.debezium import rows as debezium_rows
 from gatekeeper.cdc.debezium import schema_changes, trigger
 from gatekeeper.cdc.debezium.rows import Layout, avro_layout, layout_of
-from gatekeeper.cdc.framing import frame
+from gatekeeper.cdc.framing import KEY_SCHEMA_HEADER, SCHEMA_HEADER, frame
 from gatekeeper.cdc.maxwell import Maxwell
 from gatekeeper.cdc.record import Document, Origin, Row, Unreadable, holding
 from gatekeeper.cdc.statements import tables_changed
@@ -65,6 +66,21 @@ class Reader:
         """A value that is already parsed."""
         with holding():
             return Reading(self._unwrap(document, origin))
+
+    def read_key(self, origin: Origin) -> tuple[Layout, Document] | None:
+        """A record's key, if that is a JSON object or an Avro record."""
+        if not (key := origin.key):
+            return None
+        reference = origin.headers.get(KEY_SCHEMA_HEADER)
+        with suppress(Unreadable), holding():
+            framed = frame(key, {SCHEMA_HEADER: reference})
+            if framed and framed.schema_id and self._schemas:
+                layout, decode = self._avro(framed.schema_id, self._schemas(framed.schema_id))
+                return layout, decode(framed.body)
+            if framed and (wrapped := self._wrapper(framed.signature)):
+                return wrapped, dict(json.loads(framed.body, parse_float=Decimal)["payload"])
+            return _BARE, {**json.loads(key)}
+        return None
 
     def _read(self, value: bytes, origin: Origin) -> Reading:
         if len(value) > MAX_RECORD_BYTES:

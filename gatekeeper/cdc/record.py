@@ -67,11 +67,20 @@ class Row:
     further_images: tuple[Document, ...] = field(default=(), repr=False)
     partial: bool = False
     """Its record names no database, so `table` may be short of its table's whole id."""
+    earlier_images: tuple[Document, ...] = field(default=(), repr=False)
+    """For an update, what each image was before, if that is logged. Some hold only what changed."""
+    metadata: Document = field(default_factory=dict, repr=False)
+    """Debezium's `source` block, or what the record has of it."""
 
     def each(self) -> list["Row"]:
         """Itself, and the other rows of its record. Only Canal puts several in one."""
-        images = self.image, *self.further_images
-        return [replace(self, image=image, further_images=()) for image in images]
+        if not self.further_images:
+            return [self]
+        return [
+            replace(self, image=image, further_images=(), earlier_images=earlier)
+            for at, image in enumerate((self.image, *self.further_images))
+            for earlier in [self.earlier_images[at : at + 1]]
+        ]
 
     def values(self) -> dict[str, object]:
         """The image by column name, with decimals, dates, times and bytes as Python's own."""

@@ -6,6 +6,13 @@ from typing import Any, NamedTuple
 
 _EPOCH = datetime(1970, 1, 1)
 _MILLIS, _MICROS, _NANOS = 10**3, 10**6, 10**9
+_CYCLE_DAYS = 146_097
+"""The calendar repeats itself after these, which are 400 years."""
+
+_INFINITIES = {
+    **dict.fromkeys((2**63 - 1, 9223372036825200000, 2146033979), "infinity"),
+    **dict.fromkeys((-(2**63), -9223372036832400000, -2147472691), "-infinity"),
+}
 
 
 class Semantic(NamedTuple):
@@ -14,6 +21,17 @@ class Semantic(NamedTuple):
     type: str
     decode: Callable[[Any], object] = lambda raw: raw
     """Raises ValueError or OverflowError for a value that Python has no form for."""
+
+
+def beyond_range(name: str, count: int) -> str:
+    """The text of a date or timestamp that did not decode. ISO 8601's year 0 is 1 BC."""
+    if count in _INFINITIES:
+        return _INFINITIES[count]
+    meaning = TEMPORALS[name]
+    per_day = {"date": 1, "timestamp(3)": 86_400 * _MILLIS}.get(meaning.type, 86_400 * _MICROS)
+    cycles, rest = divmod(count, _CYCLE_DAYS * per_day)
+    year, _, after = str(meaning.decode(rest)).partition("-")
+    return f"{int(year) + 400 * cycles:+05}-{after}"
 
 
 def _day(days: int) -> date:

@@ -93,6 +93,8 @@ def enveloped_row(envelope: Document, layout: Layout, origin: Origin) -> tuple[R
         image=image,
         fields=layout.fields,
         schema_id=layout.schema_id,
+        earlier_images=(before,) if op == "u" and (before := envelope.get("before")) else (),
+        metadata=source,
     )
     own_names = (name, schema or database, table), (name, database, schema, table)
     return row, bool(layout.name) and any(map(layout.names, own_names))
@@ -133,6 +135,7 @@ def flattened_row(
         partial=not database,
         fields=layout.fields,
         schema_id=layout.schema_id,
+        metadata=added,
     )
     own_names = (source, *between[-1:], table), (source, *between, table)
     return row, not added.keys() & {"db", "schema", "table"} or any(map(layout.names, own_names))

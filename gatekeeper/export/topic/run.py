@@ -5,187 +5,211 @@ covers are committed in one step.
 """
 
 import time
-from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 
-import pyarrow as pa
-from confluent_kafka import KafkaException, Message, TopicPartition
-
-from gatekeeper.cdc.debezium.rows import names_only
+from gatekeeper.cdc.reader import Reader
 from gatekeeper.cdc.record import Row
-from gatekeeper.databases.values import schema_text
+from gatekeeper.config.exports import Write
 from gatekeeper.export.clearance import Clearance
 from gatekeeper.export.definition import Definition
-from gatekeeper.export.manifest import Manifest
-from gatekeeper.export.planning.plan import refuse_duplicates
-from gatekeeper.export.progress import Committed, Discarded, OnProgress, Planned
-from gatekeeper.export.sinks.files.directory import Directory
-from gatekeeper.export.sinks.files.evolve import aligned, earlier_parts, joined_schema, widened
-from gatekeeper.export.topic.rows import Change, change_batch, change_schema
+from gatekeeper.export.manifest import Manifest, TopicState
+from gatekeeper.export.options import Options
+from gatekeeper.export.planning.plan import refuse_duplicates, refuse_edits
+from gatekeeper.export.progress import Discarded, OnProgress, Planned, Warned
+from gatekeeper.export.sinks.sink import Sink
+from gatekeeper.export.topic import offsets, refresh
+from gatekeeper.export.topic.decoding import Decoder
+from gatekeeper.export.topic.events import Event
+from gatekeeper.export.topic.feed import Feed, KeyChanges
+from gatekeeper.export.topic.history import History
+from gatekeeper.export.topic.intake import Intake, MergingIntake
+from gatekeeper.export.topic.offsets import Extent, Topic
+from gatekeeper.export.topic.recognition import last_rows, tells_otherwise
+from gatekeeper.export.topic.rows import Unfit
+from gatekeeper.export.topic.writer import Writer
 from gatekeeper.gate.consumer.consumer import GatedConsumer
-from gatekeeper.kafka.clients import TIMEOUT, require_broker
-from gatekeeper.model.columns import ColumnSet
-from gatekeeper.model.errors import InputError, Unavailable
+from gatekeeper.model.errors import Unavailable
+from gatekeeper.registry.connect import open_registry
 
-_BATCH_RECORDS = 2_000
-_PART_ROWS = 100_000
-_PART_BYTES = 64 * 1024 * 1024
 _SILENT_SECONDS = 60.0
-_NO_SHAPE = ColumnSet(columns=())
+_CONSUMER = {
+    "enable.auto.commit": False,
+    "enable.auto.offset.store": False,
+    "auto.offset.reset": "error",
+    "isolation.level": "read_committed",
+    "queued.max.messages.kbytes": 16 * 1024,
+    # A partition that is resumed waits for the fetch that is under way.
+    "fetch.wait.max.ms": 20,
+}
 
 
 @dataclass
 class TopicRun:
     export: Definition
-    directory: Directory
+    sink: Sink
     clearance: Clearance
+    options: Options
     on_progress: OnProgress
-    _pending: defaultdict[str, list[pa.RecordBatch]] = field(
-        default_factory=lambda: defaultdict(list)
-    )
-    """Rows that are not in a part yet, by the fingerprint of their shape."""
-    _parts: int = 0
-    _rows: int = 0
+    _warned: set[str] = field(default_factory=set)
 
-    def run(self, *, full_refresh: bool) -> Manifest:
-        gate, manifest = self.clearance.gate, self._start(full_refresh)
-        topics = require_broker(gate.config).topics
-        if self._topic not in topics:
-            raise InputError(f"there is no topic {self._topic}")
-        settings = {
-            "group.id": f"{gate.config.namespace}.export.{self.export.name}",
-            "enable.auto.commit": False,
-            "enable.auto.offset.store": False,
-            "auto.offset.reset": "error",
-            "isolation.level": "read_committed",
-            "queued.max.messages.kbytes": 16 * 1024,
-        }
+    def run(self) -> Manifest:
+        earlier, extent = self.sink.manifest, self._topic.extent()
         self.on_progress(Planned(None, 0, 0))
-        try:
-            with GatedConsumer(gate, settings) as consumer:
-                spans = {
-                    number: self._span(consumer, number, manifest)
-                    for number in topics[self._topic].partitions
-                }
-                manifest = self._read(consumer, manifest, spans)
-        except KafkaException as error:
-            raise Unavailable(f"{self._topic}: {error.args[0].str()}") from error
-        self.directory.commit(manifest := manifest.but(complete=True))
-        self.directory.sweep()
+        with self._topic.errors():
+            if earlier and earlier.delivered and self.options.full_refresh:
+                manifest = self._refresh(earlier, extent)
+            else:
+                manifest = self._follow(self.sink, self._start(earlier, extent), extent).manifest
+        self.sink.sweep()
         return manifest
 
-    @property
-    def _topic(self) -> str:
-        return self.export.settings.topic or ""
+    @cached_property
+    def _topic(self) -> Topic:
+        return Topic(self.export, self.clearance.gate.config)
 
-    def _start(self, full_refresh: bool) -> Manifest:
-        blank, earlier = self.export.blank_manifest(), self.directory.manifest
-        if earlier is None:
-            return blank
-        if not full_refresh:
-            if (earlier.lineage, earlier.format) != (blank.lineage, blank.format):
-                raise InputError(
-                    f"{self.export.name} was edited, and cannot add to its earlier parts. "
-                    f"Run: gatekeeper export {self.export.name} --full-refresh"
-                )
-            return earlier
-        refuse_duplicates(self.export, earlier)
-        if self.export.settings.refresh == "append":
-            return blank.but(parts=earlier.parts, arrow_schema=earlier.arrow_schema)
-        self.on_progress(Discarded(len(earlier.parts), "this is a full refresh"))
-        return blank
+    def _start(self, earlier: Manifest | None, extent: Extent) -> Manifest:
+        if earlier:
+            refuse_edits(self.export, earlier)
+        if not (earlier and earlier.offsets):
+            return self._blank(extent)
+        offsets.unread(self.export, earlier, extent)
+        if self._reads_otherwise(earlier, extent):
+            raise offsets.made_again(self.export)
+        state = (earlier.topic or TopicState()).but(id=extent.id)
+        return earlier.but(topic=state, write=self.export.write)
 
-    def _span(self, consumer: GatedConsumer, number: int, manifest: Manifest) -> range:
-        low, high = consumer.get_watermark_offsets(TopicPartition(self._topic, number), TIMEOUT)
-        start = manifest.offsets.get(number, low)
-        if not low <= start <= high:
-            raise InputError(
-                f"{self._topic}[{number}] runs from offset {low} to {high}, and the export is at "
-                f"{start}: records were deleted before they were read, or the topic was made "
-                f"again. Run: gatekeeper export {self.export.name} --full-refresh"
+    def _blank(self, extent: Extent) -> Manifest:
+        if self.export.write is Write.MERGE and any(extent.earliest.values()):
+            self._warn(
+                f"{self._topic.name} has lost its first records, so the merge lacks the rows that "
+                "have not changed since. A new snapshot by the connector sends them"
             )
-        return range(start, high)
+        state = TopicState(id=extent.id, began=extent.earliest)
+        return self.export.blank_manifest().but(offsets=extent.earliest, topic=state)
 
-    def _read(
-        self, consumer: GatedConsumer, manifest: Manifest, spans: dict[int, range]
-    ) -> Manifest:
-        chunk = self.export.settings.chunk
-        size = chunk.size if chunk else _PART_ROWS
-        offsets = {number: span.start for number, span in spans.items()}
-        assigned = [TopicPartition(self._topic, n, span.start) for n, span in spans.items() if span]
-        consumer.assign(assigned)
-        moved_at = time.monotonic()
-        while behind := {n for n, span in spans.items() if offsets[n] < span.stop}:
-            before = dict(offsets)
-            wanted = min(_BATCH_RECORDS, size - self._pending_rows)
-            self._take(consumer, consumer.consume(wanted, 0.1))
-            offsets |= {p.partition: p.offset for p in consumer.position(assigned) if p.offset >= 0}
-            holds = [hold for hold in consumer.holds() if hold.partition in behind]
-            stuck = len(holds) == len(behind)
-            if offsets != before:
+    def _refresh(self, earlier: Manifest, extent: Extent) -> Manifest:
+        export, options = self.export, self.options
+        refuse_duplicates(export, earlier)
+        if export.settings.refresh == "append":
+            config = self.clearance.gate.config
+            again = offsets.moved(export, config, earlier, "earliest").but(lineage=export.lineage)
+            return self._follow(self.sink, self._start(again, extent), extent).manifest
+        refresh.require_source(export, options, earlier, extent)
+        if not options.allow_shrink and self._reads_otherwise(earlier, extent):
+            raise offsets.made_again(export)
+        blank = self._blank(extent).but(moves=earlier.moves)
+        with refresh.scratch(export, self.clearance.gate.config.state_dir) as rows:
+            # The truncates on the way shrink only the scratch directory.
+            writer = replace(self, options=replace(options, allow_shrink=True))._follow(
+                rows, blank, extent
+            )
+            new = writer.manifest
+            refresh.require_events(export, options, earlier, new)
+            self.on_progress(Discarded(len(earlier.parts), "this is a full refresh"))
+            if new.arrow_schema is None:  # With no row to show the columns, they stay as they are.
+                writer.manifest = earlier
+            return refresh.deliver(rows, new, writer.loader.standing(Write.REPLACE), self.sink)
+
+    def _follow(self, sink: Sink, manifest: Manifest, extent: Extent) -> Writer:
+        def check_topic() -> None:
+            if extent.id and self._topic.id() != extent.id:
+                raise offsets.made_again(self.export)
+
+        with self._decoder() as decoder:
+            tell = self.on_progress, self._warn
+            writer = Writer(self.export, sink, decoder, self.options, *tell, check_topic, manifest)
+            try:
+                self._read(writer, extent, None)
+            except Unfit as error:
+                # Values are converted by the thousand, so the rows before it are read again.
+                self._read(writer, extent, error.event)
+                raise
+            self.clearance.warn_of_drift()
+            if self.export.write is Write.MERGE and writer.manifest.rows:
+                writer.loader.warn_if_behind()
+        return writer
+
+    def _read(self, writer: Writer, extent: Extent, until: Event | None) -> None:
+        spans = offsets.unread(self.export, writer.manifest, extent)
+        writer.manifest = writer.manifest.but(offsets={n: s.start for n, s in spans.items()})
+        merges, key_changes = self.export.write is Write.MERGE, KeyChanges()
+        intake = (MergingIntake if merges else Intake)(writer)
+        with self._feed(spans) as feed:
+            for events in self._rounds(feed, intake, writer.decoder):
+                for event in key_changes.paired(events) if merges else events:
+                    if until and event.is_with(until):
+                        return intake.commit()
+                    intake.take(event)
+                if key_changes.parted:
+                    break
+        for event in key_changes.rest():
+            intake.take(event)
+        return intake.commit({n: s.stop for n, s in spans.items() if key_changes.settled})
+
+    def _rounds(self, feed: Feed, intake: Intake, decoder: Decoder) -> Iterator[Iterator[Event]]:
+        """Each gives the events that are ready. Between them it waits, for as long as it may."""
+        clearance, moved_at = self.clearance, time.monotonic()
+        while not feed.done:
+            if feed.fetch():
                 moved_at = time.monotonic()
-                self.clearance.opened()
+                clearance.opened()
+            if (verdict := clearance.verdict) is not decoder.history.verdict:
+                decoder.follow(History(verdict, clearance.gate.store))
             still = time.monotonic() - moved_at
-            if self._pending and (stuck or self._full(size)):
-                manifest = self._commit(manifest, offsets)
-            if stuck and (self.clearance.paused or still >= self.clearance.patience):
-                where = f"{self._topic}[{holds[0].partition}] is held at offset {holds[0].offset}"
-                self.clearance.closed(f"{where}: {holds[0].reason}")
-            if holds:
-                moved_at = max(moved_at, time.monotonic() - self.clearance.patience)
+            began = time.monotonic()
+            yield feed.events()
+            moved_at += time.monotonic() - began  # A long commit is no silence of the topic's.
+            if feed.stuck:
+                intake.commit()
+                if clearance.paused or still >= clearance.patience:
+                    hold = feed.holds[0]
+                    where = f"{hold.topic}[{hold.partition}] is held at offset {hold.offset}"
+                    clearance.closed(f"{where}: {hold.reason}")
+            if feed.holds:
+                moved_at = max(moved_at, time.monotonic() - clearance.patience)
             elif still >= _SILENT_SECONDS:
-                raise Unavailable(f"{self._topic} gave no record for {_SILENT_SECONDS:.0f} s")
-        return self._commit(manifest, offsets) if self._pending else manifest.but(offsets=offsets)
+                raise Unavailable(f"{self._topic.name} gave no record for {_SILENT_SECONDS:.0f} s")
 
-    def _take(self, consumer: GatedConsumer, messages: list[Message]) -> None:
-        by_shape: defaultdict[str, list[Change]] = defaultdict(list)
-        for message in messages:
-            if error := message.error():
-                raise KafkaException(error)
-            if (row := consumer.row(message)) and self._is_ours(row):
-                place = message.partition() or 0, message.offset() or 0
-                fingerprint = (row.shape or _NO_SHAPE).fingerprint
-                by_shape[fingerprint] += (Change(each, *place) for each in row.each())
-        for fingerprint, changes in by_shape.items():
-            row = changes[0].row
-            # A truncate has no columns, and a delete that shows no shape still has its key.
-            names = dict.fromkeys(name for c in changes if not row.shape for name in c.row.values())
-            shape = row.shape or names_only(tuple(names))
-            schema = change_schema(self.export.columns(shape))
-            self._pending[fingerprint].append(change_batch(changes, schema))
+    def _reads_otherwise(self, earlier: Manifest, extent: Extent) -> bool:
+        """The first release kept no id, so its last rows are looked for at their offsets."""
+        if earlier.topic or not earlier.offsets:
+            return False
+        rows = last_rows(self.sink, extent)
+        spans = {number: range(offset, offset + 1) for number, offset in rows}
+        with self._feed(spans, everyones=True) as feed:
+            deadline = time.monotonic() + _SILENT_SECONDS
+            while not (feed.done or feed.stuck) and time.monotonic() < deadline:
+                feed.fetch()
+                for event in feed.events():
+                    written = rows[event.origin.partition, event.origin.offset]
+                    if tells_otherwise(event, written):
+                        return True
+        return False
+
+    @contextmanager
+    def _feed(self, spans: dict[int, range], *, everyones: bool = False) -> Iterator[Feed]:
+        gate = self.clearance.gate
+        group = {"group.id": f"{gate.config.namespace}.export.{self.export.name}"}
+        with GatedConsumer(gate, _CONSUMER | group) as consumer:
+            yield Feed(consumer, self._topic.name, spans, lambda r: everyones or self._is_ours(r))
+
+    @contextmanager
+    def _decoder(self) -> Iterator[Decoder]:
+        gate = self.clearance.gate
+        with open_registry(gate.config) as registry:
+            reader = Reader(gate.config.sources, cache(registry.schema))
+            yield Decoder(self.export, reader, History(self.clearance.verdict, gate.store))
 
     def _is_ours(self, row: Row) -> bool:
+        if row.table == self.export.table:
+            return True
         owners = self.clearance.gate.store.owners(row.claim().table, row.position)
-        return self.export.table in (row.table, *owners)
+        return self.export.table in owners
 
-    @property
-    def _pending_rows(self) -> int:
-        return sum(len(batch) for batches in self._pending.values() for batch in batches)
-
-    def _full(self, size: int) -> bool:
-        held = (b.get_total_buffer_size() for batches in self._pending.values() for b in batches)
-        return self._pending_rows >= size or sum(held) >= _PART_BYTES
-
-    def _commit(self, manifest: Manifest, offsets: dict[int, int]) -> Manifest:
-        schema = pa.schema([])
-        for batches in self._pending.values():
-            for batch in batches:
-                schema = widened(schema, batch.schema)
-        schema = joined_schema(manifest, schema)
-        earlier = earlier_parts(self.export, self.directory, manifest, schema)
-        parts = [
-            self.directory.stage(len(earlier) + n, fingerprint, schema, aligned(batches, schema))
-            for n, (fingerprint, batches) in enumerate(self._pending.items())
-        ]
-        self._pending.clear()
-        manifest = manifest.but(
-            complete=False,
-            parts=(*earlier, *parts),
-            arrow_schema=schema_text(schema),
-            offsets=offsets,
-        )
-        self.directory.commit(manifest)
-        for part in parts:
-            self._parts, self._rows = self._parts + 1, self._rows + part.rows
-            self.on_progress(Committed(part, None, self._parts, self._rows))
-        return manifest
+    def _warn(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            self.on_progress(Warned(f"{self.export.table}: {message.rstrip()}"))

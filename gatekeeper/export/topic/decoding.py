@@ -1,0 +1,124 @@
+"""From events to the table's own values, with a warning wherever that cannot be vouched for."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+from gatekeeper.cdc.debezium.rows import names_only
+from gatekeeper.cdc.debezium.stand_ins import Doubt, Placeholder, StandIns, is_unsigned
+from gatekeeper.cdc.reader import Reader
+from gatekeeper.cdc.record import Row
+from gatekeeper.config.exports import Write
+from gatekeeper.export.definition import Definition
+from gatekeeper.export.manifest import Mark
+from gatekeeper.export.topic import rows
+from gatekeeper.export.topic.events import Event, committed_us, position_text
+from gatekeeper.export.topic.history import History
+from gatekeeper.export.topic.rows import Change, Form
+
+
+@dataclass(frozen=True)
+class Kind:
+    """The rows of one shape in one era."""
+
+    form: Form
+    mark: Mark
+    stand_ins: StandIns
+    whole: bool
+    """False if they do not show the table's columns: truncates, tombstones and some deletes."""
+
+    @cached_property
+    def group(self) -> object:
+        """Equal for kinds that can share a part, as a table's partitions do."""
+        return self.mark.era, frozenset(self.form.read), self.form.shape.key, self.whole
+
+
+class Decoder:
+    def __init__(self, export: Definition, reader: Reader, history: History) -> None:
+        self._export, self._reader = export, reader
+        self._merges = export.write is Write.MERGE
+        self._placeholder = Placeholder(export.settings.placeholder)
+        self._doubts: dict[tuple[str, Doubt], str] = {}
+        """Each with the first place where it arose."""
+        self._keeps_nulls = False
+        self.follow(history)
+
+    def follow(self, history: History) -> None:
+        self.history = history
+        self._kinds: dict[object, Kind] = {}
+        self._declared_keys: dict[tuple[int, str], tuple[str, ...]] = {}
+
+    def tombstone(self, event: Event) -> Row | None:
+        """As the delete of its key. None if that is no row's key."""
+        if not (found := self._reader.read_key(event.origin)):
+            return None
+        layout, image = found
+        return Row(
+            source="",
+            table=self._export.table,
+            op="d",
+            position=event.origin.position(),
+            route=layout.route,
+            shape=layout.shape or names_only(tuple(image)),
+            image=image,
+            fields=layout.fields,
+        )
+
+    def kind(self, event: Event, row: Row) -> Kind:
+        shape, whole = row.shape or names_only(tuple(row.image)), bool(event.row and row.shape)
+        history, fingerprint = self.history, shape.fingerprint
+        era = history.era_of(row.position, fingerprint) if whole else history.present
+        key = (self._export.settings.key or self._key(event, row, era)) if self._merges else ()
+        if (kind := self._kinds.get((fingerprint, era, key))) is None:
+            declared = history.types(era, shape.by_name)
+            unsigned = frozenset(
+                c.name
+                for c in shape.columns
+                if is_unsigned(c, row.fields.get(c.name, {}), declared)
+            )
+            kind = self._kinds[fingerprint, era, key] = Kind(
+                Form(self._export, shape.but(key=key), declared, unsigned),
+                history.mark(row.position, fingerprint, era),
+                StandIns(row, self._export.columns(shape), declared, self._placeholder),
+                whole,
+            )
+        return kind
+
+    def change(self, event: Event, row: Row, kind: Kind) -> Change:
+        key = self._key(event, row, self.history.find(kind.mark)) if row.op == "d" else ()
+        moved = row.op == "c" and event.half == "new"
+        values, unchanged, doubts = kind.stand_ins.cleared(row, key, moved=moved)
+        self._keeps_nulls |= kind.stand_ins.keeps_nulls
+        for name, doubt in doubts:
+            if (choice := self._export.settings.ambiguous.get(name)) is None:
+                self._doubts.setdefault((name, doubt), event.place)
+            elif choice == "nullify":
+                values[name] = None
+        reads = self._export.reads
+        values |= {
+            rows.OP: row.op,
+            rows.PARTITION: event.origin.partition,
+            rows.OFFSET: event.origin.offset,
+            rows.COMMITTED_AT: committed_us(row),
+            rows.POSITION: position_text(row.position),
+            rows.UNCHANGED: rows.names_text([n for n in unchanged if reads is None or n in reads]),
+        }
+        return Change(event, values)
+
+    def tell_doubts(self, warn: Callable[[str], None]) -> None:
+        """The same one is told in the same words each time."""
+        for (name, doubt), place in self._doubts.items():
+            if not (doubt is Doubt.DEFAULT and self._keeps_nulls):
+                choice = f"`ambiguous: {{{name}: keep}}` or `nullify`"
+                warn(f"{place}: {name} {doubt.value}. It is written as sent; say {choice}")
+
+    def _key(self, event: Event, row: Row, era: int) -> tuple[str, ...]:
+        """The primary key. A record's is second best, as a connector may be told to use another."""
+        shape = row.shape or names_only(tuple(row.image))
+        if (at := (era, shape.fingerprint)) not in self._declared_keys:
+            self._declared_keys[at] = shape.key or self.history.key(era, shape.by_name)
+        if declared := self._declared_keys[at]:
+            return declared
+        layout, image = self._reader.read_key(event.origin) or (None, {})
+        names = (layout and layout.fields) or image
+        return tuple(name for name in names if name in shape.by_name)

@@ -1,0 +1,215 @@
+"""Takes events one by one, and has them committed wherever a part must end."""
+
+from collections.abc import Iterable, Iterator
+
+import pyarrow as pa
+
+from gatekeeper.cdc.record import Row
+from gatekeeper.config.exports import Write
+from gatekeeper.export.manifest import Manifest, TopicState
+from gatekeeper.export.topic.decoding import Kind
+from gatekeeper.export.topic.events import Event
+from gatekeeper.export.topic.mirror import Redelivery, ended, is_late
+from gatekeeper.export.topic.refresh import require_rows
+from gatekeeper.export.topic.rows import OP, UNCHANGED, Change
+from gatekeeper.export.topic.writer import PART_ROWS, Pending, Writer, spooled
+from gatekeeper.model.errors import InputError
+
+_DELETES_AT_ONCE = 500_000
+
+
+class Intake:
+    """For an append: each event is a row."""
+
+    def __init__(self, writer: Writer) -> None:
+        self._writer, self._export, self._decoder = writer, writer.export, writer.decoder
+        chunk = self._export.settings.chunk
+        self._size = chunk.size if chunk else PART_ROWS
+        self._offsets = dict(writer.manifest.offsets)
+        self._pending: Pending | None = None
+        self._moving = False
+        """The last row was the first half of a change of key, so that no part may end here."""
+
+    def take(self, event: Event) -> None:
+        if event.row and not event.foreign:
+            for row, kind in self._rows(event, event.row):
+                self._add(kind, self._decoder.change(event, row, kind))
+        self._passed(event)
+
+    def commit(self, offsets: dict[int, int] | None = None) -> None:
+        """With `offsets`, the run has read all that it is going to."""
+        self._offsets |= offsets or {}
+        pending, self._pending, done = self._pending, None, offsets is not None
+
+        def reached(manifest: Manifest) -> Manifest:
+            return self._reached(manifest).but(complete=done)
+
+        if pending:
+            self._writer.commit(pending, reached)
+        elif done:
+            self._writer.save(reached(self._writer.manifest))
+
+    def _rows(self, event: Event, record: Row) -> Iterator[tuple[Row, Kind]]:
+        """A record's rows. What is pending is committed first, if they cannot share its part."""
+        kind, pending = self._decoder.kind(event, record), self._pending
+        if pending and self._moving and event.half == "new":
+            pending.kind = kind if not pending.kind.whole else pending.kind
+        elif pending and (
+            pending.is_full(self._size) or (kind.whole and kind.group != pending.kind.group)
+        ):
+            self.commit()
+        return ((row, kind) for row in record.each())
+
+    def _add(self, kind: Kind, change: Change) -> Pending:
+        self._pending = self._pending or Pending(kind)
+        self._pending.add(change)
+        return self._pending
+
+    def _passed(self, event: Event) -> None:
+        self._offsets[event.origin.partition] = event.origin.offset + 1
+
+    def _reached(self, manifest: Manifest) -> Manifest:
+        return manifest.but(offsets=self._offsets)
+
+
+class MergingIntake(Intake):
+    """For a merge: the events are to leave the rows that the table has."""
+
+    def __init__(self, writer: Writer) -> None:
+        super().__init__(writer)
+        self._redelivery = Redelivery(writer.manifest.topic or TopicState())
+
+    def take(self, event: Event) -> None:
+        row, new = event.row, self._redelivery.is_new(event)
+        if new and row and row.op == "t":
+            self._truncate(event, row)
+        elif new and (record := row or self._tombstone(event)):
+            for each, kind in self._rows(event, record):
+                self._merge(event, each, kind)
+            if row and event.ends_snapshot:
+                self._end_snapshot(event, row)
+        elif row:
+            self._moving = False
+        self._redelivery.note(event, taken=new)
+        self._passed(event)
+
+    def _merge(self, event: Event, row: Row, kind: Kind) -> None:
+        change, key = self._decoder.change(event, row, kind), kind.form.shape.key or ()
+        if not key or any(change.values.get(name) is None for name in key):
+            return self._refuse_keyless(event, row, key)
+        moved = self._moving and event.half == "new"
+        if row.earlier_images and _changes_any(row, key):
+            was = kind.stand_ins.before(row)
+            if moved := all(was.get(name) is not None for name in key):
+                self._add(kind, Change(event, {**change.values, **was, OP: "d", UNCHANGED: None}))
+        pending = self._add(kind, change)
+        if moved:
+            pending.moves[pending.rows - 1] = pending.rows - 2
+        self._moving = row.op == "d" and event.half == "old"
+        return None
+
+    def _refuse_keyless(self, event: Event, row: Row, key: tuple[str, ...]) -> None:
+        if row.op == "d":
+            return self._writer.warn(
+                f"a delete does not carry the key ({', '.join(key)}), so its row stays in "
+                f"{self._export.place}. Give the table a replica identity that has the key"
+            )
+        self.commit()
+        lacks = f"has a null in its key ({', '.join(key)})" if key else "has no key"
+        raise InputError(
+            f"{event.place}: the row {lacks}. For `write: merge`, name in `key` the columns that "
+            "tell rows apart"
+        )
+
+    def _tombstone(self, event: Event) -> Row | None:
+        provenance = self._writer.manifest.provenance
+        shape = self._pending.kind.form.shape if self._pending else provenance and provenance.shape
+        if not shape:
+            return None
+        row = self._decoder.tombstone(event)
+        # A router adds the table's name to the key, and then it may be another table's.
+        if row and len(row.image) == len(values := row.values()) and {*values} == {*(shape.key or ())}:
+            return row
+        self._writer.warn(
+            f"{event.origin.topic} has a tombstone that follows no delete and whose key is not "
+            f"that of the merge, so a deleted row may stay in {self._export.place}"
+        )
+        return None
+
+    def _truncate(self, event: Event, row: Row) -> None:
+        self.commit()
+        writer = self._writer
+        if self._is_of_a_partition(row):
+            writer.warn(
+                f"{event.place}: the partition {row.table} was truncated, and its rows stay in "
+                f"{self._export.place}, which cannot tell them from the others"
+            )
+        elif writer.manifest.rows and self._is_late(row):
+            self._remove(row, f"{event.place} is a truncate, which")
+        elif writer.manifest.rows:
+            cause = f"{event.place} is a truncate, which"
+            require_rows(self._export, writer.options, cause, writer.manifest.rows, 0)
+            self._redelivery.note(event, taken=True)
+            self._passed(event)
+            manifest = self._reached(writer.manifest).but(complete=False)
+            writer.publish(writer.loader.standing(Write.REPLACE), [], manifest)
+
+    def _end_snapshot(self, event: Event, row: Row) -> None:
+        """Its last row is committed with an offset that is still before it.
+
+        So a run that is held or killed here reads it again, and comes to the same work.
+        """
+        if not row.position.in_source or self._is_of_a_partition(row):
+            return
+        self.commit()
+        if removed := self._remove(row, f"{event.place} ends a snapshot, which"):
+            self._writer.warn(
+                f"a new snapshot did not have {removed:,} of the rows in {self._export.place}, "
+                "so they were removed"
+            )
+
+    def _remove(self, by: Row, cause: str) -> int:
+        writer = self._writer
+        load, rows, removed = writer.loader.standing(Write.MERGE), writer.manifest.rows, 0
+        key = list(load.shape.key or ())
+
+        def counted() -> Iterator[pa.RecordBatch]:
+            nonlocal removed
+            for batch in ended(writer.sink.read(), key, by, late=self._is_late(by)):
+                removed += len(batch)
+                yield batch
+
+        with spooled(counted(), pa.schema(map(load.schema.field, key))) as batches:
+            require_rows(self._export, writer.options, cause, rows, rows - removed)
+            for deletes in _gathered(iter(batches), _DELETES_AT_ONCE):
+                writer.publish(load, [], writer.manifest.but(complete=False), deletes)
+        return removed
+
+    def _is_late(self, row: Row) -> bool:
+        mark = (self._writer.manifest.topic or TopicState()).latest
+        return is_late(row, mark.position if mark else None)
+
+    def _is_of_a_partition(self, row: Row) -> bool:
+        verdict = self._decoder.history.verdict
+        return bool(verdict and row.table in verdict.partitions)
+
+    def _reached(self, manifest: Manifest) -> Manifest:
+        state = self._redelivery.recorded(manifest.topic or TopicState())
+        return super()._reached(manifest).but(topic=state)
+
+
+def _changes_any(update: Row, columns: Iterable[str]) -> bool:
+    (was,), fields = update.earlier_images, update.fields
+    names = (fields[name]["field"] if fields else name for name in columns)
+    return any(name in was and was[name] != update.image.get(name) for name in names)
+
+
+def _gathered(batches: Iterator[pa.RecordBatch], rows: int) -> Iterator[pa.Table]:
+    gathered: list[pa.RecordBatch] = []
+    for batch in filter(len, batches):
+        gathered.append(batch)
+        if sum(map(len, gathered)) >= rows:
+            yield pa.Table.from_batches(gathered)
+            gathered = []
+    if gathered:
+        yield pa.Table.from_batches(gathered)
