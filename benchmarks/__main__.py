@@ -15,6 +15,8 @@ ALL = (
     "restart",
     "failover",
     "export",
+    "export_iceberg",
+    "export_sql",
 )
 
 

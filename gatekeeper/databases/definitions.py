@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gatekeeper.model.base import Value
 from gatekeeper.model.columns import Column, ColumnSet
-from gatekeeper.model.types import Size, Type
+from gatekeeper.model.types import Choice, Size, Sized, Type
 
 LONGEST_VARCHAR = 16_383
 """MySQL's limit. Every database is advised its unbounded text above it."""
@@ -111,6 +111,10 @@ class Definitions(ABC):
     def relaxing(self, column: Redefinition) -> str:
         """As `retyping`, for letting the column be null."""
         return self.retyping(column)
+
+
+def is_text(of: Type | None) -> bool:
+    return isinstance(of, Choice) or (isinstance(of, Sized) and of.kind == "string")
 
 
 def fraction_digits(precision: Size) -> int:

@@ -1,18 +1,29 @@
 """Whether a sink's table can take rows of a shape, and the ALTER that would let it."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 from pydantic import SecretStr
 
 from gatekeeper.databases.connect import connect
-from gatekeeper.databases.definitions import Description, Redefinition
+from gatekeeper.databases.definitions import Description, Redefinition, is_text
+from gatekeeper.databases.mysql import target as mysql
+from gatekeeper.databases.postgres import target as postgres
 from gatekeeper.databases.session import Session, Table
+from gatekeeper.databases.writer import NotATable, Target
 from gatekeeper.model.columns import Column, ColumnSet
 from gatekeeper.model.findings import Finding, Rule, Severity
+from gatekeeper.model.tables import Dialect
 from gatekeeper.model.terms import Match
-from gatekeeper.model.types import Type
+from gatekeeper.model.types import Choice, Plain, Type
 from gatekeeper.policy.contracts import conform
+
+_LOOKS: dict[Dialect | None, Callable[[Session, Table], Target | None]] = {
+    Dialect.POSTGRES: postgres.look,
+    Dialect.MYSQL: mysql.look,
+    Dialect.MARIADB: mysql.look,
+}
 
 
 def check_target(url: SecretStr | str, table: str, shape: ColumnSet) -> tuple[Finding, ...]:
@@ -25,6 +36,9 @@ def check_target(url: SecretStr | str, table: str, shape: ColumnSet) -> tuple[Fi
     relation = Table(namespace.rpartition(".")[2] or None, name)
     with connect(url) as session:
         target = _Target(session, session.source(relation), session.describe(relation))
+        if look := _LOOKS.get(session.dialect):
+            with suppress(NotATable):  # Of a view, only the columns' types are known.
+                target = replace(target, traits=look(session, relation))
         return tuple(target.findings(shape))
 
 
@@ -33,11 +47,17 @@ def holds(own: Type | None, given: Type, nearest: Callable[[Type], Type]) -> boo
     return any(not conform(_only(t), _only(own), Match.READABLE) for t in (given, nearest(given)))
 
 
+def is_free_text(of: Type | None) -> bool:
+    """Whether a value may have any character."""
+    return is_text(of) or of in (Plain("json"), Plain("xml"))
+
+
 @dataclass(frozen=True)
 class _Target:
     session: Session
     name: str
     described: Description
+    traits: Target | None = None
 
     def findings(self, shape: ColumnSet) -> Iterator[Finding]:
         sql = self.session.definitions
@@ -49,6 +69,7 @@ class _Target:
                 mend = f"ALTER TABLE {self.name} ADD COLUMN {definition};"
                 yield _finding(column, f"{self.name} lacks it", mend)
                 continue
+            yield from self._traits(own, column)
             if not self._holds(own, column):
                 message = f"{self.name} has {own.native}, which cannot hold every {column.type}"
                 yield _finding(column, message, sql.retyping(self._redefined(own, column)))
@@ -60,6 +81,19 @@ class _Target:
                 message = f"{self.name} requires it, and the rows have no such column"
                 relaxed = self._redefined(own, own)._replace(required=False)
                 yield _finding(own, message, sql.relaxing(relaxed))
+
+    def _traits(self, own: Column, column: Column) -> Iterator[Finding]:
+        if self.traits and (mends := self.traits.generated.get(own.name)):
+            yield _finding(column, f"it is generated in {self.name}", " ".join(mends))
+        charset = self.traits and self.traits.charsets.get(own.name)
+        if charset and is_free_text(column.type) and not isinstance(own.type, Choice):
+            within = replace(self.described, collations={own.name: "utf8mb4_bin"})
+            mend = self.session.definitions.retyping(
+                self._redefined(own, column)._replace(within=within)
+            )
+            yield _finding(
+                column, f"it is {charset} in {self.name}, which lacks most characters", mend
+            )
 
     def _holds(self, own: Column, column: Column) -> bool:
         nearest = self.session.definitions.nearest

@@ -26,6 +26,11 @@ class Duplicate(InputError):
         self.index = index
 
 
+class NotATable(InputError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"{name} is not a table; name another with `into`")
+
+
 class Incoming(NamedTuple):
     """A column of the rows that are to be written."""
 

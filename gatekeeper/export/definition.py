@@ -100,9 +100,9 @@ class Definition:
         """Where it writes, without any credentials."""
         if self.settings.format is ExportFormat.ICEBERG:
             return ".".join(self.path)
-        sql = self.settings.format is ExportFormat.SQL
-        url = re.sub(r"(?<=://)[^/]*:[^/]*@", "", self.settings.to if sql else self.directory)
-        return url.partition("?")[0] + f"/{'.'.join(self.path)}" * sql
+        if self.settings.format is ExportFormat.SQL:
+            return f"{_database(self.settings.to)}/{'.'.join(self.path)}"
+        return re.sub(r"(?<=://)[^/]*:[^/]*@", "", self.directory).partition("?")[0]
 
     @property
     def lineage(self) -> str:
@@ -132,6 +132,12 @@ class Definition:
         """Host and database. Rotating a password must not make a checkpoint stale."""
         url = self.settings.url.get_secret_value() if self.settings.url else ""
         return url.partition("://")[2].partition("?")[0].rpartition("@")[2]
+
+
+def _database(url: str) -> str:
+    """A password is before the last `@`, or in the options. In doubt, nothing is shown."""
+    found = re.fullmatch(r"(\w+://)(?:[^?]*@)?([^?@]*)(?:\?[^@]*)?", url)
+    return found[1] + found[2] if found else "..."
 
 
 def _folder(name: str) -> str:

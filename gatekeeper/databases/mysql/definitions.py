@@ -8,11 +8,11 @@ from gatekeeper.databases.definitions import (
     Definitions,
     Redefinition,
     fraction_digits,
+    is_text,
 )
 from gatekeeper.ddl.native import column_type
 from gatekeeper.model.tables import Dialect
 from gatekeeper.model.types import (
-    Choice,
     Decimal,
     Float,
     Int,
@@ -89,7 +89,7 @@ class MysqlDefinitions(Definitions):
         """MODIFY forgets whatever it does not repeat."""
         definition, was = column.definition, column.was
         collation = column.within.collations.get(was.name)
-        if collation and _is_text(self.canonical(column.type)):
+        if collation and is_text(self.canonical(column.type)):
             definition += f" COLLATE {collation}"
         if was.name in column.within.filled:
             definition += " AUTO_INCREMENT"
@@ -101,7 +101,3 @@ class MysqlDefinitions(Definitions):
         if comment:
             definition += f" COMMENT {comment}"
         return f"ALTER TABLE {column.table} MODIFY COLUMN {definition};"
-
-
-def _is_text(of: Type) -> bool:
-    return isinstance(of, Choice) or (isinstance(of, Sized) and of.kind == "string")

@@ -4,8 +4,7 @@ from itertools import groupby
 
 from gatekeeper.databases.alterations import Alterations
 from gatekeeper.databases.session import NoSuchTable, Session, Table
-from gatekeeper.databases.writer import Obstacle, Target, Unique
-from gatekeeper.model.errors import InputError
+from gatekeeper.databases.writer import NotATable, Obstacle, Target, Unique
 
 _UNICODE = ("utf8mb4", "utf16", "utf16le", "utf32", "gb18030")
 _EXACT = ("_0900_bin", "_nopad_bin")
@@ -36,11 +35,12 @@ def look(session: Session, table: Table) -> Target | None:
     except NoSuchTable:
         return None
     alter = Alterations(session, table)
-    namespace, name = session.literal(table.namespace or ""), session.literal(table.name)
+    namespace = session.literal(table.namespace) if table.namespace else "DATABASE()"
+    name = session.literal(table.name)
     where = f"table_schema = {namespace} AND table_name = {name}"
     ((kind, comment, engine, transactions),) = session.rows(_TABLE.format(where=where))
     if "VIEW" in kind:
-        raise InputError(f"{alter.name} is not a table; name another with `into`")
+        raise NotATable(alter.name)
     columns = session.rows(_COLUMNS.format(where=where))
     uniques = []
     for index, found in groupby(session.rows(_UNIQUES.format(where=where)), lambda row: row[0]):

@@ -1,14 +1,12 @@
 """What PostgreSQL's catalog says of a table that is to be written."""
 
 from gatekeeper.databases.session import Session, Table
-from gatekeeper.databases.writer import Obstacle, Target, Unique
-from gatekeeper.model.errors import InputError
+from gatekeeper.databases.writer import NotATable, Obstacle, Target, Unique
 
 _TABLE = """
 SELECT c.oid::int8, relkind::text, COALESCE(obj_description(c.oid, 'pg_class'), ''),
        EXISTS (SELECT FROM pg_constraint WHERE confrelid = c.oid)
-FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-WHERE nspname = {namespace} AND relname = {name}
+FROM pg_class c WHERE c.oid = to_regclass({name})
 """
 _COLUMNS = """
 SELECT attname::text, format_type(atttypid, -1), attgenerated <> '', attidentity = 'a',
@@ -27,13 +25,13 @@ ORDER BY 1
 """
 
 
-def look(session: Session, table: Table, *, lock: bool) -> Target | None:
+def look(session: Session, table: Table, *, lock: bool = False) -> Target | None:
     source, literal, quote = session.source(table), session.literal, session.quote
-    named = _TABLE.format(namespace=literal(table.namespace or ""), name=literal(table.name))
+    named = _TABLE.format(name=literal(source))
     if not (found := session.rows(named)):
         return None
     if found[0][1] not in "rp":
-        raise InputError(f"{source} is not a table; name another with `into`")
+        raise NotATable(source)
     if lock:
         session.rows(f"LOCK {source} IN ROW EXCLUSIVE MODE")
         found = session.rows(named)

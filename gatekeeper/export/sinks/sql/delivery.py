@@ -8,11 +8,12 @@ import pyarrow as pa
 
 from gatekeeper.config.exports import Write
 from gatekeeper.databases.session import Table
+from gatekeeper.databases.target import is_free_text
 from gatekeeper.databases.writer import Incoming, Obstacle, Target, Writer
 from gatekeeper.export.definition import Definition
 from gatekeeper.export.sinks.sink import Load
 from gatekeeper.export.sinks.sql.checks import require_storable
-from gatekeeper.export.sinks.sql.fit import OURS, Fit, Unfit, is_free_text
+from gatekeeper.export.sinks.sql.fit import OURS, Fit, Unfit
 from gatekeeper.export.sinks.sql.layout import Layout
 from gatekeeper.export.sinks.sql.ledger import PREFIX, Ledger, Record
 from gatekeeper.export.sinks.sql.staging import Form
@@ -47,7 +48,7 @@ class Delivery:
             self._require_earlier_rows(writer, target)
         fit = self.fit_of(writer, target) if target else None
         obstacles = list(fit.obstacles()) if fit else []
-        if writer.encoding and any(map(is_free_text, self.layout.columns)):
+        if writer.encoding and any(is_free_text(c.type) for c in self.layout.columns):
             reason = f"its database is in {writer.encoding}, and must be one in UTF8"
             obstacles.append(Obstacle(reason, []))
         if obstacles:

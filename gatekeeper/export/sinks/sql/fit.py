@@ -9,7 +9,8 @@ import pyarrow as pa
 
 from gatekeeper.config.exports import Write
 from gatekeeper.databases.alterations import Alterations, roomier
-from gatekeeper.databases.target import holds
+from gatekeeper.databases.definitions import is_text
+from gatekeeper.databases.target import holds, is_free_text
 from gatekeeper.databases.writer import Incoming, Obstacle, Target, Unique, Writer
 from gatekeeper.export.definition import Definition
 from gatekeeper.export.sinks.sink import Load
@@ -94,7 +95,7 @@ class Fit:
 
     def adding(self, name: str) -> str:
         of = self._made[name]
-        named = self.writer.collation and _is_text(self.writer.definitions.canonical(of))
+        named = self.writer.collation and is_text(self.writer.definitions.canonical(of))
         return self._alter.adding(name, f"{of} COLLATE {self.writer.collation}" if named else of)
 
     def refusal(self, index: str) -> Obstacle | None:
@@ -156,7 +157,7 @@ class Fit:
             yield Obstacle("; ".join(reasons), mends)
         if reason := self._text_fault(column, own):
             relaxed = own.but(nullable=own.nullable or relax)
-            if _is_text(self.writer.definitions.canonical(to) if to else own.type):
+            if is_text(self.writer.definitions.canonical(to) if to else own.type):
                 yield Obstacle(reason, self.writer.collating(target, relaxed, to))
 
     def _takes(self, own: Column, column: Incoming) -> bool:
@@ -183,7 +184,7 @@ class Fit:
 
     def _text_fault(self, column: Incoming, own: Column) -> str | None:
         """Where the source may fold keys likewise, only a key that is refused holds the export."""
-        if not is_free_text(column) or isinstance(own.type, Choice):
+        if not is_free_text(column.type) or isinstance(own.type, Choice):
             return None
         if charset := self.target.charsets.get(own.name):
             return f"{own.name} is in {charset}, which lacks most characters"
@@ -232,14 +233,6 @@ class Fit:
         else:
             mend = f"ALTER TABLE {self._alter.name} ADD UNIQUE ({self.writer.names(key)});"
         yield Obstacle(f"it has no unique key on ({', '.join(key)})", [mend])
-
-
-def is_free_text(column: Incoming) -> bool:
-    return _is_text(column.type) or column.type in (Plain("json"), Plain("xml"))
-
-
-def _is_text(of: object) -> bool:
-    return isinstance(of, Choice) or (isinstance(of, Sized) and of.kind == "string")
 
 
 def _fills(own: Column, column: Incoming) -> bool:

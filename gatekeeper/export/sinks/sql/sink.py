@@ -158,9 +158,7 @@ class SqlSink(Sink):
             ledger, export = Ledger(writer, self._table), self._export
             entry = ledger.read()
             other = entry.record and entry.record.manifest
-            if other and (
-                other.export != export.name or (export.member and other.table != export.table)
-            ):
+            if other and other.export != export.name:
                 raise InputError(
                     f"{export.place} belongs to the export {other.export!r} of {other.table}. Name "
                     f"another table with `into`; or, to give it up, run there: {ledger.forgetting}"
