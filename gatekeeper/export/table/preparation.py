@@ -5,9 +5,10 @@ from dataclasses import replace
 from gatekeeper.config.exports import Write
 from gatekeeper.export.casts import written_schema
 from gatekeeper.export.clearance import Clearance, Probe
+from gatekeeper.export.declaring import load_of
 from gatekeeper.export.evolution.changes import Changes
 from gatekeeper.export.evolution.evolution import Evolution
-from gatekeeper.export.evolution.joining import join, load_of
+from gatekeeper.export.evolution.joining import join
 from gatekeeper.export.manifest import Manifest
 from gatekeeper.export.planning.plan import write_of
 from gatekeeper.export.progress import Warned

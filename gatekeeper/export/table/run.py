@@ -63,6 +63,13 @@ class TableRun:
     def _earlier(self) -> Manifest:
         return self.sink.manifest or self.export.blank_manifest()
 
+    @property
+    def _standing(self) -> Manifest:
+        """Without what an unfinished first run left. A watermark may have been set before that."""
+        if (earlier := self._earlier).delivered:
+            return earlier
+        return self.export.blank_manifest().but(watermark=earlier.watermark, moves=earlier.moves)
+
     def _attempt(self, plan: Plan, probe: Probe) -> Manifest:
         """Raises `Moved` if the source changes or the gate closes."""
         rows, earlier = AdmittedRows(self.export, self.source, probe.provenance), self._earlier
@@ -135,10 +142,9 @@ class TableRun:
 
     def _save(self, checkpoint: Checkpoint) -> None:
         """A run of one chunk has nothing to resume, and writes to the destination just once."""
-        self._checkpoint, earlier = checkpoint, self._earlier
-        if checkpoint.plan.chunks > 1 or earlier.checkpoint:
-            manifest = earlier if earlier.delivered else self.export.blank_manifest()
-            self.sink.save(manifest.but(checkpoint=checkpoint))
+        self._checkpoint = checkpoint
+        if checkpoint.plan.chunks > 1 or self._earlier.checkpoint:
+            self.sink.save(self._standing.but(checkpoint=checkpoint))
 
     def _finish(self, checkpoint: Checkpoint, load: Load) -> Manifest:
         earlier, parts = self._earlier, sorted(checkpoint.parts, key=lambda part: part.chunk)
@@ -151,7 +157,9 @@ class TableRun:
             moves=earlier.moves,
         )
         if load.write is Write.REPLACE and earlier.delivered and earlier.rows:
-            require_rows(self.export, self.options, earlier, checkpoint)
+            require_rows(
+                self.export, self.options, earlier, _rows(checkpoint), checkpoint.provenance
+            )
             self.on_progress(Discarded(len(earlier.parts), "this run replaces the one before"))
         if parts or load.evolution.changes_rows or not load.evolution.before:
             manifest = self.sink.commit(load, parts, manifest)
@@ -168,8 +176,7 @@ class TableRun:
         probe, earlier = self.clearance.probe(), self._earlier
         if self.clearance.verdict and not self.clearance.allows(probe.shape):
             # Not even the columns of a shape that is not admitted are written.
-            blank = earlier if earlier.complete else self.export.blank_manifest()
-            self.sink.save(manifest := blank.but(complete=True, checkpoint=None))
+            self.sink.save(manifest := self._standing.but(complete=True, checkpoint=None))
             return manifest
         with ExitStack() as cleanup:
             rows = AdmittedRows(self.export, self.source, probe.provenance)

@@ -1,7 +1,7 @@
 """Notices when the destination would be left with rows missing, though no column has changed."""
 
 from gatekeeper.export.definition import Definition
-from gatekeeper.export.manifest import Bound, Checkpoint, Manifest, Plan, Provenance
+from gatekeeper.export.manifest import Bound, Manifest, Plan, Provenance
 from gatekeeper.export.options import Options
 from gatekeeper.export.planning.chunks import Survey, between
 from gatekeeper.export.progress import OnProgress, Warned
@@ -19,19 +19,16 @@ def require_visible(
         _hold(export, options, f"{cause}. Give that user BYPASSRLS")
 
 
-def require_rows(export: Definition, options: Options, earlier: Manifest, run: Checkpoint) -> None:
-    """Before the run's rows replace the earlier ones."""
-    rows, most = sum(part.rows for part in run.parts), export.settings.max_shrink
+def require_rows(
+    export: Definition, options: Options, earlier: Manifest, rows: int, now: Provenance | None
+) -> None:
+    """Before that many rows replace the earlier ones."""
+    most = export.settings.max_shrink
     shrinks = f"this run has {rows:,} rows, to replace the {earlier.rows:,} in {export.place}"
     if most is not None and (earlier.rows - rows) / earlier.rows > most:
         _hold(export, options, f"{shrinks}, and `max_shrink` is {most:g}. Look at the source")
     # The first release did not record whether row security applied.
-    if (
-        not earlier.provenance
-        and run.provenance
-        and run.provenance.row_security
-        and rows < earlier.rows
-    ):
+    if not earlier.provenance and now and now.row_security and rows < earlier.rows:
         _hold(export, options, f"{shrinks}, under row-level security. Look at its policies")
 
 

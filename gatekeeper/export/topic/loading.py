@@ -9,10 +9,11 @@ import pyarrow as pa
 
 from gatekeeper.config.exports import Write
 from gatekeeper.databases.values import parse_schema
+from gatekeeper.export.declaring import load_of
 from gatekeeper.export.definition import Definition
 from gatekeeper.export.evolution.changes import Changes
 from gatekeeper.export.evolution.evolution import Evolution
-from gatekeeper.export.evolution.joining import join, load_of
+from gatekeeper.export.evolution.joining import join
 from gatekeeper.export.evolution.widening import wider
 from gatekeeper.export.manifest import Aside, Manifest, Mark, TopicState
 from gatekeeper.export.sinks.sink import Load
