@@ -1,8 +1,9 @@
 import json
 import subprocess
 import sys
+from functools import partial
 
-from gatekeeper.export.source import reconnecting
+from gatekeeper.export.source import Connections
 from gatekeeper.model.errors import Unavailable
 
 RETRY = """
@@ -64,13 +65,13 @@ def test_a_program_silences_us_by_name():
 def test_a_retry_is_one_warning_without_the_arguments_of_its_call(caplog):
     failures = [Unavailable("the server has gone away")]
 
-    @reconnecting
     def read_chunk(lower, upper):
         if failures:
             raise failures.pop()
         return lower, upper
 
-    assert read_chunk("ann@a.example", upper="bo@a.example") == ("ann@a.example", "bo@a.example")
+    work = partial(read_chunk, "ann@a.example", upper="bo@a.example")
+    assert Connections(None, retry_for=30).reconnecting(work) == ("ann@a.example", "bo@a.example")
     (record,) = caplog.records
     assert (record.levelname, "gone away" in record.message) == ("WARNING", True)
     assert "a.example" not in repr(vars(record))

@@ -308,6 +308,19 @@ def test_a_value_that_cannot_arrive_exactly_is_refused(postgres, tmp_path, value
     assert "hunter" not in str(raised.value)
 
 
+def test_a_value_that_arrow_has_no_room_for_is_exported_as_text(postgres, tmp_path):
+    odd = {
+        "date": "-infinity",
+        "timestamptz": "infinity",
+        "numeric(4,1)": "NaN",
+        "time": "24:00:00",
+    }
+    values = ", ".join(f"'{text}'::{of} AS c{n}" for n, (of, text) in enumerate(odd.items()))
+    types = {f"c{n}": "string" for n in range(len(odd))}
+    table = export(postgres, tmp_path, query=f"SELECT 1 AS id, {values}", types=types)
+    assert [table[name][0].as_py() for name in types] == list(odd.values())
+
+
 def test_a_failed_connection_is_explained_without_its_password(db):
     scheme = db.url.partition("://")[0]
     for error, address in [

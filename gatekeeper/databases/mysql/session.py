@@ -262,6 +262,8 @@ def _parsable(values: pa.Array, target: pa.DataType) -> pa.Array:
     if target in (pa.binary(), pa.uuid()):
         return values
     text = values.view(pa.string())
+    if pa.types.is_floating(target):
+        return text.cast(target)  # It was printed from one, so nothing is rounded.
     if pa.types.is_date(target) or pa.types.is_timestamp(target):
         # No calendar has the zero date. It becomes null, as it does in Debezium's rows.
         zero = pc.starts_with(text, "0000-00-00")

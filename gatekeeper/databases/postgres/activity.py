@@ -13,6 +13,12 @@ WHERE current_setting(name, true) = '0'
 """
 """For when we cannot reach the server to release a lock. A limit that is set already stays."""
 
+WHILE_CONNECTED = """
+SELECT set_config('client_connection_check_interval', '2s', true)
+WHERE current_setting('client_connection_check_interval', true) = '0' AND version() ~ 'linux'
+"""
+"""Ends a query whose client is gone. Not every system can, and those refuse the setting."""
+
 _OURS = """
 FROM pg_stat_activity
 WHERE backend_type = 'client backend' AND strpos(query, {tag}) IN (1, length('COPY (') + 1)

@@ -162,6 +162,7 @@ class PostgresSession(Session):
         # At this level each statement sees the catalog as it is once the lock is granted.
         self.rows("BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY")
         self.rows(activity.UNTIL_DESERTED)
+        self.rows(activity.WHILE_CONNECTED)
 
     def _begin_snapshot(self, relations: Sequence[Relation]) -> dict[Relation, InputError | None]:
         """A table that is rewritten after the state is fixed looks empty, so locks come first.
@@ -178,7 +179,7 @@ class PostgresSession(Session):
                 if isinstance(relation, Query)
                 or self._attempt(f"LOCK {self.source(relation)} IN ACCESS SHARE MODE")
             ]
-            self.rows("SELECT 1")
+            self.rows(activity.WHILE_CONNECTED)  # As the first query, it fixes the state.
             refusals: dict[Relation, InputError | None] = dict.fromkeys(relations)
             for relation in late:
                 refusals[relation] = self._attempt(f"SELECT 1 FROM {self.source(relation)} LIMIT 0")
@@ -213,6 +214,8 @@ class PostgresSession(Session):
 
     def _selected(self, column: Column) -> str:
         name = self.quote(column.name)
+        if column.native in ("json", "jsonb"):
+            return name  # It comes as text, and a cast would copy it once more.
         if not isinstance(column.type, List):
             return _exact(name, column.type, "")
         # The driver would flatten more dimensions without a word. This call refuses them.
