@@ -133,7 +133,7 @@ prometheusRule:
   labels: {}
 
 # One CronJob for each entry, which runs the export of that name in config.exports:
-#   orders: {schedule: "0 * * * *", args: [--resume, --no-wait]}
+#   orders: {schedule: "0 * * * *", args: [--resume, --timeout, "1800"]}
 exportJobs: {}
 exportDefaults:
   args: [--resume]

@@ -10,6 +10,8 @@ from gatekeeper.cli.conform import conform
 from gatekeeper.cli.demo.command import demo
 from gatekeeper.cli.export.command import apply, export, plan
 from gatekeeper.cli.export.ending import Scheduled
+from gatekeeper.cli.export.verify import verify
+from gatekeeper.cli.export.watermark import watermark
 from gatekeeper.cli.history import history, watch
 from gatekeeper.cli.operate import accept, admit, forget, pause, resume
 from gatekeeper.cli.relay import relay
@@ -52,9 +54,9 @@ COMMANDS = (
     validate,
     adopt,
 )
-SCHEDULED = (export, plan, apply)
+SCHEDULED = (export, plan, apply, verify, watermark)
 
 for command in COMMANDS:
     app.command()(command)
-for command in SCHEDULED:
-    app.command(cls=Scheduled)(command)
+for scheduled in SCHEDULED:
+    app.command(cls=Scheduled)(scheduled)

@@ -5,13 +5,12 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property, partial
-from itertools import filterfalse
+from itertools import chain, filterfalse
 from pathlib import Path
 from textwrap import shorten
-from typing import Annotated
 
 from gatekeeper.check.families import members
 from gatekeeper.config.consumers import entries
@@ -19,19 +18,16 @@ from gatekeeper.config.relays import RelayTarget
 from gatekeeper.config.rulebook import rulebook
 from gatekeeper.config.sections import Config
 from gatekeeper.databases.target import check_target
-from gatekeeper.export.definition import Definition
-from gatekeeper.export.planning.plan import key_columns
-from gatekeeper.export.sinks.files.directory import Directory
-from gatekeeper.export.source import Source
 from gatekeeper.kafka.clients import require_broker
-from gatekeeper.model.base import ABSENT_IF_EMPTY, Value
-from gatekeeper.model.columns import Column, ColumnSet
+from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.errors import GatekeeperError, InputError, Unavailable
 from gatekeeper.model.findings import Finding, Severity
 from gatekeeper.model.tables import TableId, is_pattern
 from gatekeeper.model.terms import OnDrift
 from gatekeeper.model.verdicts import Verdict
-from gatekeeper.operations.approvals import ApprovalUse, some, use_of
+from gatekeeper.operations.approvals import some, use_of
+from gatekeeper.operations.checks import Check, attempt, passed
+from gatekeeper.operations.exports.checks import Inspection, check_definitions
 from gatekeeper.operations.row_checks import RowCheck, gravest, owned_rows
 from gatekeeper.operations.sampling import Sample, sample, watches
 from gatekeeper.policy.contracts import conform
@@ -42,21 +38,6 @@ from gatekeeper.relay.targets.target import Target
 from gatekeeper.verdicts.connect import open_verdicts
 from gatekeeper.verdicts.local import stored_verdicts
 from gatekeeper.verdicts.store import VerdictStore, every_verdict, known
-
-
-class Check(Value):
-    subject: str
-    """Such as `kafka`, `source of orders` or `target of billing`."""
-    status: int = 0
-    """The exit status that this check alone would give."""
-    note: str | None = None
-    """What went wrong, or what was found."""
-    findings: tuple[Finding, ...] = ()
-    columns: tuple[Column, ...] | None = None
-    """The fetched shape, where no contract says what is read."""
-    approvals: Annotated[tuple[ApprovalUse, ...], ABSENT_IF_EMPTY] = ()
-    """What has become of each finding of an entry in `approvals`."""
-
 
 _Probe = tuple[str, Callable[[], Check]]
 
@@ -70,9 +51,9 @@ def check_config(config: Config) -> list[Check]:
     """What can be told with no connection: each contract loads, and the exports do not clash."""
     probes: list[_Probe] = [
         *((f"contract of {name}", partial(_contract, config, name)) for name in config.consumers),
-        ("exports", partial(_exports, config)),
+        ("exports", partial(check_definitions, config)),
     ]
-    return [_attempt(*probe) for probe in probes]
+    return [attempt(*probe) for probe in probes]
 
 
 def check_connections(config: Config) -> list[Check]:
@@ -80,8 +61,10 @@ def check_connections(config: Config) -> list[Check]:
     with ExitStack() as opened, ThreadPoolExecutor(8) as pool:
         live = _Live(config, opened)
         # Each stage needs what the one before it has fetched.
-        stages = (live.services, live.readers, live.rows, live.targets)
-        checks = [check for stage in stages for check in pool.map(lambda p: _attempt(*p), stage())]
+        checks = list(pool.map(lambda probe: attempt(*probe), live.services()))
+        checks += chain.from_iterable(pool.map(Inspection.checks, live.exports.values()))
+        for stage in (live.readers, live.rows, live.targets):
+            checks += pool.map(lambda probe: attempt(*probe), stage())
         return [*checks, *_approvals(config, live.verdicts)]
 
 
@@ -110,17 +93,6 @@ def _approvals(config: Config, verdicts: Sequence[Verdict] | None) -> Iterator[C
         yield Check(subject=subject, note="; ".join(notes), approvals=uses)
 
 
-def _attempt(subject: str, probe: Callable[[], Check]) -> Check:
-    try:
-        return probe().but(subject=subject)
-    except GatekeeperError as error:
-        return Check(subject=subject, status=error.exit_status, note=str(error))
-
-
-def _passed(note: str | None = None) -> Check:
-    return Check(subject="", note=note)
-
-
 def _found(findings: tuple[Finding, ...], *, blocks: bool = True) -> Check:
     breaks = blocks and any(finding.breaking for finding in findings)
     return Check(subject="", status=int(breaks), findings=findings)
@@ -128,18 +100,19 @@ def _found(findings: tuple[Finding, ...], *, blocks: bool = True) -> Check:
 
 def _contract(config: Config, name: str) -> Check:
     consumer, export = config.consumers[name], config.exports.get(name)
-    if export and not consumer.reads(export.table or TableId(name)):
+    # Of a pattern's tables, it may be for some.
+    if export and not export.by_pattern and not consumer.reads(export.table or TableId(name)):
         raise InputError(
             f"it is for {some(consumer.tables)}, "
             f"but the export of its name reads {export.table or name}"
         )
     contract = consumer.contract()
-    return _passed(f"{len(contract.columns)} columns" if contract else "none is declared")
+    return passed(f"{len(contract.columns)} columns" if contract else "none is declared")
 
 
 def _reachable(target: RelayTarget) -> Check:
     Target(target).ping()
-    return _passed()
+    return passed()
 
 
 def _require_writable(directory: Path) -> None:
@@ -149,33 +122,22 @@ def _require_writable(directory: Path) -> None:
         raise InputError(f"{directory}: {nearest} is not a directory that can be written to")
 
 
-def _exports(config: Config) -> Check:
-    writers = defaultdict(list)
-    for name, export in config.exports.items():
-        writers[export.to.rstrip("/")].append(name)
-    if shared := [" and ".join(names) for names in writers.values() if len(names) > 1]:
-        raise InputError(f"{'; '.join(shared)} write to one directory")
-    return _passed(f"{len(config.exports)} defined")
-
-
 @dataclass
 class _Live:
     config: Config
     opened: ExitStack
     store: VerdictStore | None = None
     """Kafka's. To open local state would judge it on this config, which may be only on trial."""
-    shapes: dict[str, ColumnSet] = field(default_factory=dict)
-    """As each export's database has it."""
     verdicts: list[Verdict] | None = None
+
+    @cached_property
+    def exports(self) -> dict[str, Inspection]:
+        return {name: Inspection(self.config, name) for name in self.config.exports}
 
     def services(self) -> Iterator[_Probe]:
         yield ("kafka", self._kafka) if self.config.kafka else ("local state", self._local_state)
         if self.config.registry.url:
             yield "registry", self._registry
-        for name, export in self.config.exports.items():
-            if export.url:
-                yield f"source of {name}", partial(self._source, name)
-            yield f"directory of {name}", partial(self._directory, name)
 
     def readers(self) -> Iterator[_Probe]:
         for name in dict.fromkeys([*self.config.exports, *self.config.consumers]):
@@ -203,7 +165,7 @@ class _Live:
         self.verdicts = stored_verdicts(self.config) or []
         _require_writable(self.config.state_dir)
         self._require_topics(())
-        return _passed(f"{len(self.verdicts)} tables have a verdict")
+        return passed(f"{len(self.verdicts)} tables have a verdict")
 
     def _kafka(self) -> Check:
         topics = require_broker(self.config).topics
@@ -214,7 +176,7 @@ class _Live:
         for watched in self.config.topics:
             if not any(watches(watched, topic) for topic in topics):
                 notes.append(f"no topic matches {watched} yet")
-        return _passed("; ".join(notes))
+        return passed("; ".join(notes))
 
     def _require_topics(self, topics: Container[str]) -> None:
         wanted = [export.topic for export in self.config.exports.values() if export.topic]
@@ -224,26 +186,15 @@ class _Live:
     def _registry(self) -> Check:
         with open_registry(self.config) as registry:
             registry.ping()
-        return _passed()
-
-    def _source(self, name: str) -> Check:
-        export = Definition.of(self.config, name)
-        with closing(Source(export)) as source, source.locked() as (_, _, described):
-            self.shapes[name] = shape = described.shape
-        key_columns(export, shape)
-        return _passed(f"{len(shape.columns)} columns")
-
-    def _directory(self, name: str) -> Check:
-        directory = Directory(Definition.of(self.config, name))
-        directory.require_writable()
-        return _passed(f"{directory.manifest.rows} rows" if directory.manifest else "empty")
+        return passed()
 
     def _shapes(self, name: str) -> Check:
         """Over a family, a finding is told once, with the tables that have it."""
-        if name in self.config.exports or self.config.consumers[name].only_table:
-            return self._shape(name, *self._tables(name))
-        tables = self._tables(name)
-        for pattern in filter(is_pattern, self.config.consumers[name].tables):
+        export, tables = self.config.exports.get(name), self._tables(name)
+        if not export.by_pattern if export else self.config.consumers[name].only_table:
+            return self._shape(name, *tables)
+        own = [export.table or name] if export else self.config.consumers[name].tables
+        for pattern in filter(is_pattern, own):
             if not members([pattern], tables):
                 raise self._failure(f"no known table matches {pattern}")
         checks = {table: self._shape(name, table) for table in tables}
@@ -259,7 +210,12 @@ class _Live:
     def _shape(self, name: str, table: TableId) -> Check:
         verdict = self._by_table.get(table)
         export = self.config.exports.get(name)
-        if self.store and self.config.kafka and not (export and export.query):
+        # A query is judged when it first runs, and a pattern adopts its new tables.
+        if (
+            self.store
+            and self.config.kafka
+            and not (export and (export.query or export.by_pattern))
+        ):
             verdict = known(self.store, table)
         if (shape := self._shape_of(name, table)) is None:
             if verdict:
@@ -331,8 +287,8 @@ class _Live:
 
     def _shape_of(self, name: str, table: TableId) -> ColumnSet | None:
         """The source's, as the export or consumer would meet it."""
-        fetched = (shape for export, shape in self.shapes.items() if table in self._tables(export))
-        if shape := self.shapes.get(name) or next(fetched, None):
+        own_first = sorted(self.exports.values(), key=lambda export: export.name != name)
+        if shape := next((e.shapes[table] for e in own_first if table in e.shapes), None):
             return shape
         verdict = self._by_table.get(table)
         if verdict is None or verdict.columns is None:
@@ -342,9 +298,10 @@ class _Live:
     def _tables(self, name: str) -> list[TableId]:
         """Those that it names, and those there are that its patterns match."""
         if export := self.config.exports.get(name):
-            return [export.table or TableId(name)]
+            found = self.exports[name].shapes
+            return list(found) if export.by_pattern else [export.table or TableId(name)]
         consumer = self.config.consumers[name]
-        exported = (table for export in self.shapes for table in self._tables(export))
+        exported = (table for export in self.exports.values() for table in export.shapes)
         present = (v.table for v in self.verdicts or () if v.columns is not None or v.paused)
         matched = filter(consumer.reads, sorted({*exported, *present}))
         return list(dict.fromkeys([*filterfalse(is_pattern, consumer.tables), *matched]))

@@ -23,9 +23,12 @@ spec:
   jobTemplate:
     spec:
       backoffLimit: 3
-      # Drift (1) and bad config (2) do not pass by trying again.
       podFailurePolicy:
         rules:
+          # An evicted pod has released its lease, and the next one goes on from its checkpoint.
+          - action: Ignore
+            onPodConditions: [{type: DisruptionTarget, status: "True"}]
+          # Drift (1) and bad config (2) do not pass by trying again.
           - action: FailJob
             onExitCodes: {operator: In, values: [1, 2]}
       template:

@@ -1,1 +1,1 @@
-"""`gatekeeper export`, `plan` and `apply`."""
+"""`gatekeeper export`, `plan`, `apply`, `verify` and `watermark`."""

@@ -61,7 +61,8 @@ class Display:
         self._warnings: list[str] = []
         self.rows = 0
         """Of the table that was heard of last."""
-        report |= {"table": export.table, "to": export.place, "warnings": self._warnings}
+        place = {} if export.settings.by_pattern else {"to": export.place}
+        report |= {"table": export.table, **place, "warnings": self._warnings}
 
     def __enter__(self) -> Self:
         if self._console.is_terminal:

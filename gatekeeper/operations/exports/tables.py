@@ -1,7 +1,7 @@
 """The tables that an export's name stands for, each ready to be worked on by itself."""
 
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from time import time_ns
@@ -9,8 +9,10 @@ from typing import TypeVar
 
 from gatekeeper.config.sections import Config
 from gatekeeper.export.definition import Definition
-from gatekeeper.export.family import Family, fitted, relation_of
+from gatekeeper.export.family import Family, fitted, manifest_of, relation_of
+from gatekeeper.export.manifest import Manifest
 from gatekeeper.export.source import Source
+from gatekeeper.gate.gate import Gate
 from gatekeeper.logs import get_logger
 from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.errors import GatekeeperError, InputError, Unavailable
@@ -87,6 +89,14 @@ def database_of(config: Config, pattern: Definition, only: str | None = None) ->
     with closing(Source(pattern)) as source:
         family = Family.of(config, pattern, source)
         yield Database(family.only(only) if only else family, source)
+
+
+def gone(family: Family, gate: Gate) -> Iterator[tuple[Definition, Manifest]]:
+    """The tables that were exported, and that the database no longer has."""
+    for export in family.gone(gate.config, gate.store.tables()):
+        with suppress(InputError):  # Its place may be another export's by now.
+            if (manifest := manifest_of(export)) and manifest.table == export.table:
+                yield export, manifest
 
 
 def named(config: Config, name: str, only: str | None) -> Definition:

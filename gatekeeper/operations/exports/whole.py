@@ -24,7 +24,7 @@ from gatekeeper.model.events import Observation, Sighting
 from gatekeeper.model.findings import Finding
 from gatekeeper.model.tables import TableId
 from gatekeeper.operations.adoption import BATCH_TABLES, as_probed
-from gatekeeper.operations.exports.tables import Database, Isolation, Member
+from gatekeeper.operations.exports.tables import Database, Isolation, Member, gone
 
 JUDGING_SECONDS = 10.0
 """For which the worker may stay silent about new tables and shapes, before they are passed over."""
@@ -86,10 +86,8 @@ class WholeRun:
 
     def report_gone(self) -> None:
         """It only reads: what was exported of them stays."""
-        for export in self.database.family.gone(self.gate.config, self.gate.store.tables()):
-            with suppress(GatekeeperError):
-                if (manifest := manifest_of(export)) and manifest.table == export.table:
-                    self.outcomes[export.table] = _gone(export, manifest)
+        for export, manifest in gone(self.database.family, self.gate):
+            self.outcomes[export.table] = _gone(export, manifest)
 
     @property
     def _in_one_state(self) -> bool:
@@ -114,7 +112,9 @@ class WholeRun:
 
     def _described(self, tables: Sequence[TableId]) -> list[Member]:
         """The gate gets the baselines of new tables together, as one by one would take long."""
-        members, baselines, isolation = [], [], Isolation()
+        members: list[Member] = []
+        baselines: list[Sighting] = []
+        isolation = Isolation()
 
         def describe(table: TableId) -> None:
             member = self.database.member(table, full_refresh=self.options.full_refresh)
@@ -175,9 +175,9 @@ class WholeRun:
         attempt = self._attempts.setdefault(member.export.table, _Attempt())
         if attempt.waiting:
             self._hear(member.export, Resumed())
-        # Inside a snapshot DDL is waiting, so not even the worker is waited for.
-        impatience = {"wait": self._in_one_state, "timeout": 0}
-        options = replace(self.options, resume=self.options.resume or attempt.begun, **impatience)
+        # DDL queues behind a snapshot. `wait=False` would give a worker ten seconds, and this one.
+        resume = self.options.resume or attempt.begun
+        options = replace(self.options, resume=resume, wait=self._in_one_state, timeout=0)
         tell = partial(self._hear, member.export)
         return run(member.export, self.gate, options, tell, self.database.source.connections)
 

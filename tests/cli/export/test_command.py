@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 import yaml
 
-from gatekeeper.cli.main import main
 from gatekeeper.config.sections import Config
 from gatekeeper.export.run import run_export
 from gatekeeper.gate.gate import Gate
 from gatekeeper.model.errors import InputError
-from tests.export.shop import TABLE, Shop
+from tests.cli.export.commands import configure
+from tests.export.shop import TABLE
 from tests.harness import running_worker
 
 DUMP = """
@@ -23,32 +23,6 @@ ALTER TABLE orders ADD note text;
 DROP TABLE gone;
 """
 ADOPT_DUMP = ("adopt", "dump.sql", "--source", "shop", "--dialect", "MySQL", "--database", "sales")
-
-
-@pytest.fixture
-def shop(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    shop = Shop(tmp_path).fill()
-    configure(shop)
-    return shop
-
-
-@pytest.fixture
-def run(shop, monkeypatch, capsys):
-    """Gives the exit status, and the JSON or else all the text."""
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["gatekeeper", *arguments])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        out, err = capsys.readouterr()
-        return ended.value.code, json.loads(out) if "--json" in arguments else out + err
-
-    return run
-
-
-def configure(shop, sections=None, **export):
-    Path("gatekeeper.yaml").write_text(yaml.safe_dump(shop.settings(sections, **export)))
 
 
 def test_drift_holds_an_export_until_it_is_accepted(shop, run):
@@ -83,7 +57,7 @@ def test_a_plan_is_applied_from_its_file_even_with_a_bom_and_crlf(shop, run):
         ({"export": "order"}, "the nearest is 'orders'"),
     ],
 )
-def test_a_damaged_plan_is_refused(run, edit, message):
+def test_a_damaged_plan_is_refused(shop, run, edit, message):
     run("plan", "orders", "-o", "plan.json")
     Path("plan.json").write_text(json.dumps(json.loads(Path("plan.json").read_text()) | edit))
     status, text = run("apply", "plan.json")
@@ -144,7 +118,7 @@ def test_validate_goes_on_past_a_source_that_fails(shop, run):
     assert "source of orders 4 columns" in text
 
 
-def test_adopt_seeds_the_tables_that_a_dump_ends_with_and_never_pauses(run):
+def test_adopt_seeds_the_tables_that_a_dump_ends_with_and_never_pauses(shop, run):
     Path("dump.sql").write_text(DUMP)
     assert run(*ADOPT_DUMP, "--dry-run", "--json")[1]["adopted"] == ["shop.sales.orders"]
     assert run("status", "--json")[1]["tables"] == []
@@ -172,7 +146,7 @@ def test_adopt_seeds_the_tables_that_a_dump_ends_with_and_never_pauses(run):
         (("--subjects",), "found no table"),
     ],
 )
-def test_adopt_says_what_it_lacks(run, arguments, message):
+def test_adopt_says_what_it_lacks(shop, run, arguments, message):
     status, text = run("adopt", "--source", "shop", *arguments)
     assert status == 2 and message in text
 

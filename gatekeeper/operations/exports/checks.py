@@ -1,0 +1,160 @@
+"""Whether each export could run, and whether what it has written is still whole. It only reads."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import partial
+
+import pyarrow as pa
+from pydantic_core import to_json
+
+from gatekeeper.config.exports import ExportFormat, Write
+from gatekeeper.config.sections import Config
+from gatekeeper.export.casts import written_schema
+from gatekeeper.export.declaring import load_of
+from gatekeeper.export.definition import Definition
+from gatekeeper.export.evolution.changes import Changes
+from gatekeeper.export.evolution.evolution import Evolution
+from gatekeeper.export.evolution.joining import join
+from gatekeeper.export.family import require_pattern
+from gatekeeper.export.manifest import Manifest
+from gatekeeper.export.planning.plan import key_columns, refuse_edits
+from gatekeeper.export.sinks.connect import open_sink
+from gatekeeper.export.source import Source
+from gatekeeper.model.columns import ColumnSet
+from gatekeeper.model.errors import GatekeeperError, Held, InputError
+from gatekeeper.model.tables import TableId
+from gatekeeper.operations.checks import Check, attempt, passed
+from gatekeeper.operations.exports import watermark
+from gatekeeper.operations.exports.tables import database_of
+from gatekeeper.operations.remedies import counted
+
+_MOST_TOLD = 5
+
+
+def check_definitions(config: Config) -> Check:
+    """With no connection."""
+    writers = defaultdict(list)
+    for name, settings in config.exports.items():
+        if settings.by_pattern:
+            require_pattern(Definition(name, settings, settings.table or TableId(name), None))
+        else:
+            place = Definition(name, settings, settings.table or TableId(name), None).place
+            writers[_kind(settings.format), place.rstrip("/"), to_json(settings.catalog)].append(
+                name
+            )
+    clashes = [
+        f"{' and '.join(names)} write to one {kind}"
+        for (kind, *_), names in writers.items()
+        if len(names) > 1
+    ]
+    if clashes:
+        raise InputError("; ".join(clashes))
+    return passed(f"{len(config.exports)} defined")
+
+
+@dataclass
+class Inspection:
+    """Of one export. Over a pattern, each check is told once, with the tables that fail it."""
+
+    config: Config
+    name: str
+    shapes: dict[TableId, ColumnSet] = field(default_factory=dict)
+    """As the database has them."""
+    _schemas: dict[TableId, pa.Schema] = field(default_factory=dict)
+    _manifests: dict[TableId, Manifest] = field(default_factory=dict)
+
+    def checks(self) -> list[Check]:
+        try:
+            export = Definition.of(self.config, self.name)
+            if export.settings.by_pattern:
+                return self._of_pattern(export)
+        except GatekeeperError as error:
+            return [self._failed(error)]
+        with closing(Source(export)) as source:
+            return self._of_table(export, source)
+
+    def _of_pattern(self, pattern: Definition) -> list[Check]:
+        by_subject: defaultdict[str, dict[TableId, Check]] = defaultdict(dict)
+        with database_of(self.config, pattern) as database:
+            shared = database.source.connections
+            found = database.each(lambda m: self._of_table(m.export, Source(m.export, shared)))
+            for export, checks in found:
+                for check in checks if isinstance(checks, list) else [self._failed(checks)]:
+                    by_subject[check.subject][export.table] = check
+        return [_together(subject, checks) for subject, checks in by_subject.items()]
+
+    def _of_table(self, export: Definition, source: Source) -> list[Check]:
+        checks = []
+
+        def check(subject: str, probe: Callable[[], Check]) -> None:
+            checks.append(attempt(f"{subject} of {self.name}", probe))
+
+        if export.settings.url:
+            check("source", partial(self._source, export, source))
+        check(_kind(export.settings.format), partial(self._destination, export))
+        manifest = self._manifests.get(export.table)
+        if manifest and manifest.watermark and export.table in self.shapes:
+            check("watermark", partial(_watermark, export, source, manifest))
+        return checks
+
+    def _source(self, export: Definition, source: Source) -> Check:
+        with source.locked() as (session, relation, described):
+            self.shapes[export.table] = shape = described.shape
+            self._schemas[export.table] = session.schema(export.columns(shape), export.as_text)
+            # MySQL's catalog leaves out the columns that there is no grant on, and `*` does not.
+            read = [session.quote(column.name) for column in export.columns(shape)]
+            selected = ", ".join(read) if export.reads and read else "*"
+            session.rows(f"SELECT {selected} FROM {session.source(relation)} LIMIT 0")
+            for columns in filter(None, key_columns(export, shape)):
+                keys = ", ".join(session.quote(column.name) for column in columns)
+                session.rows(f"SELECT {keys} FROM {session.source(relation)} LIMIT 0")
+        hidden = "; row-level security may hide rows from its user" * described.row_security
+        return passed(f"{len(shape.columns)} columns{hidden}")
+
+    def _destination(self, export: Definition) -> Check:
+        with closing(open_sink(export)) as sink:
+            manifest = sink.manifest or export.blank_manifest()
+            if export.member and manifest.table != export.table:
+                raise InputError(f"{export.place} holds the rows of {manifest.table}")
+            self._manifests[export.table] = manifest
+            sink.require_writable()
+            if damage := sink.damage():
+                raise Held(f"{_some(damage)}. Run: {export.command('verify', '--repair')}")
+            if (read := self._schemas.get(export.table)) is not None:
+                refuse_edits(export, manifest)
+                shape, schema = self.shapes[export.table], written_schema(export.settings, read)
+                evolution = Evolution.afresh(schema)
+                if export.write is not Write.REPLACE:
+                    evolution = join(export, manifest, shape, schema, Changes())
+                sink.require_fit(load_of(export, export.write, shape, read, evolution))
+            return passed(f"{manifest.rows} rows" if sink.manifest else "empty")
+
+    def _failed(self, error: GatekeeperError) -> Check:
+        return Check(subject=f"source of {self.name}", status=error.exit_status, note=str(error))
+
+
+def _watermark(export: Definition, source: Source, manifest: Manifest) -> Check:
+    with source.locked() as locked:
+        watermark.require_fit(export, manifest, locked)
+    return passed()
+
+
+def _together(subject: str, checks: Mapping[TableId, Check]) -> Check:
+    failures = [
+        check.note if table in (check.note or "") else f"{table}: {check.note}"
+        for table, check in checks.items()
+        if check.status
+    ]
+    note = _some(list(dict.fromkeys(map(str, failures)))) or counted(len(checks), "table")
+    return Check(subject=subject, status=max(c.status for c in checks.values()), note=note)
+
+
+def _some(lines: Sequence[str]) -> str:
+    rest = len(lines) - _MOST_TOLD
+    return "; ".join([*lines[:_MOST_TOLD], *[f"and {rest:,} more"] * (rest > 0)])
+
+
+def _kind(format_: ExportFormat) -> str:
+    return "table" if format_ in (ExportFormat.ICEBERG, ExportFormat.SQL) else "directory"
