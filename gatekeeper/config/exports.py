@@ -44,6 +44,11 @@ class ExportFormat(Spelled):
     ICEBERG = "iceberg"
     SQL = "sql"
 
+    @property
+    def is_table(self) -> bool:
+        """Whether it is written to a table, and not to a directory."""
+        return self in (ExportFormat.ICEBERG, ExportFormat.SQL)
+
 
 class Write(Spelled):
     REPLACE = "replace"
