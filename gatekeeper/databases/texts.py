@@ -4,7 +4,7 @@ Whatever cannot be converted raises `ValueError`, as Arrow does.
 """
 
 from collections.abc import Callable
-from decimal import Decimal
+from decimal import Context, Decimal, Inexact, InvalidOperation
 from typing import Any
 from uuid import UUID
 
@@ -14,6 +14,7 @@ from pydantic_core import to_json
 
 _CLOCK = r"^(?P<sign>-?)(?P<h>\d+):(?P<m>[0-5]\d):(?P<s>[0-5]\d(?:\.\d{1,6}0*)?)$"
 _OFFSET = r":\d\d(\.\d+)?(Z|[+-]\d\d(:?\d\d)?)$"
+_SAFE_DIGITS = 38
 _HOUR = 3_600_000_000
 
 
@@ -84,6 +85,8 @@ def parsed(text: pa.Array, target: pa.DataType) -> pa.Array:
             return text.cast(target)
         # Sessions run in UTC, and print no offset.
         return text.cast(pa.timestamp(target.unit)).cast(target)
+    if pa.types.is_decimal(target):
+        return _decimals(text, target)
     return _floats(text, target) if pa.types.is_floating(target) else text.cast(target)
 
 
@@ -117,6 +120,19 @@ def _clocks(text: pa.Array) -> pa.Array:
         raise ValueError("too long to count exactly")
     counts = pc.if_else(pc.equal(sign, "-"), pc.negate(total), total).cast(pa.int64())
     return counts.view(pa.duration("us"))
+
+
+def _decimals(text: pa.Array, target: pa.DataType) -> pa.Array:
+    """Arrow lets a number of too many digits wrap around: 4e50 would come out as some 9e19."""
+    precision, scale, letters = target.precision, target.scale, text.buffers()[2].to_pybytes()
+    is_short = (pc.max(pc.binary_length(text)).as_py() or 0) + scale <= _SAFE_DIGITS
+    if is_short and b"e" not in letters and b"E" not in letters:
+        return text.cast(target)
+    plain = rf"^-?0*\d{{0,{precision - scale}}}(\.\d{{0,{scale}}})?$"
+    if not pc.match_substring_regex(text, plain).false_count:
+        return text.cast(target)
+    exactly, unit = Context(precision, traps=[Inexact, InvalidOperation]), Decimal(f"1e{-scale}")
+    return each(text, lambda number: exactly.quantize(Decimal(number), unit), target)
 
 
 def _floats(text: pa.Array, target: pa.DataType) -> pa.Array:

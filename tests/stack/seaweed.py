@@ -17,6 +17,8 @@ from tests.stack.handle import unique
 from tests.stack.provision import program, provision
 from tests.stack.servers import HOST, Server, free_port
 
+BUCKET = "shared"
+"""It is there from the start."""
 KEY, SECRET, REGION = "dummy", "dummy", "us-east-1"
 READER = "reader"
 """The key, and the secret, of an account that may not write."""
@@ -85,8 +87,8 @@ class Seaweed:
         try:
             client = self.client()
             if not client.list_buckets()["Buckets"]:
-                client.create_bucket(Bucket="ready")
-            return bool(client.put_object(Bucket="ready", Key="probe", Body=b"probe" * 1000))
+                client.create_bucket(Bucket=BUCKET)
+            return bool(client.put_object(Bucket=BUCKET, Key="probe", Body=b"probe" * 1000))
         except (BotoCoreError, ClientError):
             return False
 

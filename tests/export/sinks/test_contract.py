@@ -24,6 +24,7 @@ DESTINATIONS = [
     pytest.param(files.parquet, id="parquet"),
     pytest.param(files.csv, id="csv"),
     pytest.param(files.avro_, id="avro"),
+    pytest.param(files.s3, id="s3", marks=pytest.mark.stack),
     pytest.param(iceberg.on_sqlite, id="iceberg"),
     pytest.param(iceberg.on_rest, id="iceberg-rest", marks=pytest.mark.stack),
     pytest.param(sql.postgres, id="postgres", marks=pytest.mark.stack),

@@ -67,8 +67,13 @@ class _Lease:
             raise Refused(
                 f"{busy}, from {found['holder']}; if it has died, its lease ends in {left:.0f} s"
             )
-        if not self._write(if_absent=found is None):
-            raise Refused(busy)
+        try:
+            self._write(if_absent=found is None)
+        except GatekeeperError:
+            # Each store has its own error for a race that was lost.
+            if self._read() is None or found is not None:
+                raise
+            raise Refused(busy) from None
         threading.Thread(target=self._renew, name="lease", daemon=True).start()
 
     def check(self) -> None:
@@ -96,7 +101,7 @@ class _Lease:
         except ValueError:
             return {}
 
-    def _write(self, *, if_absent: bool) -> bool:
+    def _write(self, *, if_absent: bool) -> None:
         until = time.time() + LEASE_SECONDS
         lease = {"version": 1, "holder": self._holder, "token": self._token, "until": until}
-        return self._store.pipe(_LEASE, json.dumps(lease).encode(), if_absent=if_absent)
+        self._store.pipe(_LEASE, json.dumps(lease).encode(), if_absent=if_absent)

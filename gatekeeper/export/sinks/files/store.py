@@ -123,13 +123,11 @@ class Store:
             file.write(content)
         self.move(draft, name)
 
-    def pipe(self, name: str, content: bytes, *, if_absent: bool = False) -> bool:
-        """Straight to its place. False if it had to be absent, and was not."""
+    def pipe(self, name: str, content: bytes, *, if_absent: bool = False) -> None:
+        """Straight to its place."""
         mode = "create" if if_absent else "overwrite"
-        with self._errors(), suppress(FileExistsError):
+        with self._errors():
             self._call(self._fs.pipe_file, self._path(name), content, mode=mode)
-            return True
-        return False
 
     def copy(self, name: str, to: str, size: int = 0) -> None:
         longer = size / _COPIED_PER_SECOND

@@ -6,12 +6,16 @@ import uuid
 
 import fsspec
 import pyarrow.dataset
+import pyarrow.parquet as pq
 import pytest
 import yaml
 
+from gatekeeper.export.definition import Definition
 from gatekeeper.export.progress import Committed
+from gatekeeper.export.sinks.files.directory import Directory
 from gatekeeper.model.errors import InputError, Refused
 from tests.export.shop import Shop, dataset
+from tests.export.sinks.destination import load_of, stage
 
 
 @pytest.fixture
@@ -22,29 +26,132 @@ def bucket():
     fsspec.filesystem("memory").rm(name, recursive=True)
 
 
-@pytest.mark.parametrize("earlier", ["none", "replaced", "rewritten"])
+def files(directory, pattern="part-*"):
+    """A file that is written again has another inode."""
+    return {file.name: file.stat().st_ino for file in sorted(directory.glob(pattern))}
+
+
+EARLIER = {
+    "none": {},
+    "replaced": {},
+    "evolved": {"cursor": "seen"},
+    "merged": {"cursor": "seen", "write": "merge"},
+}
+
+
+@pytest.mark.parametrize("earlier", EARLIER)
 def test_kill_9_at_any_file_operation_and_resume_give_every_row_once(tmp_path, earlier):
     (tmp_path / "start").mkdir()
     shop = Shop(tmp_path / "start").fill(4)
-    export = {"cursor": "seen" if earlier == "rewritten" else None, "url": "sqlite:///shop.db"}
-    settings = shop.settings({"state_dir": "state"}, to="out", **export)
+    export = {"url": "sqlite:///shop.db", "to": "out", "chunk": {"size": 3}, **EARLIER[earlier]}
+    settings = shop.settings({"state_dir": "state"}, **export)
     (shop.home / "gatekeeper.yaml").write_text(yaml.safe_dump(settings))
     if earlier != "none":
         with pytest.MonkeyPatch.context() as patch:
             patch.chdir(shop.home)
-            shop.export(shop.config(to="out", **export))
+            shop.export(shop.config(**export))
     shop.add(5, 6)
-    shop.sql("ALTER TABLE orders ADD zone TEXT")
+    if earlier == "merged":
+        shop.sql("UPDATE orders SET seen = 7 WHERE id = 2")
+    else:
+        shop.sql("ALTER TABLE orders ADD zone TEXT DEFAULT 'eu'")
 
     subprocess.run([sys.executable, "-m", "tests.export.kill_points", tmp_path], check=True)
     rounds = list(tmp_path.glob("*/killed"))
     assert len(rounds) > 10
     for killed in rounds:
-        assert Shop(killed.parent).column() == [1, 2, 3, 4, 5, 6]
+        resumed = Shop(killed.parent)
+        assert resumed.column() == [1, 2, 3, 4, 5, 6]
+        if earlier == "merged":
+            assert resumed.column("seen") == [1, 7, 3, 4, 5, 6]
+        else:
+            assert resumed.column("zone") == ["eu"] * 6
+        if "cursor" in export:
+            assert files(shop.out).keys() < files(resumed.out).keys()
+        assert not list((resumed.out / "_staging").iterdir())
         seen = pyarrow.dataset.dataset(killed).to_table().to_pydict().get("id", [])
         assert len(seen) == len(set(seen))
+        assert len({pq.read_schema(part) for part in killed.glob("part-*")}) <= 1
         if (killed / "_SUCCESS").exists():
             assert len(dataset(killed)) in (4, 6)
+
+
+def test_an_added_column_renames_no_part_and_names_sort_in_the_order_of_writing(shop):
+    config = shop.config(cursor="seen")
+    shop.export(config)
+    before = list(files(shop.out))
+    shop.add(11, 14)
+    shop.sql("ALTER TABLE orders ADD zone TEXT")
+    shop.export(config)
+    shop.add(15, 15)
+    shop.export(config)
+    assert list(files(shop.out))[:4] == before and "zone" in dataset(shop.out).column_names
+    ids = [n for name in files(shop.out) for n in pq.read_table(shop.out / name)["id"].to_pylist()]
+    assert ids == list(range(1, 16))
+
+
+@pytest.mark.parametrize("format_", ["parquet", "csv", "avro"])
+def test_a_merge_rewrites_only_the_parts_that_it_touches(shop, format_):
+    config = shop.config(cursor="seen", write="merge", format=format_)
+    shop.export(config)
+    before = files(shop.out)
+    shop.sql("UPDATE orders SET seen = 20 WHERE id IN (5, 10)")
+    assert shop.export(config).rows == 10
+    after, (first, touched, third, emptied) = files(shop.out), before
+    assert (after[first], after[third]) == (before[first], before[third])
+    assert after[touched] != before[touched] and emptied not in after
+
+
+def test_a_merge_reads_no_row_of_a_parquet_part_that_its_keys_lie_outside(shop):
+    config = shop.config(cursor="seen", write="merge")
+    first = shop.out / shop.export(config).parts[0].file
+    with first.open("r+b") as file:
+        file.write(bytes(100))  # Its footer is whole, and its keys cannot be read.
+    shop.sql("UPDATE orders SET seen = 20 WHERE id = 5")
+    assert shop.export(config).rows == 10
+    shop.sql("UPDATE orders SET seen = 21 WHERE id = 1")
+    with pytest.raises(
+        InputError, match=f"{first.name} fails its checksum.*verify orders --repair"
+    ):
+        shop.export(config)
+
+
+def test_parts_that_a_loader_has_taken_stop_no_append_but_cannot_evolve(shop):
+    config = shop.config(cursor="seen")
+    for part in shop.export(config).parts:
+        (shop.out / part.file).unlink()
+    shop.add(11, 11)
+    manifest = shop.export(config)
+    assert (manifest.rows, list(files(shop.out))) == (11, [manifest.parts[-1].file])
+    shop.add(12, 12)
+    shop.sql("ALTER TABLE orders ADD zone TEXT")
+    with pytest.raises(InputError, match="is missing, and must be rewritten"):
+        shop.export(config)
+
+
+def test_idle_runs_of_an_empty_table_keep_its_one_part(shop):
+    shop.sql("DELETE FROM orders")
+    first = shop.export(shop.config(cursor="seen"))
+    assert shop.export(shop.config(cursor="seen")).parts == first.parts and len(first.parts) == 1
+
+
+def test_damage_is_told_by_size_and_checksum_and_a_swap_keeps_what_it_displaces(shop):
+    gone, cut, flipped, whole = parts = shop.export().parts
+    (shop.out / gone.file).unlink()
+    (shop.out / cut.file).write_bytes(b"cut")
+    (shop.out / flipped.file).write_bytes(bytes(flipped.size))
+    directory = Directory(Definition.of(shop.config(), "orders"))
+    assert directory.damage() == [
+        f"{gone.file} is missing",
+        f"{cut.file} has 3 bytes, and was written with {cut.size}",
+        f"{flipped.file} fails its checksum",
+    ]
+    with directory.writing(shop.home / "state"):
+        (batch,) = directory.read_part(whole)
+        new = stage(directory, load_of("append", batch.schema), [(1, None, "again", 1)])
+        assert directory.swap(parts[:3], [new]).parts == (whole, new)
+    assert directory.damage() == [] and shop.column() == [1, 10]
+    assert (shop.out / "_displaced" / f"{cut.file}.kept").read_bytes() == b"cut"
 
 
 @pytest.mark.parametrize("remote", [False, True])
