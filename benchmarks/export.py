@@ -143,16 +143,17 @@ def gate_seconds(database, chunks):
         return time.perf_counter() - started
 
 
-def compare(database, rows, target):
+def compare(database, rows, *targets):
+    """Each target is the least ratio for one more worker."""
     name = database.dialect
-    for workers in (1, 2):
+    for workers, target in enumerate(targets, 1):
         runs = [
             (rivet(database, rows, workers)[0], *ours(database, rows, workers))
             for _ in range(ROUNDS)
         ]
         peer_seconds, seconds, peak = map(median, zip(*runs, strict=True))
         work = f"export from {name}, {workers} at a time"
-        row(work, rows / seconds, rows / peer_seconds, "rows/s", target)
+        row(work, rows / seconds, rows / peer_seconds, "rows/s", f"at least {target}")
     row(f"peak memory from {name}, 2 at a time", peak, 250, "MB allowed", "under 1")
     gate_seconds(database, 1)  # Imports are counted with the command's start-up.
     gating = gate_seconds(database, rows // CHUNK)
@@ -177,11 +178,11 @@ def main():
     with running() as stack:
         with stack.database("postgres") as database:
             fill(database, rows)
-            compare(database, rows, "at least 2")
+            compare(database, rows, 3, 1.6)
             memory_growth(database, rows)
         with stack.database("mysql") as database:
             fill(database, rows)
-            compare(database, rows, "at least 1")
+            compare(database, rows, 1.5, 1.5)
 
 
 if __name__ == "__main__":

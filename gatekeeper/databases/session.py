@@ -37,7 +37,7 @@ class Query:
 
 Relation: TypeAlias = Table | Query
 
-DESERTED_SECONDS = 120
+DESERTED_SECONDS = 300
 """After this long without a word from us, the server itself ends a `holding` and its lock."""
 
 

@@ -156,6 +156,17 @@ def test_storage_shows_the_ddl_that_a_shape_does_not(db):
 
 
 @only_postgres
+def test_partitions_are_listed_with_their_parents_and_heirs_are_not(db):
+    db.execute(
+        "CREATE TABLE p (id int PRIMARY KEY) PARTITION BY LIST (id)",
+        "CREATE TABLE p1 PARTITION OF p DEFAULT",
+        "CREATE TABLE heir () INHERITS (a)",
+    )
+    with connect(db.url) as session:
+        assert session.partitions() == {Table("public", "p1"): Table("public", "p")}
+
+
+@only_postgres
 def test_row_security_is_seen_beneath_views_and_queries(db, reader):
     role, url = reader
     db.execute(

@@ -4,14 +4,16 @@ import os
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 
 import pytest
 
 from gatekeeper.databases import watchdog
 from gatekeeper.databases.connect import connect
-from gatekeeper.databases.session import NoSuchTable, Query, Table
+from gatekeeper.databases.mysql import activity as mysql_activity
+from gatekeeper.databases.postgres import activity as postgres_activity
+from gatekeeper.databases.session import DESERTED_SECONDS, NoSuchTable, Query, Table
 from gatekeeper.databases.watchdog import Aborted, Stalled
 from gatekeeper.model.errors import InputError, Unavailable
 from tests.stack.databases import DIALECTS
@@ -104,6 +106,22 @@ def test_a_silent_connection_is_given_up_and_its_lock_released(on_each):
             through(proxy, db)
 
     on_each(between_statements, amid_rows, with_no_way_to_ask, while_connecting)
+
+
+def test_a_server_that_we_cannot_reach_releases_the_lock_itself(db, monkeypatch):
+    for activity in (mysql_activity, postgres_activity):
+        hasty = activity.UNTIL_DESERTED.replace(str(DESERTED_SECONDS), "1")
+        monkeypatch.setattr(activity, "UNTIL_DESERTED", hasty)
+    # On a loaded machine, that second may also pass before the proxy is frozen.
+    with (
+        Proxy(db.port) as proxy,
+        through(proxy, db) as session,
+        suppress(Unavailable),
+        session.holding(T),
+    ):
+        proxy.freeze(new_ones=True)
+        lock_exclusively(db)
+        proxy.cut()
 
 
 def test_slow_work_is_waited_for(on_each):
