@@ -47,8 +47,8 @@ class Doubt(Enum):
     )
     NANOSECONDS = "holds nanoseconds, which are cut to microseconds"
     TOAST = (
-        "is null or empty in an update, which for this type is also sent for a large value that did not "
-        "change. Give the table REPLICA IDENTITY FULL"
+        "is null or empty in an update, which for this type is also sent for a large value that "
+        "did not change. Give the table REPLICA IDENTITY FULL"
     )
 
 

@@ -1,9 +1,10 @@
 """From events to the table's own values, with a warning wherever that cannot be vouched for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from gatekeeper.cdc.connect.schema import Schema
 from gatekeeper.cdc.debezium.rows import names_only
 from gatekeeper.cdc.debezium.stand_ins import Doubt, Placeholder, StandIns, is_unsigned
 from gatekeeper.cdc.reader import Reader
@@ -41,6 +42,8 @@ class Decoder:
         self._doubts: dict[tuple[str, Doubt], str] = {}
         """Each with the first place where it arose."""
         self._keeps_nulls = False
+        self._fields: Mapping[str, Schema] = {}
+        """Of the latest rows, for a key that comes with no schema."""
         self.follow(history)
 
     def follow(self, history: History) -> None:
@@ -53,6 +56,7 @@ class Decoder:
         if not (found := self._reader.read_key(event.origin)):
             return None
         layout, image = found
+        fields = layout.fields or {name: of for name, of in self._fields.items() if name in image}
         return Row(
             source="",
             table=self._export.table,
@@ -61,11 +65,12 @@ class Decoder:
             route=layout.route,
             shape=layout.shape or names_only(tuple(image)),
             image=image,
-            fields=layout.fields,
+            fields=fields,
         )
 
     def kind(self, event: Event, row: Row) -> Kind:
         shape, whole = row.shape or names_only(tuple(row.image)), bool(event.row and row.shape)
+        self._fields = row.fields if whole else self._fields
         history, fingerprint = self.history, shape.fingerprint
         era = history.era_of(row.position, fingerprint) if whole else history.present
         key = (self._export.settings.key or self._key(event, row, era)) if self._merges else ()

@@ -25,9 +25,6 @@ _RECORD_OVERHEAD = 500
 _HOLD_SECONDS = 0.15
 """A verdict frees the partitions one by one. A hold that outlasts this is not about to end."""
 
-_MATE_MS = 60_000
-"""How long one half of a change of key may be in Kafka before the other."""
-
 
 @dataclass
 class _Lane:
@@ -130,54 +127,6 @@ class Feed:
             if not message.value() or (row and (row.op == "d" or not foreign)):
                 heapq.heappush(self._heads, Event(origin(message), row, len(message), foreign))
                 lane.has_head = True
-
-
-class KeyChanges:
-    """Lets the halves of a change of key through only together.
-
-    The insert lacks the row's large values, which must be taken from the row that is deleted.
-    """
-
-    def __init__(self) -> None:
-        self._waiting: list[Event] = []
-        self.parted = False
-        """A half's mate is not in Kafka yet, so that the rest is for the next run."""
-
-    @property
-    def settled(self) -> bool:
-        return not (self._waiting or self.parted)
-
-    def paired(self, events: Iterator[Event]) -> Iterator[Event]:
-        for event in events:
-            if self._waiting and event.row is None:
-                self._waiting.append(event)
-                continue
-            half = None if event.foreign or not _lacks_values(event) else event.half
-            mated = half == "new" and any(event.is_with(old) for old in self._waiting[:1])
-            if (half == "new" and not mated and _is_recent(event)) or (
-                self._waiting and not mated and _is_recent(self._waiting[0])
-            ):
-                self.parted = True
-                return
-            waited, self._waiting = self._waiting, [event] if half == "old" else []
-            yield from waited
-            if half != "old":
-                yield event
-
-    def rest(self) -> list[Event]:
-        """At the topic's end: a half whose mate will never come."""
-        if self.parted or not self._waiting or _is_recent(self._waiting[0]):
-            return []
-        waited, self._waiting = self._waiting, []
-        return waited
-
-
-def _lacks_values(event: Event) -> bool:
-    return bool(event.row and event.row.position.log == "lsn" and "version" in event.row.metadata)
-
-
-def _is_recent(event: Event) -> bool:
-    return abs(time.time() * 1000 - (event.origin.timestamp_ms or 0)) < _MATE_MS
 
 
 def _size(message: Message) -> int:

@@ -46,6 +46,8 @@ class Crossing:
     """Each with why."""
     rounded: dict[str, str] = field(default_factory=dict)
     added: dict[str, Added] = field(default_factory=dict)
+    stated: bool = False
+    """Statements tell of all of it."""
 
 
 class History:
@@ -55,10 +57,6 @@ class History:
         self.verdict, self._store = verdict, store
         self._eras = verdict.stretches if verdict else ()
         self._alike: dict[str, list[int]] = {}
-
-    @property
-    def watched(self) -> bool:
-        return bool(self.verdict and self.verdict.has_statements)
 
     @property
     def present(self) -> int:
@@ -111,6 +109,8 @@ class History:
             _rounded(was, {c.name: c.type for c in now.columns})
             | _respelled(found.rounded, now.by_name),
             unseen | _respelled(found.added, now.by_name),
+            stated=start < end
+            and all(self._eras[n].stated and self._entries[n] for n in range(start + 1, end + 1)),
         )
 
     def _places(self, position: Position | None, fingerprint: str) -> list[int]:

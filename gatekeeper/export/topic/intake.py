@@ -1,6 +1,6 @@
 """Takes events one by one, and has them committed wherever a part must end."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import pyarrow as pa
 
@@ -10,6 +10,7 @@ from gatekeeper.export.manifest import Manifest, TopicState
 from gatekeeper.export.topic.decoding import Kind
 from gatekeeper.export.topic.events import Event
 from gatekeeper.export.topic.mirror import Redelivery, ended, is_late
+from gatekeeper.export.topic.pairing import Pairing
 from gatekeeper.export.topic.refresh import require_rows
 from gatekeeper.export.topic.rows import OP, UNCHANGED, Change
 from gatekeeper.export.topic.writer import PART_ROWS, Pending, Writer, spooled
@@ -27,14 +28,25 @@ class Intake:
         self._size = chunk.size if chunk else PART_ROWS
         self._offsets = dict(writer.manifest.offsets)
         self._pending: Pending | None = None
-        self._moving = False
-        """The last row was the first half of a change of key, so that no part may end here."""
+
+    @property
+    def parted(self) -> bool:
+        """Whether the rest of the topic must wait for the next run."""
+        return False
+
+    def ready(self, events: Iterator[Event]) -> Iterator[Event]:
+        """Those that may be taken now. Others may come with a later call."""
+        return events
 
     def take(self, event: Event) -> None:
         if event.row and not event.foreign:
-            for row, kind in self._rows(event, event.row):
+            self._make_room(kind := self._decoder.kind(event, event.row))
+            for row in event.row.each():
                 self._add(kind, self._decoder.change(event, row, kind))
         self._passed(event)
+
+    def finish(self, ends: dict[int, int]) -> None:
+        self.commit(ends)
 
     def commit(self, offsets: dict[int, int] | None = None) -> None:
         """With `offsets`, the run has read all that it is going to."""
@@ -49,16 +61,11 @@ class Intake:
         elif done:
             self._writer.save(reached(self._writer.manifest))
 
-    def _rows(self, event: Event, record: Row) -> Iterator[tuple[Row, Kind]]:
-        """A record's rows. What is pending is committed first, if they cannot share its part."""
-        kind, pending = self._decoder.kind(event, record), self._pending
-        if pending and self._moving and event.half == "new":
-            pending.kind = kind if not pending.kind.whole else pending.kind
-        elif pending and (
-            pending.is_full(self._size) or (kind.whole and kind.group != pending.kind.group)
-        ):
+    def _make_room(self, kind: Kind) -> None:
+        if (pending := self._pending) is None:
+            return
+        if pending.is_full(self._size) or (kind.whole and kind.group != pending.kind.group):
             self.commit()
-        return ((row, kind) for row in record.each())
 
     def _add(self, kind: Kind, change: Change) -> Pending:
         self._pending = self._pending or Pending(kind)
@@ -78,35 +85,48 @@ class MergingIntake(Intake):
     def __init__(self, writer: Writer) -> None:
         super().__init__(writer)
         self._redelivery = Redelivery(writer.manifest.topic or TopicState())
+        self._pairing = Pairing(self._redelivery.was_taken)
+
+    @property
+    def parted(self) -> bool:
+        return self._pairing.parted
+
+    def ready(self, events: Iterator[Event]) -> Iterator[Event]:
+        return self._pairing.paired(events)
 
     def take(self, event: Event) -> None:
         row, new = event.row, self._redelivery.is_new(event)
         if new and row and row.op == "t":
             self._truncate(event, row)
         elif new and (record := row or self._tombstone(event)):
-            for each, kind in self._rows(event, record):
+            kind = self._decoder.kind(event, record)
+            if self._pending and self._pending.awaits(event):
+                # No part may end between the halves. A delete may not have shown the columns.
+                self._pending.kind = self._pending.kind if self._pending.kind.whole else kind
+            else:
+                self._make_room(kind)
+            for each in record.each():
                 self._merge(event, each, kind)
             if row and event.ends_snapshot:
                 self._end_snapshot(event, row)
-        elif row:
-            self._moving = False
         self._redelivery.note(event, taken=new)
         self._passed(event)
+
+    def finish(self, ends: dict[int, int]) -> None:
+        for event in self._pairing.rest():
+            self.take(event)
+        self.commit(ends if self._pairing.settled else {})
 
     def _merge(self, event: Event, row: Row, kind: Kind) -> None:
         change, key = self._decoder.change(event, row, kind), kind.form.shape.key or ()
         if not key or any(change.values.get(name) is None for name in key):
-            return self._refuse_keyless(event, row, key)
-        moved = self._moving and event.half == "new"
-        if row.earlier_images and _changes_any(row, key):
-            was = kind.stand_ins.before(row)
-            if moved := all(was.get(name) is not None for name in key):
-                self._add(kind, Change(event, {**change.values, **was, OP: "d", UNCHANGED: None}))
-        pending = self._add(kind, change)
-        if moved:
+            self._refuse_keyless(event, row, key)
+        elif row.earlier_images and (was := _former_key(row, kind)):
+            self._add(kind, Change(event, {**change.values, **was, OP: "d", UNCHANGED: None}))
+            pending = self._add(kind, change)
             pending.moves[pending.rows - 1] = pending.rows - 2
-        self._moving = row.op == "d" and event.half == "old"
-        return None
+        else:
+            self._add(kind, change)
 
     def _refuse_keyless(self, event: Event, row: Row, key: tuple[str, ...]) -> None:
         if row.op == "d":
@@ -128,7 +148,11 @@ class MergingIntake(Intake):
             return None
         row = self._decoder.tombstone(event)
         # A router adds the table's name to the key, and then it may be another table's.
-        if row and len(row.image) == len(values := row.values()) and {*values} == {*(shape.key or ())}:
+        if (
+            row
+            and len(row.image) == len(values := row.values())
+            and {*values} == {*(shape.key or ())}
+        ):
             return row
         self._writer.warn(
             f"{event.origin.topic} has a tombstone that follows no delete and whose key is not "
@@ -198,10 +222,14 @@ class MergingIntake(Intake):
         return super()._reached(manifest).but(topic=state)
 
 
-def _changes_any(update: Row, columns: Iterable[str]) -> bool:
-    (was,), fields = update.earlier_images, update.fields
-    names = (fields[name]["field"] if fields else name for name in columns)
-    return any(name in was and was[name] != update.image.get(name) for name in names)
+def _former_key(update: Row, kind: Kind) -> dict[str, object] | None:
+    """If the update has changed it. Debezium sends that as two events only for its own key."""
+    (was,), fields, key = update.earlier_images, update.fields, kind.form.shape.key or ()
+    names = (fields[name]["field"] if fields else name for name in key)
+    if all(was.get(name) in (None, update.image.get(name)) for name in names):
+        return None
+    values = kind.stand_ins.before(update)
+    return {name: values[name] for name in key}
 
 
 def _gathered(batches: Iterator[pa.RecordBatch], rows: int) -> Iterator[pa.Table]:

@@ -135,6 +135,10 @@ class Loader:
                 self.warn(f"rows from before {name} changed came late; their values are in {spare}")
             names[field.name] = spare or name
         renamed = pa.schema(field.with_name(names[field.name]) for field in schema)
+        if not kind.whole:  # A key may have come with no schema.
+            renamed = pa.schema(
+                before.field(f.name) if f.name in before.names else f for f in schema
+            )
         evolution = join(self.export, self.earlier, now, renamed, Changes())
         added = [n for n in crossing.added if kind.whole and n in evolution.after.names]
         fills = self._fills(
@@ -173,7 +177,7 @@ class Loader:
         fills = {}
         for name in added:
             fill = fill_of(self.export, name, crossing, form, schema.field(name))
-            if lost and not self.history.watched:
+            if lost and not crossing.stated:
                 fill = Fill(None, f"may be {min(lost)} under a new name, and no DDL tells")
             if fill.value is None and self._merges and not (late or name in self.set_aside):
                 raise Held(
@@ -190,7 +194,7 @@ class Loader:
         return fills
 
     def _warn_of_retypes(self, then: ColumnSet, now: ColumnSet, crossing: Crossing) -> None:
-        if self.history.watched:
+        if crossing.stated:
             return
         read = {column.name: column.type for column in self.export.columns(now)}
         for was in then.columns:

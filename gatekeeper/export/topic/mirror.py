@@ -34,6 +34,11 @@ class Redelivery:
         again = row.op == "t" and row.position.compare(self._truncated) == 0
         return not (again or precedes(row.position, self._truncated))
 
+    def was_taken(self, event: Event) -> bool:
+        """Whether its partition has come as far before."""
+        last, row = self._merged.get(event.origin.partition), event.row
+        return not self.is_new(event) or bool(last and row and row.position.compare(last) == 0)
+
     def note(self, event: Event, *, taken: bool) -> None:
         row, partition = event.row, event.origin.partition
         (self._deleting.add if row and row.op == "d" else self._deleting.discard)(partition)

@@ -92,7 +92,8 @@ def moved(export: Definition, config: Config, manifest: Manifest, value: str) ->
     state = state.but(
         id=extent.id,
         began=state.began if manifest.offsets else offsets,
-        outlived=state.outlived or bool(manifest.rows and (anew or state.id != extent.id)),
+        # The first release kept no id, so its rows may be of any topic of this name.
+        outlived=state.outlived or bool(manifest.rows and (anew or manifest.topic is None)),
         merged={n: position for n, position in state.merged.items() if n not in again},
         deleting=(),
     )

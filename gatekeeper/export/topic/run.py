@@ -23,7 +23,7 @@ from gatekeeper.export.sinks.sink import Sink
 from gatekeeper.export.topic import offsets, refresh
 from gatekeeper.export.topic.decoding import Decoder
 from gatekeeper.export.topic.events import Event
-from gatekeeper.export.topic.feed import Feed, KeyChanges
+from gatekeeper.export.topic.feed import Feed
 from gatekeeper.export.topic.history import History
 from gatekeeper.export.topic.intake import Intake, MergingIntake
 from gatekeeper.export.topic.offsets import Extent, Topic
@@ -135,19 +135,16 @@ class TopicRun:
     def _read(self, writer: Writer, extent: Extent, until: Event | None) -> None:
         spans = offsets.unread(self.export, writer.manifest, extent)
         writer.manifest = writer.manifest.but(offsets={n: s.start for n, s in spans.items()})
-        merges, key_changes = self.export.write is Write.MERGE, KeyChanges()
-        intake = (MergingIntake if merges else Intake)(writer)
+        intake = (MergingIntake if self.export.write is Write.MERGE else Intake)(writer)
         with self._feed(spans) as feed:
             for events in self._rounds(feed, intake, writer.decoder):
-                for event in key_changes.paired(events) if merges else events:
+                for event in intake.ready(events):
                     if until and event.is_with(until):
                         return intake.commit()
                     intake.take(event)
-                if key_changes.parted:
+                if intake.parted:
                     break
-        for event in key_changes.rest():
-            intake.take(event)
-        return intake.commit({n: s.stop for n, s in spans.items() if key_changes.settled})
+        return intake.finish({number: span.stop for number, span in spans.items()})
 
     def _rounds(self, feed: Feed, intake: Intake, decoder: Decoder) -> Iterator[Iterator[Event]]:
         """Each gives the events that are ready. Between them it waits, for as long as it may."""

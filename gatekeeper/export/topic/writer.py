@@ -17,7 +17,7 @@ from gatekeeper.export.options import Options
 from gatekeeper.export.progress import Committed, OnProgress
 from gatekeeper.export.sinks.sink import Load, Sink
 from gatekeeper.export.topic.decoding import Decoder, Kind
-from gatekeeper.export.topic.events import precedes
+from gatekeeper.export.topic.events import Event, precedes
 from gatekeeper.export.topic.loading import Joining, Loader
 from gatekeeper.export.topic.merging import Collapse
 from gatekeeper.export.topic.rows import UNCHANGED, Change, names_in, names_text
@@ -38,12 +38,23 @@ class Pending:
     latest: Position | None = None
     moves: dict[int, int] = field(default_factory=dict)
     """From the insert of each change of key to its delete, by their indexes."""
+    _departure: tuple[Event, int] | None = None
+    """The delete of a change of key whose insert has not come, with its index."""
     _changes: list[Change] = field(default_factory=list)
     _batches: list[pa.RecordBatch] = field(default_factory=list)
     _loose_bytes: int = 0
     _bytes: int = 0
 
+    def awaits(self, event: Event) -> bool:
+        """Whether it is of a change of key that has begun here."""
+        return bool(self._departure and event.is_with(self._departure[0]))
+
     def add(self, change: Change) -> None:
+        half, awaited = change.event.half, self.awaits(change.event)
+        if half == "old" and not awaited:
+            self._departure = change.event, self.rows
+        elif half == "new" and awaited and self._departure:
+            self.moves[self.rows], self._departure = self._departure[1], None
         self._changes.append(change)
         self.rows += 1
         self._loose_bytes += change.event.size
