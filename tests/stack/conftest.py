@@ -53,5 +53,5 @@ def stack():
 
 @pytest.fixture(scope="session")
 def seaweed():
-    with running_seaweed() as seaweed:
+    with running_seaweed(attach()) as seaweed:
         yield seaweed

@@ -22,6 +22,8 @@ class Stack:
     """Holds each server's data and `server.log`, in a folder of the server's name."""
     ports: dict[str, int]
     pids: dict[str, int]
+    catalog_port: int | None = None
+    """SeaweedFS's second one, if that was started with the rest."""
 
     classpath = CLASSPATH
     program = staticmethod(program)

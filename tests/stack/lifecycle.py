@@ -15,6 +15,7 @@ from tests.stack.databases import DIALECTS, start_mariadb, start_mysql, start_po
 from tests.stack.debezium import start_connect
 from tests.stack.handle import Stack
 from tests.stack.provision import TOOLS, provision
+from tests.stack.seaweed import start_seaweed
 from tests.stack.servers import HOST, Server, end, free_port, is_running, java
 
 STATE = Path(__file__).parents[2] / ".stack"
@@ -40,8 +41,9 @@ def up() -> Stack:
     home = Path(tempfile.mkdtemp(prefix="gatekeeper-stack-"))
     home.chmod(0o711)  # PostgreSQL may run as another user.
     broker = Broker(home / "kafka")
-    ports = {name: free_port() for name in (*DIALECTS, "apicurio", "connect")}
-    stack = Stack(str(home), ports | {"kafka": int(broker.bootstrap.split(":")[1])}, pids={})
+    ports = {name: free_port() for name in (*DIALECTS, "apicurio", "connect", "seaweed")}
+    ports["kafka"] = int(broker.bootstrap.split(":")[1])
+    stack = Stack(str(home), ports, pids={}, catalog_port=free_port())
     try:
         _record(stack)
         _start(stack, broker)
@@ -86,6 +88,7 @@ def _start(stack, broker):
         home.mkdir()
         keep(name, start(home, stack.ports[name], *arguments))
 
+    launch("seaweed", start_seaweed, stack.catalog_port)  # Its few tests wait for it themselves.
     launch("apicurio", _start_apicurio)
     broker.start()
     keep("kafka", broker.server)

@@ -1,4 +1,4 @@
-"""SeaweedFS: an S3 server with an Iceberg REST catalog, started by the tests that need one."""
+"""SeaweedFS: an S3 server with an Iceberg REST catalog."""
 
 import json
 import os
@@ -13,9 +13,9 @@ import boto3
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
-from tests.stack.handle import unique
+from tests.stack.handle import Stack, unique
 from tests.stack.provision import program, provision
-from tests.stack.servers import HOST, Server, free_port
+from tests.stack.servers import HOST, Server, free_port, wait_until
 
 BUCKET = "shared"
 """It is there from the start."""
@@ -51,14 +51,14 @@ class Seaweed:
             "client_kwargs": region,
         }
 
-    def client(self, service: str = "s3"):
+    def client(self, service: str = "s3", **config):
         return boto3.client(
             service,
             endpoint_url=self.endpoint,
             aws_access_key_id=KEY,
             aws_secret_access_key=SECRET,
             region_name=REGION,
-            config=Config(retries={"total_max_attempts": 1}),
+            config=Config(retries={"total_max_attempts": 1}, **config),
         )
 
     def bucket(self) -> str:
@@ -82,35 +82,41 @@ class Seaweed:
             **{f"{of}.{key}": value for of in ("s3", "client") for key, value in account.items()},
         }
 
-    def _stores(self) -> bool:
-        """It answers before a volume server has joined."""
+    def stores(self) -> bool:
+        """For its first 15 s it takes one write, and keeps every other waiting."""
+        client = self.client(read_timeout=1)
         try:
-            client = self.client()
-            if not client.list_buckets()["Buckets"]:
+            if BUCKET not in [bucket["Name"] for bucket in client.list_buckets()["Buckets"]]:
                 client.create_bucket(Bucket=BUCKET)
-            return bool(client.put_object(Bucket=BUCKET, Key="probe", Body=b"probe" * 1000))
+            return all(client.put_object(Bucket=BUCKET, Key=key, Body=b"probe") for key in "ab")
         except (BotoCoreError, ClientError):
             return False
 
 
 @contextmanager
-def running_seaweed() -> Iterator[Seaweed]:
-    """Meanwhile no client of this process, or of its children, looks elsewhere for credentials."""
-    provision()
-    seaweed = Seaweed(free_port(), free_port())
-    with (
-        TemporaryDirectory(prefix="gatekeeper-seaweed-") as home,
-        mock.patch.dict(os.environ, _ENVIRONMENT),
-    ):
-        server = Server(Path(home), _command(Path(home), seaweed))
-        try:
-            server.wait_ready(seaweed._stores)
+def running_seaweed(stack: Stack | None = None) -> Iterator[Seaweed]:
+    """The stack's, if it has one; or else a new one, for this block.
+
+    Meanwhile no client of this process, or of its children, looks elsewhere for credentials.
+    """
+    with mock.patch.dict(os.environ, _ENVIRONMENT):
+        if stack and stack.catalog_port:
+            seaweed = Seaweed(stack.ports["seaweed"], stack.catalog_port)
+            wait_until(seaweed.stores, f"SeaweedFS to store; see {stack.home}/seaweed/server.log")
             yield seaweed
-        finally:
-            server.stop()
+            return
+        provision()
+        seaweed = Seaweed(free_port(), free_port())
+        with TemporaryDirectory(prefix="gatekeeper-seaweed-") as home:
+            server = start_seaweed(Path(home), seaweed.port, seaweed.catalog_port)
+            try:
+                server.wait_ready(seaweed.stores)
+                yield seaweed
+            finally:
+                server.stop()
 
 
-def _command(home, seaweed):
+def start_seaweed(home: Path, port: int, catalog_port: int) -> Server:
     identities = [
         {"name": key, "credentials": [{"accessKey": key, "secretKey": key}], "actions": actions}
         for key, actions in _ACCOUNTS.items()
@@ -120,16 +126,17 @@ def _command(home, seaweed):
     options = {
         "dir": home,
         **dict.fromkeys(("ip", "ip.bind", "s3.ip.bind"), HOST),
-        **{f"{part}.{port}": free_port() for part in inner for port in ("port", "port.grpc")},
+        **{f"{part}.{kind}": free_port() for part in inner for kind in ("port", "port.grpc")},
         "master.telemetry": "false",
         "master.volumeSizeLimitMB": 64,
         "volume.max": 500,
         "filer.localSocket": home / "filer.sock",
         "s3": "true",
-        "s3.port": seaweed.port,
+        "s3.port": port,
         "s3.port.grpc": free_port(),
-        "s3.port.iceberg": seaweed.catalog_port,
+        "s3.port.iceberg": catalog_port,
         "s3.config": home / "s3.json",
         "s3.localSocket": home / "s3.sock",
     }
-    return [program("weed"), "server", *(f"-{name}={value}" for name, value in options.items())]
+    flags = [f"-{name}={value}" for name, value in options.items()]
+    return Server(home, [program("weed"), "server", *flags])
