@@ -202,7 +202,9 @@ class _Live:
         for table, check in checks.items():
             for finding in check.findings:
                 having[finding].append(table)
-        return max(checks.values(), key=lambda check: check.status).but(
+        worst = max(checks.values(), key=lambda check: check.status)
+        return worst.but(
+            columns=None if export else worst.columns,  # A database's tables are not alike.
             note=f"{len(tables)} tables",
             findings=[f.but(message=f"{some(of)}: {f.message}") for f, of in having.items()],
         )

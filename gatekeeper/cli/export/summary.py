@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 import typer
 
 from gatekeeper.cli.output import styled
-from gatekeeper.config.exports import ExportFormat
 from gatekeeper.export.definition import Definition
 from gatekeeper.export.manifest import Manifest
 from gatekeeper.operations.remedies import counted
@@ -49,7 +48,7 @@ def show_tables(pattern: Definition, outcomes: Sequence["Outcome"], seconds: flo
         facts += [outcome.note] if outcome.note else []
         state = styled(f"{outcome.state:8}", _COLOURS[outcome.state])
         table = styled(outcome.export.table, bold=True)
-        typer.echo(f"{state} {table}  {styled('; '.join(facts))}".rstrip())
+        typer.echo(f"{state} {table}" + f"  {styled('; '.join(facts))}" * bool(facts))
         for line in (outcome.reason or "").splitlines():
             typer.echo(_INDENT + styled(line))
     rows = counted(sum(outcome.rows for outcome in outcomes), "row")
@@ -79,6 +78,6 @@ def _tally(outcomes: Sequence["Outcome"]) -> str:
 
 
 def _holds(export: Definition, manifest: Manifest) -> str:
-    if manifest.format in (ExportFormat.ICEBERG, ExportFormat.SQL):
+    if manifest.format.is_table:
         return f"the table {export.place} holds {manifest.rows:,}"
     return f"{export.place} holds {manifest.rows:,} in {counted(len(manifest.parts), 'part')}"

@@ -1,5 +1,6 @@
 """`verify`."""
 
+from collections import Counter
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -49,8 +50,8 @@ def verify(
             return
         report["tables"] = list(map(_entry, proofs))
         if not json:
-            sound = sum(not proof.status for proof in proofs)
-            typer.echo(styled(f"{name}: {sound:,} of {counted(len(proofs), 'table')} are sound"))
+            each = ", ".join(f"{n:,} {word}" for word, n in Counter(map(_outcome, proofs)).items())
+            typer.echo(styled(f"{name}: of {counted(len(proofs), 'table')}, {each}"))
 
 
 def _outcome(proof: "Proof") -> str:

@@ -22,6 +22,7 @@ from gatekeeper.export.manifest import Manifest
 from gatekeeper.export.planning.plan import key_columns, refuse_edits
 from gatekeeper.export.sinks.connect import open_sink
 from gatekeeper.export.source import Source
+from gatekeeper.export.topic import offsets
 from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.errors import GatekeeperError, Held, InputError
 from gatekeeper.model.tables import TableId
@@ -97,7 +98,13 @@ class Inspection:
         manifest = self._manifests.get(export.table)
         if manifest and manifest.watermark and export.table in self.shapes:
             check("watermark", partial(_watermark, export, source, manifest))
+        elif manifest and manifest.offsets and self.config.kafka and export.settings.topic:
+            check("watermark", partial(self._offsets, export, manifest))
         return checks
+
+    def _offsets(self, export: Definition, manifest: Manifest) -> Check:
+        left = offsets.unread(export, manifest, offsets.Topic(export, self.config).extent())
+        return passed(f"{counted(sum(map(len, left.values())), 'offset')} left to read")
 
     def _source(self, export: Definition, source: Source) -> Check:
         with source.locked() as (session, relation, described):
@@ -157,4 +164,4 @@ def _some(lines: Sequence[str]) -> str:
 
 
 def _kind(format_: ExportFormat) -> str:
-    return "table" if format_ in (ExportFormat.ICEBERG, ExportFormat.SQL) else "directory"
+    return "table" if format_.is_table else "directory"

@@ -1,17 +1,20 @@
 """The tables that an export's name stands for, each ready to be worked on by itself."""
 
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from time import time_ns
 from typing import TypeVar
 
 from gatekeeper.config.sections import Config
+from gatekeeper.databases.watchdog import TICK
 from gatekeeper.export.definition import Definition
 from gatekeeper.export.family import Family, fitted, manifest_of, relation_of
 from gatekeeper.export.manifest import Manifest
-from gatekeeper.export.source import Source
+from gatekeeper.export.source import Connections, Source
 from gatekeeper.gate.gate import Gate
 from gatekeeper.logs import get_logger
 from gatekeeper.model.columns import ColumnSet
@@ -75,6 +78,39 @@ class Database:
         shape, dialect = self.source.reconnecting(described)
         read_at = time_ns()
         return Member(*fitted(export, shape, full_refresh=full_refresh), shape, dialect, read_at)
+
+    def is_small(self, member: Member) -> bool:
+        """Whether it has no more rows than one chunk takes."""
+        if (chunk := member.export.settings.chunk) is None:
+            return True
+        with self.source.connections.session() as session:
+            table = session.source(relation_of(member.export))
+            return not session.rows(f"SELECT 1 FROM {table} LIMIT 1 OFFSET {chunk.size}")
+
+    def side_by_side(
+        self, members: Sequence[Member], work: Callable[[Member, Connections], object]
+    ) -> None:
+        """On `parallel` threads, each with one connection. After a signal, none goes on."""
+        pattern, waiting = self.family.pattern, deque(members)
+        lanes = [Source(pattern).connections for _ in members[: pattern.settings.parallel]]
+
+        def drain(lane: Connections) -> None:
+            with closing(lane), suppress(IndexError):
+                while member := waiting.popleft():
+                    alone = replace(member.export, settings=member.export.settings.but(parallel=1))
+                    work(replace(member, export=alone), lane)
+
+        with ThreadPoolExecutor(pattern.settings.parallel, thread_name_prefix="table") as pool:
+            running: list[Future[None]] = []
+            try:
+                running += (pool.submit(drain, lane) for lane in lanes)
+                for each in running:
+                    each.result()
+            finally:
+                waiting.clear()
+                while wait(running, TICK).not_done:  # A table may begin a statement after an abort.
+                    for lane in lanes:
+                        lane.abort()
 
     def each(
         self, work: Callable[[Member], _T]

@@ -191,7 +191,7 @@ def _has_rows(sink: Sink) -> bool:
 
 def _require_comparable(export: Definition, manifest: Manifest) -> None:
     if export.settings.topic:
-        raise Held("a topic's rows cannot be read again by part. Restore the files from a backup")
+        raise Held("a topic's rows cannot be read again by part. Restore them from a backup")
     if (manifest.written_by, manifest.format) != (export.write, export.settings.format):
         raise InputError(f"{export.name} was edited since its last run. Run it before comparing")
 

@@ -17,7 +17,7 @@ from gatekeeper.export.manifest import Manifest
 from gatekeeper.export.options import Options
 from gatekeeper.export.progress import Committed, Planned, Progress, Resumed, Waiting, Warned
 from gatekeeper.export.run import run
-from gatekeeper.export.source import Source
+from gatekeeper.export.source import Connections, Source
 from gatekeeper.gate.gate import Gate
 from gatekeeper.model.errors import GatekeeperError, Held
 from gatekeeper.model.events import Observation, Sighting
@@ -104,11 +104,25 @@ class WholeRun:
     def _export(self, tables: Sequence[TableId]) -> None:
         members = self._judged(self._described(tables))
         isolation = Isolation()
+
+        def export(member: Member, connections: Connections) -> None:
+            result = isolation.attempt(partial(self._run, member, connections))
+            self._ended(member.export, member.note, result)
+
+        small = {m.export.table: m for m in members if self._goes_beside_others(m)}
+        self.database.side_by_side(list(small.values()), export)
         with self._state_of(members):
             for member in members:
-                self._ended(
-                    member.export, member.note, isolation.attempt(partial(self._run, member))
-                )
+                if member.export.table not in small:
+                    export(member, self.database.source.connections)
+
+    def _goes_beside_others(self, member: Member) -> bool:
+        """Tables of one warehouse or catalog do not: they would race to make what they share."""
+        settings = member.export.settings
+        if settings.parallel > 1 and not settings.snapshot and not settings.format.is_table:
+            with suppress(GatekeeperError):  # Its run will tell of that.
+                return self.database.is_small(member)
+        return False
 
     def _described(self, tables: Sequence[TableId]) -> list[Member]:
         """The gate gets the baselines of new tables together, as one by one would take long."""
@@ -171,7 +185,7 @@ class WholeRun:
             return nullcontext()
         return self.database.source.connections.snapshot([relation_of(m.export) for m in members])
 
-    def _run(self, member: Member) -> Manifest:
+    def _run(self, member: Member, connections: Connections) -> Manifest:
         attempt = self._attempts.setdefault(member.export.table, _Attempt())
         if attempt.waiting:
             self._hear(member.export, Resumed())
@@ -179,7 +193,7 @@ class WholeRun:
         resume = self.options.resume or attempt.begun
         options = replace(self.options, resume=resume, wait=self._in_one_state, timeout=0)
         tell = partial(self._hear, member.export)
-        return run(member.export, self.gate, options, tell, self.database.source.connections)
+        return run(member.export, self.gate, options, tell, connections)
 
     def _hear(self, export: Definition, event: Progress) -> None:
         attempt = self._attempts.setdefault(export.table, _Attempt())

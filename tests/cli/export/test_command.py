@@ -154,10 +154,16 @@ def test_adopt_says_what_it_lacks(shop, run, arguments, message):
 def test_with_a_broker_a_table_must_be_adopted_before_it_is_exported(shop, run, embedded_kafka):
     configure(shop, {"kafka": embedded_kafka})
     config = Config.model_validate(shop.settings({"kafka": embedded_kafka}, table="shop.order"))
+    every = shop.settings({"kafka": embedded_kafka}, table="shop.*", to="all/{table}")
+    Path("all.yaml").write_text(yaml.safe_dump(every))
     with running_worker(config), Gate(config, "orders") as gate:
+        assert "gatekeeper adopt" in run("export", "orders", "--config", "all.yaml")[1]
         assert f"adopted {TABLE}" in run("adopt", "--source", "shop", "--url", shop.url)[1]
         assert run("export", "orders")[0] == 0
         gate.wait(TABLE, 60)
         with pytest.raises(InputError, match=r"the nearest is shop\.orders"):
             run_export(config, "orders", gate)
+        # Once its source is known, a pattern adopts new tables by itself.
+        shop.sql("CREATE TABLE tags (name TEXT); INSERT INTO tags VALUES ('a')")
+        assert "2 exported; 11 rows" in run("export", "orders", "--config", "all.yaml")[1]
     assert shop.column() == list(range(1, 11))

@@ -1,19 +1,20 @@
 """An export of every table that a pattern matches."""
 
 import json
+import os
 import shutil
+import signal
 import sqlite3
+import threading
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from gatekeeper.config.sections import Config
 from gatekeeper.export.progress import Committed, Waiting
 from gatekeeper.operations.exports import whole
 from tests.cli.export.commands import by_table, configure, files
 from tests.export.shop import dataset
-from tests.harness import running_worker
 
 PATTERN = {"table": "shop.*", "to": "out/{table}"}
 
@@ -76,6 +77,25 @@ def test_one_held_or_failed_table_stops_no_other(shop, run):
     assert (status, list(by_table(report).values())) == (2, ["held", "failed", "exported"])
     assert files("out/orders") == before
     assert run("export", "orders", "--table", "shop.users")[0] == 0
+
+
+def test_small_tables_go_side_by_side(shop, run, when):
+    configure(shop, **PATTERN, parallel=2)
+    both = threading.Barrier(2, timeout=60)
+    when("tags", Committed, both.wait)
+    when("users", Committed, both.wait)
+    status, report = run("export", "orders", "--json")
+    assert (status, by_table(report, "rows")) == (0, {"orders": 10, "tags": 2, "users": 1})
+
+
+@pytest.mark.parametrize("parallel", [1, 2])
+def test_a_run_that_is_stopped_tells_of_the_tables_that_had_ended(shop, run, when, parallel):
+    configure(shop, **PATTERN, parallel=parallel, chunk=None)
+    when("users", Committed, lambda: os.kill(os.getpid(), signal.SIGTERM))
+    status, report = run("export", "orders", "--json")
+    assert (status, report["reason"]) == (143, "stopped by SIGTERM")
+    assert "exported" in by_table(report).values()
+    assert run("export", "orders", "--resume")[0] == run("verify", "orders", "--source")[0] == 0
 
 
 def test_a_held_table_is_waited_for_last(shop, run, when):
@@ -146,15 +166,6 @@ def test_a_snapshot_is_one_state_also_after_a_hold(shop, run, when):
     status, report = run("export", "orders", "--timeout", "60", "--json")
     assert (status, len(rows("orders")), len(rows("users"))) == (0, 12, 3)
     assert "new snapshot" in report["warnings"][0]
-
-
-def test_with_a_worker_new_tables_are_adopted_but_not_a_new_source(shop, run, embedded_kafka):
-    configure(shop, {"kafka": embedded_kafka}, **PATTERN)
-    with running_worker(Config.model_validate(shop.settings({"kafka": embedded_kafka}, **PATTERN))):
-        status, text = run("export", "orders")
-        assert status == 2 and "gatekeeper adopt" in text
-        run("adopt", "--source", "shop", "--url", shop.url, "--table", "shop.users")
-        assert (run("export", "orders")[0], len(rows("orders"))) == (0, 10)
 
 
 def test_check_and_validate_know_the_tables_of_a_pattern(shop, run):

@@ -97,3 +97,4 @@ def test_a_topics_offsets_are_shown_and_moved(shop, run, move, embedded_kafka):
     assert move("0:2")[1]["warnings"] == ["2 records will be skipped"]
     assert move("0:4")[0] == 2
     assert "offsets at 0:2" in run("watermark", "orders")[1]
+    assert "watermark of orders 1 offset left" in run("validate", "--connect")[1]
