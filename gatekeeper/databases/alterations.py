@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from gatekeeper.databases.definitions import Description, Redefinition
 from gatekeeper.databases.session import Session, Table
 from gatekeeper.model.columns import Column
-from gatekeeper.model.types import Decimal, Int, Type
+from gatekeeper.model.types import Choice, Decimal, Float, Int, List, Sized, Temporal, Type
 
 
 def spare_for(name: str) -> str:
@@ -26,6 +26,22 @@ def roomier(own: Type | None, wanted: Type | None, most_digits: int) -> Type | N
             needed = max(bits + (not signed), wanted.bits + (not wanted.signed))
             return next((Int(b) for b in (16, 32, 64) if b >= needed), Decimal(20, 0))
     return wanted
+
+
+def converts(own: Type | None, to: Type) -> bool:
+    """Whether to retype a column keeps what its values mean, given room enough."""
+    match own, to:
+        case (Int() | Decimal(), Int() | Decimal()) | (Float(), Float()):
+            return True
+        case Temporal(), Temporal():
+            return (own.kind, own.zoned) == (to.kind, to.zoned)
+        case List(element), List(wanted):
+            return converts(element, wanted)
+        case Sized(), Sized():
+            return own.kind == to.kind
+        case Choice(), Sized("string"):
+            return True
+    return own == to
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,8 @@ _REFUSALS = {
     "22P05": "it has a character that the type or the encoding lacks",
     "22P02": "it is not of the type",
 }
+# It comes after any line that quotes a value.
+_COPYING = re.compile(r"COPY \w+, line \d+, column (.*)$", re.MULTILINE)
 _VIOLATION = re.compile(r'violates ((?:foreign key|check|exclusion) constraint "[^"]+")')
 
 
@@ -233,6 +235,8 @@ class PostgresWriter(PostgresSession, Writer):
             values = values.storage
         if of == "jsonb":  # Its version comes first.
             return pc.binary_join_element_wise(_JSONB_VERSION, values, _NOTHING)
+        if pa.types.is_time(values.type):
+            return values.view(pa.int64())
         if pa.types.is_integer(values.type):
             return values.cast(arrow_type(self.definitions.canonical(of)))
         return values
@@ -259,8 +263,8 @@ class PostgresWriter(PostgresSession, Writer):
             return InputError(f"{self._server}: a row violates the target's {violated[1]}")
         if state.startswith("22"):
             why = _REFUSALS.get(state, f"error {state}")
-            if column := re.search(r"^CONTEXT: +COPY \w+, line \d+, column (.*)$", message, re.M):
-                return unstorable(column[1], why)
+            if columns := _COPYING.findall(message):
+                return unstorable(columns[-1], why)
             return InputError(f"{self._server}: the target's column cannot take a value: {why}")
         return failure
 

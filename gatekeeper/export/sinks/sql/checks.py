@@ -43,7 +43,8 @@ def _alterations(values: pa.Array, of: Type | None, native: str, mysql: bool) ->
     match of:
         case Sized(_, int(length)) if text or values.type == pa.binary():
             least, most = _extremes(pc.binary_length(values))
-            if text and (most > length or PADDED.match(native)):
+            # MySQL's TEXT types count bytes, and MariaDB cuts a longer one with no warning.
+            if text and (most > length or PADDED.match(native)) and not native.endswith("text"):
                 least, most = _extremes(pc.utf8_length(values))
             if most > length:
                 yield "it is too long"

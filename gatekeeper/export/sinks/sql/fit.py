@@ -4,11 +4,12 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count
 
 import pyarrow as pa
 
 from gatekeeper.config.exports import Write
-from gatekeeper.databases.alterations import Alterations, roomier
+from gatekeeper.databases.alterations import Alterations, converts, roomier
 from gatekeeper.databases.definitions import is_text
 from gatekeeper.databases.target import holds, is_free_text
 from gatekeeper.databases.writer import Incoming, Obstacle, Target, Unique, Writer
@@ -19,7 +20,7 @@ from gatekeeper.export.sinks.sql.layout import Layout
 from gatekeeper.export.sinks.sql.renames import pending, renaming
 from gatekeeper.model.columns import Column
 from gatekeeper.model.errors import Held
-from gatekeeper.model.types import UNKNOWN, Choice, Plain, Sized
+from gatekeeper.model.types import UNKNOWN, Choice, Decimal, Int, Plain, Sized
 
 OURS = "Written by gatekeeper export, which adds columns to it."
 """The comment of a table that an export made. Any other table's columns are its owner's affair."""
@@ -57,8 +58,12 @@ class Fit:
             if own := self.own.get(column.name):
                 yield from self._column(column, own)
         yield from self._unwritten()
+        columns = self.target.described.shape.by_name
+        for old, new in self._asides.items():
+            reason = f"{old} is {columns[old].native}, which is not the rows' kind of type"
+            yield Obstacle(reason, [self._alter.renaming(old, new)])
         if self._renames:
-            yield renaming(self._alter, self._renames, self.target.described.shape.by_name)
+            yield renaming(self._alter, self._renames, columns)
         for column in self.layout.columns:
             if column.name not in self.own and column.name not in self.gained:
                 lost = column.name in self.recorded and column.name not in self._added
@@ -69,19 +74,13 @@ class Fit:
     @cached_property
     def own(self) -> dict[str, Column]:
         """The table's columns, under the names that they have in the rows."""
-        fold = self.writer.definitions.folded
-        columns = {
-            fold(self._renames.get(column.name, column.name)): column
-            for column in self.target.described.shape.columns
-        }
-        return {
-            name: columns[fold(name)] for name in self.load.schema.names if fold(name) in columns
-        }
+        return {name: own for name, own in self._named.items() if own.name not in self._asides}
 
     @cached_property
     def gained(self) -> list[str]:
-        """The columns that the commit adds by itself."""
-        lacking = (name for name in self.layout.names if name not in self.own)
+        """The columns that the commit adds by itself. A merge's key must be there before it."""
+        key = self.layout.key if self.load.write is Write.MERGE else ()
+        lacking = (name for name in self.layout.names if name not in (*self.own, *key))
         ours = self.target.comment == OURS
         return [name for name in lacking if ours and name in self._added]
 
@@ -118,13 +117,38 @@ class Fit:
         return pending(self.load.evolution.renames, self.recorded, present, self.load.schema.names)
 
     @cached_property
+    def _named(self) -> dict[str, Column]:
+        fold = self.writer.definitions.folded
+        columns = {
+            fold(self._renames.get(column.name, column.name)): column
+            for column in self.target.described.shape.columns
+        }
+        return {n: columns[fold(n)] for n in self.load.schema.names if fold(n) in columns}
+
+    @cached_property
+    def _asides(self) -> dict[str, str]:
+        """New names for the columns that have none of our rows, and whose type is of another kind.
+
+        To cast such a one would fail, or make its 1767225600 into some date.
+        """
+        sql, taken = self.writer.definitions, self.target.described.shape.by_name
+        return {
+            own.name: next(spare for n in count(1) if (spare := f"{own.name}__{n}") not in taken)
+            for column in self.layout.only(self._added)
+            if (own := self._named.get(column.name))
+            and not self._takes(own, column)
+            and not converts(own.type, sql.canonical(self._made[column.name]))
+        }
+
+    @cached_property
     def _added(self) -> Collection[str]:
         return self.load.evolution.added
 
     @cached_property
     def _made(self) -> dict[str, str]:
         """As a new table would have them, with the keys that this one has or needs."""
-        keyed = {name for unique in self.target.uniques for name in self._written(unique)}
+        indexed = {name for unique in self.target.uniques for name in unique.columns}
+        keyed = {name for name, own in self._named.items() if own.name in indexed}
         keyed.update(self.layout.key if self.layout.merges else ())
         return self.writer.declared(self.layout.columns, sorted(keyed))
 
@@ -142,7 +166,8 @@ class Fit:
         target, reasons, to = self.target, [], None
         if own.name in target.generated:
             yield Obstacle(f"{own.name} is generated", target.generated[own.name])
-        needs_index = self.layout.merges and column.name in self.layout.key and not self.match
+        merged = self.load.write is Write.MERGE
+        needs_index = merged and column.name in self.layout.key and not self.match
         if not self._takes(own, column):
             reasons.append(f"{own.name} is {own.native}, which cannot hold every {column.type}")
             to = self._advised(own, column)
@@ -174,13 +199,18 @@ class Fit:
         return any(holds(own.type, form, lambda of: of) for form in forms)
 
     def _advised(self, own: Column, column: Incoming) -> str:
+        """With room for what it has stored, too."""
         sql, made = self.writer.definitions, self._made[column.name]
-        wanted = sql.canonical(made)
-        match own.type, wanted:
-            case Sized("string", int(has)), Sized("string", int(needs)) if has > needs:
-                return sql.sql_type(own.type)
-        roomy = roomier(own.type, wanted, self.writer.most_digits)
-        return made if roomy == wanted else sql.sql_type(roomy)
+        has, wanted = own.type, sql.canonical(made)
+        match has, wanted:
+            case Sized("string", int(length)), Sized("string", int(needed)) if length > needed:
+                return sql.sql_type(has) if self.writer.is_indexable(own) else made
+            case Int(), Decimal():
+                has = Decimal(len(str(has.bounds[1])), 0)
+            case Decimal(), Int():
+                wanted = Decimal(len(str(wanted.bounds[1])), 0)
+        roomy = roomier(has, wanted, self.writer.most_digits)
+        return made if roomy == sql.canonical(made) else sql.sql_type(roomy)
 
     def _text_fault(self, column: Incoming, own: Column) -> str | None:
         """Where the source may fold keys likewise, only a key that is refused holds the export."""
@@ -197,14 +227,28 @@ class Fit:
         return None
 
     def _unwritten(self) -> Iterator[Obstacle]:
-        described, written = self.target.described, [self.own.get(n) for n in self.layout.names]
-        for own in described.shape.columns:
-            filled = own.nullable or own.default is not None or own.name in described.filled
-            if not (filled or own in written):
-                mends = self._alter.altering(described, own, None, relax=True)
-                if own.name in (described.shape.key or ()) and not self.layout.merges:
-                    mends.insert(0, self._alter.rekeying(described, ()))
-                yield Obstacle(f"it requires {own.name}, which the rows lack", mends)
+        described = self.target.described
+        for own in self._wanting:
+            mends = self._alter.altering(described, own, None, relax=True)
+            if self._loses_key and own == self._loses_key[0]:
+                mends.insert(0, self._alter.rekeying(described, ()))
+            yield Obstacle(f"it requires {own.name}, which the rows lack", mends)
+
+    @cached_property
+    def _wanting(self) -> list[Column]:
+        """The columns that are not written, and need a value."""
+        described = self.target.described
+        written = {self.own[name].name for name in self.layout.names if name in self.own}
+        return [
+            own
+            for own in described.shape.columns
+            if not (own.nullable or own.default is not None)
+            and own.name not in (*written, *described.filled)
+        ]
+
+    @property
+    def _loses_key(self) -> list[Column]:
+        return [own for own in self._wanting if own.name in (self.target.described.shape.key or ())]
 
     def _keys_in_the_way(self) -> Iterator[Obstacle]:
         """A key may stay if it tells the versions of a row apart, or if there is only ever one."""
@@ -220,19 +264,16 @@ class Fit:
                 yield Obstacle(f"{reason} (`write: merge` would not)", [unique.dropping])
 
     def _missing_key(self) -> Iterator[Obstacle]:
-        """To delete a row and insert it again would fail for, or delete, those that refer to it."""
-        key, described = self.layout.key, self.target.described
-        referred = self.target.referenced and self.load.write is Write.REPLACE
-        if self.match or not (self.layout.merges or referred):
+        """A replace needs one only for rows that others refer to, which it may not delete."""
+        key, write = self.layout.key, self.load.write
+        needed = write is Write.MERGE or (write is Write.REPLACE and self.target.referenced)
+        if self.match or not needed:
             return
-        if not key:
-            yield Obstacle("other tables refer to its rows, and the source has no key", [])
-            return
-        if described.shape.key and self.target.comment == OURS and not self.target.referenced:
-            mend = self._alter.rekeying(described, key)
-        else:
+        if key:
             mend = f"ALTER TABLE {self._alter.name} ADD UNIQUE ({self.writer.names(key)});"
-        yield Obstacle(f"it has no unique key on ({', '.join(key)})", [mend])
+            yield Obstacle(f"it has no unique key on ({', '.join(key)})", [mend])
+        else:
+            yield Obstacle("other tables refer to its rows, and the source has no key", [])
 
 
 def _fills(own: Column, column: Incoming) -> bool:

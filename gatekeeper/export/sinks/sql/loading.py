@@ -22,7 +22,12 @@ class Loading:
     layout: Layout
     own: Mapping[str, Column]
     """The table's columns, under the rows' names."""
-    match: Sequence[str]
+    indexed: Sequence[str]
+    """The unique key by which a row is found. A merge's full refresh may do without one."""
+
+    @property
+    def match(self) -> Sequence[str]:
+        return self.indexed or self.layout.key
 
     def fill(self, values: Group, names: Sequence[str], identity: Sequence[str] | None) -> None:
         """Gives earlier rows their values of added columns: by identity, or all the same ones."""
@@ -74,7 +79,7 @@ class Loading:
         tables may refer to a row, one that stays is updated in its place.
         """
         referred = self.target.referenced or not self.writer.sees_references
-        if not (self.match and referred and groups and self.writer.has_rows(self.target.table)):
+        if not (self.indexed and referred and groups and self.writer.has_rows(self.target.table)):
             self.writer.change(f"DELETE FROM {self._table}")
             return self.load_empty(groups)
         self._delete_all_but(groups)
