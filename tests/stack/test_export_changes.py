@@ -159,6 +159,16 @@ def test_an_added_column_has_the_sources_values_under_the_same_file_names(
     assert any("no constant default" in w for w in t.warnings) == ("random" in actions[0])
 
 
+@pytest.mark.parametrize(("using", "held"), [("v", False), ("v * 100", True)])
+def test_rows_that_all_tie_tell_an_update_from_a_rewrite(t, using, held):
+    t.settings["lookback"] = 10
+    t.begin("int", 1, 2, 3)
+    t.sql("UPDATE t SET v = 7 WHERE id = 3", f"ALTER TABLE t ALTER v TYPE bigint USING {using}")
+    with pytest.raises(Held, match="v has other values") if held else nullcontext():
+        t.run()
+    assert sorted(t.column()) == [1, 2, 3, 7][: 3 if held else 4]
+
+
 def test_routine_ddl_holds_nothing_though_rows_changed_behind_the_cursor(t):
     t.settings["cursor"] = "id"
     t.begin("varchar(5)", "'new'", "'new'")

@@ -7,6 +7,7 @@ catalog tells which column is which, and whether one was written anew, where it 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from difflib import SequenceMatcher
 from itertools import pairwise
 
 from gatekeeper.databases.definitions import Storage
@@ -102,7 +103,12 @@ def _rewrites(findings: Iterable[Finding]) -> set[str]:
 def _reordered(then: ColumnSet, now: ColumnSet) -> set[str]:
     """A column that was dropped and made again under its name shows only by its new place."""
     old, new = ([n for n in a.by_name if n in b.by_name] for a, b in ((then, now), (now, then)))
-    return {was for was, name in zip(old, new, strict=True) if was != name}
+    moved: set[str] = set()
+    # Of two neighbours that have changed places, each direction blames another.
+    for a, b in ((old, new), (new, old)):
+        blocks = SequenceMatcher(None, a, b, autojunk=False).get_matching_blocks()
+        moved |= set(a).difference(*(a[at : at + size] for at, _, size in blocks))
+    return moved
 
 
 def _widens(was: Type | None, now: Type | None) -> bool:

@@ -3,38 +3,47 @@
 A catalog cannot say. `ADD COLUMN ... DEFAULT 0` and then `DROP DEFAULT` leave zeros and no default,
 and `TYPE bigint USING price * 100` looks like any widening. The rows that have not been updated
 since are still in the source, and show it. They are matched in a temporary file, in flat memory.
+
+A recent row, which the run reads again anyway, is the weaker witness: it may have been updated with
+no change of its cursor.
 """
 
 import pickle
 import sqlite3
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
-from itertools import repeat
+from itertools import chain, repeat
 from typing import TypeVar
 
 import pyarrow as pa
 
 from gatekeeper.databases.session import Session
 from gatekeeper.export.digests import digests
-from gatekeeper.export.evolution.evolution import Batches, Evolution
+from gatekeeper.export.evolution.evolution import Evolution
 from gatekeeper.export.evolution.joining import declared_default
 from gatekeeper.export.manifest import Bound, Plan
 from gatekeeper.export.objects import array_of, objects_of
 from gatekeeper.export.planning.chunks import between
 from gatekeeper.export.progress import OnProgress, Warned
 from gatekeeper.export.sinks.sink import Sink
-from gatekeeper.export.table.rows import AdmittedRows, Condition
+from gatekeeper.export.table.rows import AdmittedRows
 from gatekeeper.model.errors import Held
 
 _T = TypeVar("_T")
+_Witnesses = Iterable[tuple[int, pa.RecordBatch]]
+"""Each batch comes after a 1 if its rows are recent, and otherwise after a 0."""
 
-_DIFFERS = """
-SELECT 1 FROM source s
-WHERE name = :name AND EXISTS (SELECT 1 FROM delivered WHERE name = :name AND row = s.row)
-  AND NOT EXISTS (SELECT 1 FROM delivered WHERE name = :name AND row = s.row AND value = s.value)
-LIMIT 1
+_ALTERED = """
+SELECT name FROM (
+    SELECT name, recent, present, EXISTS (
+        SELECT 1 FROM delivered WHERE name = s.name AND row = s.row AND value = s.value
+    ) AS agrees
+    FROM source s WHERE EXISTS (SELECT 1 FROM delivered WHERE name = s.name AND row = s.row)
+)
+GROUP BY name
+HAVING max(NOT agrees AND NOT recent) OR (max(NOT agrees) AND NOT max(agrees AND present))
 """
 
 
@@ -49,36 +58,39 @@ class Comparison:
 
     def altered(self, evolution: Evolution, doubtful: Collection[str]) -> list[str]:
         """The columns in which a value of the source is in no delivered version of its row."""
-        names = [n for n in self._lasting(evolution) if n in doubtful]
-        if not names:
-            return []
-        identity = self._identity(evolution, names)
+        names = [name for name in _lasting(evolution) if name in doubtful]
+        identities = [self._identity(evolution, name, names) for name in names]
 
-        def compared(source: Batches) -> list[str]:
+        def compared(source: _Witnesses) -> list[str]:
+            delivered = zip(repeat(0), evolution.applied(self.sink.read()))
             with closing(_scratch()) as db:
-                sides = {"source": source, "delivered": evolution.applied(self.sink.read())}
-                for side, batches in sides.items():
-                    db.execute(f"CREATE TABLE {side} (name, row, value)")
-                    for batch in batches:
-                        rows = digests(batch, identity)
-                        for number, name in enumerate(names):
-                            found = zip(repeat(number), rows, digests(batch, [name]))
-                            db.executemany(f"INSERT INTO {side} VALUES (?, ?, ?)", found)
+                for side, batches in {"source": source, "delivered": delivered}.items():
+                    db.execute(f"CREATE TABLE {side} (name, recent, row, value, present)")
+                    for recent, batch in batches:
+                        rows = {by: digests(batch, by) for by in set(identities)}
+                        for at, (name, by) in enumerate(zip(names, identities, strict=True)):
+                            values = digests(batch, [name]), batch[name].is_valid().to_pylist()
+                            found = zip(repeat(at), repeat(recent), rows[by], *values)
+                            db.executemany(f"INSERT INTO {side} VALUES (?, ?, ?, ?, ?)", found)
                 db.execute("CREATE INDEX by_row ON delivered (name, row, value)")
-                return [
-                    n for at, n in enumerate(names) if db.execute(_DIFFERS, {"name": at}).fetchall()
-                ]
+                return [names[at] for (at,) in db.execute(_ALTERED)]
 
-        return self._ask(evolution, [*identity, *names], compared)
+        return self._ask(evolution, chain(names, *identities), compared) if names else []
 
     def filled(self, evolution: Evolution) -> Evolution:
         """With the values that the added columns have in the earlier rows."""
         if not (evolution.before and evolution.added):
             return evolution
         samples = self._ask(evolution, evolution.added, _sampled)
-        fills = {name: self._fill(evolution, name, samples[name]) for name in evolution.added}
-        varied = [name for name, fill in fills.items() if any(v != fill for v in samples[name])]
-        evolution = replace(evolution, fills={n: v for n, v in fills.items() if v.is_valid})
+        fills, varied = {}, []
+        for name in evolution.added:
+            settled, recent = samples[name, 0], samples[name, 1]
+            fill = self._fill(evolution, name, settled or recent)
+            if fill.is_valid:
+                fills[name] = fill
+            if any(value != fill for value in settled + recent):
+                varied.append(name)
+        evolution = replace(evolution, fills=fills)
         return self._with_lookup(evolution, varied) if varied else evolution
 
     def _fill(self, evolution: Evolution, name: str, sample: Sequence[pa.Scalar]) -> pa.Scalar:
@@ -97,24 +109,25 @@ class Comparison:
         identity, fields = self._identity(evolution), [evolution.after.field(n) for n in names]
         db = self.cleanup.enter_context(closing(_scratch()))
 
-        def store(source: Batches) -> None:
+        def keyed(batch: pa.RecordBatch) -> Iterable[tuple[int, tuple[object, ...]]]:
+            values = zip(*(objects_of(batch[f.name], f) for f in fields), strict=True)
+            return zip(digests(batch, identity), values, strict=True)
+
+        def store(source: _Witnesses) -> None:
             db.executescript("DROP TABLE IF EXISTS source; CREATE TABLE source (row, fields)")
-            for batch in source:
-                values = zip(*(objects_of(batch[f.name], f) for f in fields), strict=True)
-                found = zip(digests(batch, identity), map(pickle.dumps, values), strict=True)
-                db.executemany("INSERT INTO source VALUES (?, ?)", found)
+            found = ((row, pickle.dumps(of)) for _, batch in source for row, of in keyed(batch))
+            db.executemany("INSERT INTO source VALUES (?, ?)", found)
             db.execute("CREATE INDEX by_row ON source (row)")
 
         def lookup(batch: pa.RecordBatch) -> pa.RecordBatch:
-            own = zip(*(objects_of(batch[f.name], f) for f in fields), strict=True)
             rows = []
-            for row, values in zip(digests(batch, identity), own, strict=True):
+            for row, own in keyed(batch):
                 found = db.execute("SELECT fields FROM source WHERE row = ?", (row,)).fetchone()
-                rows.append(pickle.loads(found[0]) if found else values)
+                rows.append(pickle.loads(found[0]) if found else own)
             columns = [array_of([row[at] for row in rows], f) for at, f in enumerate(fields)]
             return pa.RecordBatch.from_arrays(columns, names)
 
-        self._ask(evolution, [*identity, *names], store, self._exported)
+        self._ask(evolution, [*identity, *names], store)
         alike = "SELECT 1 FROM source GROUP BY row HAVING min(fields) <> max(fields) LIMIT 1"
         if db.execute(alike).fetchall():
             export = self.rows.export
@@ -123,59 +136,57 @@ class Comparison:
                 f"and the rows in {export.place} have no key to tell them apart by. "
                 f"Run: {export.command('export', '--full-refresh')}"
             )
-        return replace(evolution, lookup=lookup, identity=tuple(identity))
+        return replace(evolution, lookup=lookup, identity=identity)
 
     def _ask(
-        self,
-        evolution: Evolution,
-        names: Sequence[str],
-        question: Callable[[Batches], _T],
-        *conditions: Condition,
+        self, evolution: Evolution, names: Iterable[str], question: Callable[[_Witnesses], _T]
     ) -> _T:
-        """Of the rows that no run looks at again; if there are none, of all that were exported."""
-        schema = pa.schema(map(evolution.after.field, names))
+        """Of these columns, in the source's rows up to the watermark."""
+        schema = pa.schema(map(evolution.after.field, dict.fromkeys(names)))
 
-        def batches() -> Iterator[pa.RecordBatch]:
-            for condition in conditions or (self._settled, self._exported):
-                found = False
-                for batch in self.rows.where(schema, condition):
-                    found = found or len(batch) > 0
-                    yield batch
-                if found:
-                    return
+        def ask() -> _T:
+            with closing(self.rows.read(schema, self._settled_and_recent)) as witnesses:
+                return question(witnesses)
 
-        return self.rows.source.reconnecting(lambda: question(batches()))
+        return self.rows.source.reconnecting(ask)
 
-    def _exported(self, session: Session) -> str:
-        return between(session, None, self.plan.after)
+    def _settled_and_recent(self, session: Session) -> list[str]:
+        after, since = self.plan.after, self.plan.since
+        if not (after and since):
+            return [between(session, None, after)]
+        settled = between(session, Bound(after.columns[:1], "<", since), None)
+        unstamped = f"{session.quote(after.columns[0].name)} IS NULL"
+        return [f"({settled} OR {unstamped})", between(session, self.plan.start, after)]
 
-    def _settled(self, session: Session) -> str:
-        """One that the next run reads again may have been updated with no change of its cursor."""
-        if not (self.plan.after and self.plan.since):
-            return self._exported(session)
-        return between(session, Bound(self.plan.after.columns[:1], "<", self.plan.since), None)
+    def _identity(
+        self, evolution: Evolution, judged: str = "", unsure: Collection[str] = ()
+    ) -> tuple[str, ...]:
+        """What tells one version of a row: its key and cursor.
 
-    def _identity(self, evolution: Evolution, unsure: Collection[str] = ()) -> list[str]:
-        """What tells one version of a row: its key and cursor, or else all that can be trusted."""
-        export, trusted = self.rows.export, [n for n in self._lasting(evolution) if n not in unsure]
+        If it has no key, or one of those is the column being judged, the other columns must do.
+        """
+        export, others = self.rows.export, [n for n in _lasting(evolution) if n != judged]
         key = export.key(self.rows.provenance.shape)
         wanted = dict.fromkeys([*key, *filter(None, [export.settings.cursor])])
-        return list(wanted) if key and wanted.keys() <= set(trusted) else trusted
-
-    @staticmethod
-    def _lasting(evolution: Evolution) -> list[str]:
-        return [n for n in evolution.after.names if n not in (*evolution.added, *evolution.retired)]
+        if key and wanted.keys() <= set(others):
+            return tuple(wanted)
+        return tuple([name for name in others if name not in unsure] or others)
 
 
-def _sampled(batches: Batches) -> dict[str, list[pa.Scalar]]:
+def _lasting(evolution: Evolution) -> list[str]:
+    return [n for n in evolution.after.names if n not in (*evolution.added, *evolution.retired)]
+
+
+def _sampled(witnesses: _Witnesses) -> defaultdict[tuple[str, int], list[pa.Scalar]]:
     """Two values of each column: different ones if it has any. Fewer if there are fewer rows."""
-    samples: defaultdict[str, list[pa.Scalar]] = defaultdict(list)
-    for batch in filter(len, batches):
+    samples: defaultdict[tuple[str, int], list[pa.Scalar]] = defaultdict(list)
+    for recent, batch in witnesses:
         for name, values in zip(batch.schema.names, batch.columns, strict=True):
-            sample = samples[name]
+            sample = samples[name, recent]
             sample += list(values[: 2 - len(sample)])
-            if sample[0] == sample[-1] and not values.equals(pa.repeat(sample[0], len(values))):
-                sample[-1] = next(value for value in values if value != sample[0])
+            alike = sample and sample[0] == sample[-1]
+            if alike and not values.equals(pa.repeat(sample[0], len(values))):
+                sample[-1] = next((value for value in values if value != sample[0]), sample[0])
     return samples
 
 

@@ -4,11 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import duckdb
-import polars
 import psycopg
 import pymysql
-from pyiceberg.catalog.sql import SqlCatalog
 
+from tests.export.sinks.iceberg.destinations import Lake
 from tests.stack.databases import Database
 
 
@@ -28,25 +27,14 @@ class Files:
             return found.to_arrow_table().to_pylist()
 
 
-@dataclass
 class Iceberg:
-    home: Path
-
-    @property
-    def settings(self):
-        catalog = {"type": "sql", "name": "lake"} | self._properties
-        return {"format": "iceberg", "catalog": catalog, "to": "sales.orders"}
+    def __init__(self, home):
+        self._lake = Lake.local(home)
+        self.settings = self._lake.settings
 
     def rows(self):
-        with SqlCatalog("lake", **self._properties) as catalog:
-            if not catalog.table_exists("sales.orders"):
-                return []
-            table = catalog.load_table("sales.orders")
-            return polars.scan_iceberg(table).collect().to_dicts()
-
-    @property
-    def _properties(self):
-        return {"uri": f"sqlite:///{self.home}/catalog.db", "warehouse": self.home.as_uri()}
+        columns = self._lake.columns()
+        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
 @dataclass
