@@ -5,6 +5,7 @@ Whatever cannot be converted raises `ValueError`, as Arrow does.
 
 from collections.abc import Callable
 from decimal import Context, Decimal, Inexact, InvalidOperation
+from itertools import pairwise
 from typing import Any
 from uuid import UUID
 
@@ -32,7 +33,9 @@ def printed(values: pa.Array) -> pa.Array:
     """Times and numbers as PostgreSQL prints them, bytes in hexadecimal, and lists as JSON."""
     of = values.type
     if of == pa.uuid():
-        return each(values, str, pa.string())
+        digits = printed(values.storage)
+        groups = (pc.utf8_slice_codeunits(digits, *at) for at in pairwise((0, 8, 12, 16, 20, 32)))
+        return pc.binary_join_element_wise(*groups, "-")
     if isinstance(values, pa.ExtensionArray):
         return printed(values.storage)
     if pa.types.is_binary(of) or pa.types.is_fixed_size_binary(of):
@@ -49,6 +52,17 @@ def printed(values: pa.Array) -> pa.Array:
     text = arrow_text(values)
     if pa.types.is_decimal(of) and pc.match_substring(text, "E").true_count:
         return each(values, "{:f}".format, pa.string())
+    return text
+
+
+def as_printed(text: pa.Array, of: pa.DataType) -> pa.Array:
+    """A database's own text for times of this type, spelled as `printed` spells them.
+
+    MySQL pads a fraction with zeros, and shows no offset. `infinity` and the like stay as they are.
+    """
+    text = pc.replace_substring_regex(text, r"(:\d\d)(?:(\.\d*[1-9])0*|\.0+)$", r"\1\2")
+    if pa.types.is_timestamp(of) and of.tz:
+        return pc.replace_substring_regex(text, r"^([1-9][\d-]+ [\d:.]+)$", r"\1+00")
     return text
 
 

@@ -2,12 +2,19 @@
 
 import base64
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gatekeeper.databases.texts import is_clock, microseconds, parsed, printed, with_elements
+from gatekeeper.databases.texts import (
+    as_printed,
+    is_clock,
+    microseconds,
+    parsed,
+    printed,
+    with_elements,
+)
 from gatekeeper.model.errors import InputError
 from gatekeeper.model.types import List, Map, Plain, Record, Sized, Temporal, Type, Union
 from gatekeeper.schemas import arrow
@@ -44,6 +51,16 @@ def batch_of(columns: Iterable[pa.Array], schema: pa.Schema) -> pa.RecordBatch:
         except (pa.ArrowException, ValueError, ArithmeticError):
             raise unfit(field) from None  # Arrow's message quotes the value.
     return pa.RecordBatch.from_arrays(converted, schema=schema)
+
+
+def respelled(batch: pa.RecordBatch, types: Mapping[str, pa.DataType]) -> pa.RecordBatch:
+    """These columns hold a database's text for these types, and must match rows that were cast."""
+    for name, of in types.items():
+        if pa.types.is_temporal(of):
+            batch = batch.set_column(
+                batch.schema.names.index(name), name, as_printed(batch[name], of)
+            )
+    return batch
 
 
 def unfit(field: pa.Field) -> InputError:

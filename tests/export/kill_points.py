@@ -24,7 +24,8 @@ def export(folder, *, resume, kill_at=0):
     operations = itertools.count(1)
 
     def kill(event, arguments):
-        changes = event in ("os.rename", "os.remove") or (event == "open" and arguments[1] == "w")
+        moves = event in ("os.rename", "os.remove") and Path(arguments[0]).exists()
+        changes = moves or (event == "open" and arguments[1] == "w")
         if changes and next(operations) == kill_at:
             os.kill(os.getpid(), signal.SIGKILL)
 

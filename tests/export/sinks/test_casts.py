@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gatekeeper.databases.texts import as_printed
 from gatekeeper.databases.values import batch_of
 from gatekeeper.export.progress import Warned
 from gatekeeper.model.errors import InputError
@@ -99,6 +100,16 @@ def test_a_values_text_is_what_duckdb_prints_and_converts_back(name):
     (column,) = values[name].chunks
     assert [(text,) for text in cast(column, pa.string()).to_pylist()] == printed
     assert cast(cast(column, pa.string()), SAMPLES[name][0]) == column
+
+
+def test_mysqls_own_text_for_times_is_spelled_as_ours_and_odd_values_stay():
+    spelled = {
+        "2024-02-29 10:00:00.000000": "2024-02-29 10:00:00+00",
+        "2024-02-29 10:00:20.050": "2024-02-29 10:00:20.05+00",
+        **{same: same for same in ("2024-02-29 10:00:00+00", "0000-00-00 00:00:00", "infinity")},
+    }
+    found = as_printed(pa.array(list(spelled)), pa.timestamp("us", "UTC"))
+    assert found.to_pylist() == list(spelled.values())
 
 
 def test_a_slice_of_lists_is_converted_without_the_rows_around_it():
