@@ -102,9 +102,9 @@ def test_an_unfinished_export_is_resumed_with_its_parts():
 
 def test_an_incremental_export_goes_on_from_its_watermark():
     committed = parts("incremental")
-    execute("INSERT INTO orders VALUES (7, 'g', 2), (0, 'behind the watermark', 2)")
+    execute("INSERT INTO orders VALUES (7, 'g', 2), (0, 'a tie', 2), (-1, 'behind it', 1)")
     run("export", "incremental", "--no-wait")
-    assert ids("incremental") == [1, 2, 3, 4, 5, 6, 7]
+    assert ids("incremental") == [0, 1, 2, 3, 4, 5, 6, 7]
     assert committed.items() < parts("incremental").items()
 
 
