@@ -55,6 +55,13 @@ class Scene:
             )
         )
 
+    def alter(self, *actions):
+        """Each is judged before any row shows it, as it is when statements are not in a burst."""
+        for action in actions:
+            before = self.gate.verdict(self.table).fingerprint
+            self.db.execute(f"ALTER TABLE t {action}")
+            wait_until(lambda was=before: self.gate.verdict(self.table).fingerprint != was, action)
+
     def export(self, name, **settings):
         given = {"topic": self.topic, "table": self.table, "to": str(self.home / name)}
         return Export(self.gate, given | settings)
@@ -169,13 +176,10 @@ def test_ddl_on_postgresql_is_followed_or_held_and_a_snapshot_mends_a_gap(scene)
         "INSERT INTO t SELECT g, 'n' || g, g, '2024-01-01' FROM generate_series(1, 9) g",
     )
     db, merged = scene.db, scene.export("merged", write="merge")
-    db.execute(
-        TRIGGER,
-        "ALTER TABLE t RENAME note TO remark",
-        "ALTER TABLE t ADD tier int NOT NULL DEFAULT 0",
-        "ALTER TABLE t ALTER tier SET DEFAULT 5",
-        "INSERT INTO t (id) VALUES (10)",
-    )
+    db.execute(TRIGGER)
+    wait_until(lambda: scene.gate.verdict(scene.table).has_statements, "the trigger's first word")
+    scene.alter("RENAME note TO remark", "ADD tier int DEFAULT 0", "ALTER tier SET DEFAULT 5")
+    db.execute("INSERT INTO t (id) VALUES (10)")
     scene.catches_up(merged, "id, remark, price, seen, tier")
 
     db.execute(
@@ -187,10 +191,8 @@ def test_ddl_on_postgresql_is_followed_or_held_and_a_snapshot_mends_a_gap(scene)
     merged.settings["types"] = {"seen": "string"}
     scene.catches_up(merged, "id, left(seen::text, 10)")
 
-    db.execute(
-        "ALTER TABLE t ALTER price TYPE bigint USING price * 100",
-        "UPDATE t SET id = 11 WHERE id = 3",
-    )
+    scene.alter("ALTER price TYPE bigint USING price * 100")
+    db.execute("UPDATE t SET id = 11 WHERE id = 3")
     assert "--set-aside price" in stops(merged, Held)
     scene.catches_up(merged, "id", set_aside={"price"})
     assert merged.rows("id, price, price__1")[-3:] == [

@@ -21,7 +21,7 @@ UNSIGNED = Int(64, signed=False)
 
 _MYSQL = "mysql", "mariadb"
 _EPOCHS = date(1970, 1, 1), datetime(1970, 1, 1), datetime(1970, 1, 1, tzinfo=UTC)
-_BLANKS = (
+_BLANKS: tuple[object, ...] = (
     *(None, 0, "", b"", [], "{}", str(UUID(int=0))),
     *(*_EPOCHS, time(), time(tzinfo=UTC), timedelta()),
 )
@@ -102,6 +102,8 @@ class StandIns:
         schemas = [(column, like.fields.get(column.name, {})) for column in columns]
         self._mends = [(c.name, mend) for c, of in schemas for mend in self._mends_of(c, of)]
         self._tests = [(c.name, *test) for c, of in schemas for test in self._tests_of(c, of)]
+        self.blind = not like.fields and "version" in like.metadata
+        """They are Debezium's, and have no schema by which to know most stand-ins."""
         self.keeps_nulls = False
         """A null was seen where there is a default, so the converter does not replace them."""
 

@@ -112,6 +112,12 @@ class Decoder:
 
     def tell_doubts(self, warn: Callable[[str], None]) -> None:
         """The same one is told in the same words each time."""
+        if any(kind.stand_ins.blind for kind in self._kinds.values()):
+            warn(
+                "its rows have no schema, so their values are written as text, just as they were "
+                "encoded, and a default may stand for a null. Give the converter "
+                "`schemas.enable=true`"
+            )
         for (name, doubt), place in self._doubts.items():
             if not (doubt is Doubt.DEFAULT and self._keeps_nulls):
                 choice = f"`ambiguous: {{{name}: keep}}` or `nullify`"

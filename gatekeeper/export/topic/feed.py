@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 
 from confluent_kafka import KafkaException, Message, TopicPartition
 
+from gatekeeper.cdc.framing import PAYLOAD
 from gatekeeper.cdc.record import Row
 from gatekeeper.export.topic.events import Event
 from gatekeeper.gate.consumer.consumer import GatedConsumer
@@ -124,9 +125,14 @@ class Feed:
             lane.size -= _size(message)
             row = self._consumer.row(message)
             foreign = bool(row and not self._is_wanted(row))
-            if not message.value() or (row and (row.op == "d" or not foreign)):
+            if _is_tombstone(message) or (row and (row.op == "d" or not foreign)):
                 heapq.heappush(self._heads, Event(origin(message), row, len(message), foreign))
                 lane.has_head = True
+
+
+def _is_tombstone(message: Message) -> bool:
+    """Flattening leaves a delete its schema, and JsonConverter then writes that around a null."""
+    return not (value := message.value()) or value.endswith(PAYLOAD + b"null}")
 
 
 def _size(message: Message) -> int:

@@ -46,6 +46,8 @@ class Crossing:
     """Each with why."""
     rounded: dict[str, str] = field(default_factory=dict)
     added: dict[str, Added] = field(default_factory=dict)
+    loses_rows: bool = False
+    """A statement removed rows, of which no event tells."""
     stated: bool = False
     """Statements tell of all of it."""
 
@@ -109,6 +111,7 @@ class History:
             _rounded(was, {c.name: c.type for c in now.columns})
             | _respelled(found.rounded, now.by_name),
             unseen | _respelled(found.added, now.by_name),
+            loses_rows=any(map(self._loses_rows, range(start + 1, end + 1))),
             stated=start < end
             and all(self._eras[n].stated and self._entries[n] for n in range(start + 1, end + 1)),
         )
@@ -155,6 +158,11 @@ class History:
             for name in _rewrites(entry)
             if name not in known or (name not in renames.values() and _names(entry.ddl, name))
         }
+
+    def _loses_rows(self, era: int) -> bool:
+        dropped = self._eras[era].fingerprints == ()
+        stated = (entry for entry in self._entries[era] if entry.ddl)
+        return dropped or any(f.rule is Rule.ROWS_REMOVED for e in stated for f in e.findings)
 
     def _added(self, era: int) -> dict[str, Added]:
         before, entries = self._entries[era - 1], self._entries[era]

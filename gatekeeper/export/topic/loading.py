@@ -74,6 +74,7 @@ class Loader:
             return
         now = ColumnSet(columns=verdict.columns)
         found = self.history.crossing(self._shape.but(key=None), start, now, self.history.present)
+        self._warn_of_lost_rows(found)
         changed = {*found.renames.values(), *found.rewritten, *found.rounded}
         changed |= {name for name, added in found.added.items() if added.stated}
         if names := [c.name for c in self.export.columns(now) if c.name in changed and c.logged]:
@@ -92,6 +93,7 @@ class Loader:
         if self._merges:
             stale = crossing.rounded | stale
             self._require_key(then, now, crossing, stale)
+            self._warn_of_lost_rows(crossing)
         changes = Changes(crossing.renames, stale)
         evolution = join(self.export, self.earlier, now, schema, changes, self.set_aside)
         spares = {old: new for old, new in evolution.renames.items() if new in evolution.retired}
@@ -192,6 +194,13 @@ class Loader:
             if fill.value is not None and fill.value.is_valid:
                 fills[name] = fill.value
         return fills
+
+    def _warn_of_lost_rows(self, crossing: Crossing) -> None:
+        if crossing.loses_rows:
+            self.warn(
+                "DDL has dropped the table or some of its rows, and no event tells which, so "
+                f"they stay in {self.export.place}. A new snapshot by the connector removes them"
+            )
 
     def _warn_of_retypes(self, then: ColumnSet, now: ColumnSet, crossing: Crossing) -> None:
         if crossing.stated:

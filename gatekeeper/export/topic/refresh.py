@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from gatekeeper.config.exports import ExportFormat, Write
+from gatekeeper.config.exports import ExportSettings, Write
 from gatekeeper.export.definition import Definition
 from gatekeeper.export.manifest import Manifest
 from gatekeeper.export.options import Options
@@ -51,8 +51,7 @@ def require_events(export: Definition, options: Options, earlier: Manifest, new:
 @contextmanager
 def scratch(export: Definition, state_dir: Path) -> Iterator[Sink]:
     with tempfile.TemporaryDirectory(prefix="gatekeeper-refresh-") as folder:
-        plain = {"catalog": None, "into": None, "storage": {}, "spreadsheet": False}
-        settings = export.settings.but(to=folder, format=ExportFormat.PARQUET, **plain)
+        settings = ExportSettings(topic=export.settings.topic, table=export.table, to=folder)
         with (
             closing(Directory(replace(export, settings=settings))) as sink,
             sink.writing(state_dir),

@@ -48,7 +48,7 @@ class Unfit(InputError):
         text = '"list<string>"' if pa.types.is_list(field.type) else "string"
         super().__init__(
             f"{event.place}: the column {field.name!r} holds a value that does not fit "
-            f"{field.type}, such as infinity. The rows before it are committed. To keep every "
+            f"{field.type}, such as infinity. To keep every "
             f"value of the column as text, give the export `types: {{{field.name}: {text}}}`"
         )
         self.event = event

@@ -31,7 +31,7 @@ from gatekeeper.export.topic.recognition import last_rows, tells_otherwise
 from gatekeeper.export.topic.rows import Unfit
 from gatekeeper.export.topic.writer import Writer
 from gatekeeper.gate.consumer.consumer import GatedConsumer
-from gatekeeper.model.errors import Unavailable
+from gatekeeper.model.errors import Held, Unavailable
 from gatekeeper.registry.connect import open_registry
 
 _SILENT_SECONDS = 60.0
@@ -58,9 +58,12 @@ class TopicRun:
     def run(self) -> Manifest:
         earlier, extent = self.sink.manifest, self._topic.extent()
         self.on_progress(Planned(None, 0, 0))
+        self.clearance.warn_of_drift()
         with self._topic.errors():
-            if earlier and earlier.delivered and self.options.full_refresh:
+            if self.options.full_refresh and earlier and earlier.delivered and earlier.arrow_schema:
                 manifest = self._refresh(earlier, extent)
+            elif self.options.full_refresh:
+                manifest = self._follow(self.sink, self._blank(extent), extent).manifest
             else:
                 manifest = self._follow(self.sink, self._start(earlier, extent), extent).manifest
         self.sink.sweep()
@@ -103,9 +106,13 @@ class TopicRun:
         blank = self._blank(extent).but(moves=earlier.moves)
         with refresh.scratch(export, self.clearance.gate.config.state_dir) as rows:
             # The truncates on the way shrink only the scratch directory.
-            writer = replace(self, options=replace(options, allow_shrink=True))._follow(
-                rows, blank, extent
-            )
+            rereading = replace(self, options=replace(options, allow_shrink=True))
+            try:
+                writer = rereading._follow(rows, blank, extent)
+            except Held as held:
+                raise Held(
+                    f"{held}\nNo row was replaced. To try again, add --full-refresh"
+                ) from None
             new = writer.manifest
             refresh.require_events(export, options, earlier, new)
             self.on_progress(Discarded(len(earlier.parts), "this is a full refresh"))

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import duckdb
 from pyiceberg.catalog import load_catalog
@@ -60,8 +61,7 @@ class Export:
 
     @property
     def manifest(self):
-        with open(f"{self.settings['to']}/_manifest.json") as file:
-            return json.load(file)
+        return json.loads(Path(self.settings["to"], "_manifest.json").read_text())
 
 
 def iceberg(home):

@@ -65,9 +65,10 @@ def test_a_tombstone_alone_deletes_and_a_value_that_was_never_seen_is_named(stre
     export.run()
     assert export.rows("id, body, __unchanged")[:2] == [(1, KEPT, None), (2, None, '["body"]')]
     assert export.warned("body did not change", "snapshot")
-    stream.send(tombstone(first), stream.event("u", 2, 2, KEPT))
+    flattened = 3, encoded({"id": 3}), encoded({"schema": None, "payload": None}), {}
+    stream.send(tombstone(first), flattened, stream.event("u", 2, 2, KEPT))
     export.run()
-    assert export.rows("id, n, __unchanged") == [(2, 2, '["body"]'), (3, 1, None)]
+    assert export.rows("id, n, __unchanged") == [(2, 2, '["body"]')]
 
 
 def test_max_shrink_holds_a_truncate_and_a_snapshot_that_lacks_rows(stream):
