@@ -15,6 +15,7 @@ _REFUSALS = (failures.UnauthorizedError, failures.ForbiddenError, failures.OAuth
 _MISTAKES = (ValueError, failures.NoSuchPropertyException, failures.BadRequestError)
 # By name, as importing SQLAlchemy takes a quarter of a second that a REST catalog need not pay.
 _SQL_MISTAKES = {"ArgumentError", "ProgrammingError"}
+_TABLES_COLUMNS = ("catalog_name", "table_namespace", "table_name")
 _REFUSED_WORDS = ("authentication", "password", "Access denied", "permission denied", "readonly")
 
 
@@ -132,12 +133,11 @@ class CatalogAccess:
 
         if self.file and not self.file.is_file():
             return []
-        columns = name, *parts = [
-            *map(sa.column, ("catalog_name", "table_namespace", "table_name"))
-        ]
-        query = sa.select(name).select_from(tables := sa.table("iceberg_tables", *columns))
+        tables = sa.table("iceberg_tables", *map(sa.column, _TABLES_COLUMNS))
+        name, namespace, table = tables.columns
+        query = sa.select(name)
         if path:
-            query = query.where(parts[0] == ".".join(path[:-1]), parts[1] == path[-1])
+            query = query.where(namespace == ".".join(path[:-1]), table == path[-1])
         with sa.create_engine(self._uri, poolclass=sa.NullPool).connect() as connection:
             if not sa.inspect(connection).has_table(tables.name):
                 return []

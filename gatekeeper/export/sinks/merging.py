@@ -51,7 +51,7 @@ def superseded(
         staged = [KeyedFile(len(deletes), lambda _: deletes.to_batches()), *staged]
     surveyed, met = _survey(key, earlier, [file for file in staged if file.rows])
     given = {seen: file for file, seen in surveyed.items()}
-    lost = {}
+    lost: dict[KeyedFile, pa.BooleanArray] = {}
     for group in _overlapping(key[0], [*met, *given]):
         new = [file for file in group if file in given]
         found = _lost(key, [file for file in group if file not in given], new)

@@ -9,6 +9,7 @@ from itertools import chain, count
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyiceberg.conversions import from_bytes, to_bytes
 from pyiceberg.io import FileIO
@@ -79,13 +80,17 @@ class DataFiles:
         """A part has a file for about every `file_rows` rows, and none if it is empty."""
         name, digest = f"part-{chunk:06}-{uuid.uuid4().hex[:8]}.parquet", sha256()
         stored = (batch_of(batch.columns, layout.stored) for batch in batches if len(batch))
+        # Iceberg's Java library orders UUIDs as signed numbers, and Parquet as bytes. Given their
+        # statistics, Spark passes over the file, and `WHERE id = '...'` finds no row.
+        counted = [field.name for field in layout.stored if field.type != pa.uuid()]
+        options = {"write_page_checksum": True, "write_statistics": counted}
         rows = size = 0
         for piece, first in zip(_pieces(name), stored, strict=False):
             self.folder.make("")
             with self.folder.create(piece) as file:
                 written = Meter(file)
                 some = written.counted(_about(file_rows, chain([first], stored)))
-                write_parquet(written, layout.stored, some, self.settings, write_page_checksum=True)
+                write_parquet(written, layout.stored, some, self.settings, **options)
             rows, size = rows + written.rows, size + written.size
             digest.update(written.sha256.encode())
         return PartFile(
@@ -158,7 +163,10 @@ class DataFiles:
             if all(chunk.is_stats_set and chunk.statistics.has_null_count for chunk in chunks):
                 nulls[field.field_id] = sum(chunk.statistics.null_count for chunk in chunks)
             length = _KEY_BOUND if field.name in key else _BOUND
-            if bounds := _bounds(field, stored.ranges.get(field.name), length):
+            ends = stored.ranges.get(field.name)
+            if field.name in key and isinstance(field.field_type, UUIDType):
+                ends = _in_either_order(self.read(stored, layout.stored_as([field.name])))
+            if bounds := _bounds(field, ends, length):
                 lower[field.field_id], upper[field.field_id] = bounds
         return DataFile.from_args(
             content=DataFileContent.DATA,
@@ -208,6 +216,15 @@ def _about(rows: int, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBa
 
 def _ids(schema: pa.Schema) -> dict[bytes | None, str]:
     return {(field.metadata or {}).get(FIELD_ID): field.name for field in schema}
+
+
+def _in_either_order(uuids: Batches) -> tuple[bytes, bytes] | None:
+    """Bounds that hold whether each half of a UUID is taken as signed or not, if there are any."""
+    extremes = (pc.min_max(batch[0].storage).as_py().values() for batch in uuids)
+    halves = [int.from_bytes(end[:8]) for ends in extremes for end in ends if end]
+    if not halves or (low := min(halves) - 1) >> 63 != (high := max(halves) + 1) >> 63:
+        return None
+    return (low << 64).to_bytes(16), (high << 64).to_bytes(16)
 
 
 def _bounds(

@@ -51,7 +51,7 @@ def require_readable(found: ExportTable, *, rows: bool = True) -> None:
         raise Held(
             f"{export.place} has another engine's delete files, which exports do not read. Have "
             "them applied, as by Spark's rewrite_data_files with `delete-file-threshold` 1 and "
-            "`remove-dangling-deletes`, and then rewrite_position_delete_files"
+            "`remove-dangling-deletes`"
         )
 
 

@@ -6,7 +6,6 @@ file beside them, as a commit to the catalog for each chunk would be slow, and f
 
 import os
 import threading
-import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
@@ -15,7 +14,7 @@ from typing import Literal
 
 import pyarrow as pa
 from pydantic import ValidationError
-from pyiceberg.io import PY_IO_IMPL, load_file_io
+from pyiceberg.io import PY_IO_IMPL
 
 from gatekeeper.config.exports import ChunkSettings, Write
 from gatekeeper.databases.iceberg.catalog import CatalogAccess
@@ -32,7 +31,7 @@ from gatekeeper.export.sinks.iceberg.layout import Layout, evolved, first_schema
 from gatekeeper.export.sinks.iceberg.record import Record, columns_of, summary
 from gatekeeper.export.sinks.iceberg.rewrite import Rewriter, stored_keys
 from gatekeeper.export.sinks.iceberg.snapshots import Contents, NextSnapshot
-from gatekeeper.export.sinks.iceberg.storage import DurableIO, local_path
+from gatekeeper.export.sinks.iceberg.storage import DurableIO
 from gatekeeper.export.sinks.iceberg.table import CatalogEntry, ExportTable, Overtaken
 from gatekeeper.export.sinks.merging import having, may_hold
 from gatekeeper.export.sinks.sink import Load, Sink
@@ -76,22 +75,16 @@ class IcebergSink(Sink):
 
     def require_writable(self) -> None:
         """A REST catalog tells whether a table may be created, and where, only by creating it."""
-        warehouse = self._access.properties.get("warehouse", "") if self._access.is_sql else ""
-        location = self._found.table.location_provider().data_path if self._found else warehouse
-        for path in filter(None, (self._access.file, location and local_path(location))):
-            nearest = next(each for each in (path, *path.absolute().parents) if each.exists())
+        if self._found:
+            self._found.aside.require_writable()
+        elif warehouse := self._entry.warehouse():
+            warehouse.require_writable()
+        else:
+            self._access.ping()
+        if file := self._access.file:
+            nearest = next(each for each in (file, *file.absolute().parents) if each.exists())
             if not os.access(nearest, os.W_OK):
                 raise InputError(f"cannot write to {nearest}")
-        if self._access.is_sql and not location:
-            raise InputError(f"exports.{self._export.name}.catalog needs a `warehouse`")
-        if not self._access.is_sql:
-            self._access.ping()
-        if location and not local_path(location):
-            with self._access.errors():
-                io = self._found.table.io if self._found else load_file_io(self._access.properties)
-                probe = io.new_output(f"{location.rstrip('/')}/_gatekeeper-{uuid.uuid4().hex}")
-                probe.create(overwrite=True).close()
-                io.delete(probe)
 
     def require_fit(self, load: Load) -> None:
         if found := self._found:
@@ -111,10 +104,10 @@ class IcebergSink(Sink):
                 found.aside.make(STAGING)
 
             self._shut_out_others = shut_out_others
-            if found := self._entry.load():
-                shut_out_others(found)
+            if known := self._found:
+                shut_out_others(known)
             self._load()
-            if self._found and not found:
+            if self._found and self._found.id != (known and known.id):
                 shut_out_others(self._found)
             self._sweep_last_commit()
             yield
@@ -200,6 +193,8 @@ class IcebergSink(Sink):
         for name in found.aside.names() - notes:
             if name.startswith(_NOTE):
                 found.aside.remove(name)
+        for draft in found.aside.names(STAGING):
+            found.aside.remove(f"{STAGING}/{draft}")
 
     def close(self) -> None:
         self._access.close()
@@ -258,6 +253,9 @@ class IcebergSink(Sink):
         return found
 
     def _recorded(self, base: ExportTable, manifest: Manifest) -> ExportTable:
+        if base.standing.lost and (recorded := base.record.manifest):
+            # The count may be all that still shows that rows are missing.
+            manifest = manifest.but(table_rows=recorded.table_rows)
         changed = {properties.RECORD: base.record.but(manifest=manifest).packed()}
         if snapshot_id := base.standing.snapshot_id:
             changed[properties.SNAPSHOT] = str(snapshot_id)

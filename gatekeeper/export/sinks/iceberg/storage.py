@@ -1,9 +1,11 @@
 """A table's files: pyiceberg's way to them, and a folder of them that can be listed."""
 
 import os
+import uuid
+from collections.abc import Callable
 from io import BufferedWriter, FileIO
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 from urllib.parse import urlsplit
 
 from fsspec import AbstractFileSystem
@@ -12,6 +14,8 @@ from fsspec.implementations.local import LocalFileSystem
 from pyiceberg import io
 
 from gatekeeper.export.sinks.files.store import Store
+
+_T = TypeVar("_T")
 
 
 def local_path(location: str) -> Path | None:
@@ -86,6 +90,23 @@ class Folder(Store):
         in_bucket = local_path(location) is None
         super().__init__(*_file_system(files, location), patience, in_bucket=in_bucket)
         self.location = location
+
+    def require_writable(self) -> None:
+        if self.is_local:
+            super().require_writable()
+            return
+        self.prepare()
+        self.pipe(probe := f"_gatekeeper-{uuid.uuid4().hex}", b"")  # A table bucket takes no dot.
+        self.remove(probe)
+
+    def _call(self, function: Callable[..., _T], *args: Any, **options: Any) -> _T:
+        """Arrow tells a refusal from an outage only in words."""
+        try:
+            return super()._call(function, *args, **options)
+        except OSError as error:
+            if "ACCESS_DENIED" in str(error):
+                raise PermissionError("the storage refused the credentials") from None
+            raise
 
 
 def _file_system(files: Any, location: str) -> tuple[AbstractFileSystem, str]:

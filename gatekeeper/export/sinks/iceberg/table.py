@@ -10,6 +10,7 @@ from functools import cached_property
 from hashlib import sha256
 
 from pyiceberg import exceptions as failures
+from pyiceberg.io import load_file_io
 from pyiceberg.schema import Schema
 from pyiceberg.table import Table, update
 from pyiceberg.table.refs import MAIN_BRANCH, SnapshotRefType
@@ -64,15 +65,15 @@ class ExportTable:
 
     def staging(self, commits: int) -> Folder:
         """For the files of the commit that follows so many."""
-        return self._folder(f"{self._id}-{commits:08}")
+        return self._folder(f"{self.id}-{commits:08}")
 
     @cached_property
     def aside(self) -> Folder:
         """Iceberg's removal of orphans passes over such a name. Table buckets allow only `data`."""
-        return self._folder(f"_gatekeeper-{self._id}")
+        return self._folder(f"_gatekeeper-{self.id}")
 
     @property
-    def _id(self) -> str:
+    def id(self) -> str:
         """A table that was renamed keeps its location, which a new one of that name then shares."""
         return self.table.metadata.table_uuid.hex[-12:]
 
@@ -105,10 +106,21 @@ class CatalogEntry:
                 raise InputError(
                     f"{place} holds rows that no export wrote; an export needs a table of its own"
                 )
-            _ = found.standing
+            _ = found.standing, found.aside  # Here, where a failure is translated.
         return found
 
+    def warehouse(self) -> Folder | None:
+        """Where a SQL catalog puts new tables. Any other keeps that to itself."""
+        given = self.access.properties
+        if not (self.access.is_sql and (location := given.get("warehouse"))):
+            return None
+        with self.access.errors():
+            files = load_file_io(given, location)
+            return Folder(files, location, self.export.settings.storage_timeout)
+
     def create(self, schema: Schema) -> ExportTable:
+        if warehouse := self.warehouse():
+            warehouse.prepare()
         path, ours = self.export.path, _NEW_TABLE | {properties.EXPORT: self.export.name}
 
         def namespaces() -> None:
@@ -184,20 +196,16 @@ class CatalogEntry:
 
     def _location(self) -> str | None:
         """A SQL catalog makes a path of a name just as it is, be that `../x` or `a#b`."""
-        *namespace, name = self.export.path
-        warehouse = self.access.properties.get("warehouse")
-        names = [".".join(namespace), name]
+        given = self.access.properties.get("warehouse")
+        if not (self.access.is_sql and given):
+            return None
+        names = [".".join(self.export.path[:-1]), self.export.path[-1]]
         plain = [re.sub(r"[^\w.$-]|^\.", lambda odd: f"_{ord(odd[0]):x}_", each) for each in names]
-        if not (self.access.is_sql and warehouse):
+        # Other engines would take a relative path from their own directory.
+        relative = local_path(given) and not given.removeprefix("file://").startswith("/")
+        if plain == names and not relative:
             return None
-        if path := local_path(warehouse):
-            # Other engines would take a relative one from their own directory.
-            warehouse = (
-                warehouse if warehouse.removeprefix("file://") == str(path) else f"file://{path}"
-            )
-        if (plain, warehouse) == (names, self.access.properties["warehouse"]):
-            return None
-        return "/".join([warehouse.rstrip("/"), *plain])
+        return "/".join([f"file://{local_path(given)}" if relative else given.rstrip("/"), *plain])
 
 
 def _updates(
@@ -208,7 +216,7 @@ def _updates(
         if schema.schema_id in table.schemas():
             updates.append(update.SetCurrentSchemaUpdate(schema_id=schema.schema_id))
         else:
-            updates += update.AddSchemaUpdate(schema=schema), update.SetCurrentSchemaUpdate()
+            updates += update.AddSchemaUpdate(schema_=schema), update.SetCurrentSchemaUpdate()
     if snapshot:
         main = table.refs().get(MAIN_BRANCH)
         kept = main.model_dump(exclude={"snapshot_id", "snapshot_ref_type"}) if main else {}

@@ -34,8 +34,10 @@ class Lake:
         return cls({"type": "sql", "uri": uri, "warehouse": warehouse})
 
     @classmethod
-    def on_s3(cls, seaweed):
-        return cls(_shared_catalog(seaweed), f"{unique()}.orders")
+    def on_s3(cls, seaweed, signed=False):
+        """Signing costs each connection a boto3 session, and this server does not ask for it."""
+        catalog = _shared_catalog(seaweed) | {"rest.sigv4-enabled": str(signed).lower()}
+        return cls(catalog, f"{unique()}.orders")
 
     @contextmanager
     def opened(self):

@@ -2,16 +2,20 @@
 
 import random
 import socket
+import struct
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from gatekeeper.databases.iceberg import rest
 from gatekeeper.export.evolution.evolution import Evolution
 from gatekeeper.export.sinks.iceberg import sink as iceberg
 from gatekeeper.model.errors import InputError, Unavailable
-from tests.export.sinks.destination import load_of
+from tests.export.sinks.destination import load_of, stage
 
 ORDERS = pa.schema([("id", pa.int64()), ("note", pa.string())])
 MERGE = load_of("merge", Evolution(ORDERS, ORDERS))
@@ -41,6 +45,22 @@ def test_a_merge_opens_only_the_files_that_may_hold_its_keys(place, lake, spell)
     assert sorted(lake.frame().rows()) == expected
     with lake.table() as table:
         assert len(list(table.scan(row_filter=f"id = {spell(29)!r}").plan_files())) == 1
+
+
+def test_uuids_have_only_bounds_that_hold_in_javas_order_too(place, lake):
+    schema = pa.schema([("id", pa.uuid())])
+    chunks = [[(bytes([n] * 16),) for n in pair] for pair in ((1, 5), (100, 200), (250, 254))]
+    place.run(load_of("merge", schema), *chunks)
+    with lake.table() as table:
+        files = sorted((task.file for task in table.scan().plan_files()), key=lambda f: f.file_path)
+    assert [1 in file.lower_bounds for file in files] == [True, False, True]
+    for file, ((low,), (high,)) in zip(files[::2], chunks[::2], strict=True):
+        for order in bytes, partial(struct.unpack, ">qq"):
+            assert order(file.lower_bounds[1]) <= order(low) < order(high)
+            assert order(high) <= order(file.upper_bounds[1])
+    assert not pq.read_metadata(files[1].file_path).row_group(0).column(0).is_stats_set
+    place.run(load_of("merge", Evolution(schema, schema)), [chunks[1][1], chunks[2][0]])
+    assert len(lake.frame()) == 6 and files[0].file_path in lake.files()
 
 
 def test_one_large_chunk_is_cut_into_files_that_a_merge_can_afford(place, lake, monkeypatch):
@@ -107,6 +127,18 @@ def test_a_look_makes_neither_the_catalog_nor_the_warehouse(place, tmp_path):
         sink.require_writable()
         sink.require_fit(MERGE)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_exports_that_start_together_share_a_new_catalog_and_namespace(place, lake):
+    def run(name):
+        with place.writing(to=f"lake.sales.{name}") as sink:
+            sink.commit(MERGE, [stage(sink, MERGE, [(1, name)])], place.manifest())
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(run, "abcd"))
+    for name in "abcd":
+        lake.name = f"lake.sales.{name}"
+        assert lake.frame().rows() == [(1, name)]
 
 
 def test_a_table_needs_a_namespace(place):

@@ -1,15 +1,26 @@
 """A table that others roll back, compact, expire, alter and write to, and runs that race."""
 
 from contextlib import nullcontext
+from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from pyiceberg.catalog.sql import SqlCatalog
+from pyiceberg.manifest import (
+    DataFile,
+    DataFileContent,
+    FileFormat,
+    ManifestContent,
+    ManifestWriterV2,
+)
 from pyiceberg.table import snapshots
 from pyiceberg.table.snapshots import Operation
+from pyiceberg.typedef import Record
 from pyiceberg.types import StringType
 
 from gatekeeper.export.evolution.evolution import Evolution
+from gatekeeper.export.manifest import TopicState
 from gatekeeper.export.sinks.iceberg import sink as iceberg
 from gatekeeper.model.errors import Held, InputError, OutcomeUnknown, Refused
 from tests.export.sinks.destination import load_of, stage
@@ -77,6 +88,15 @@ def test_after_a_rollback_the_export_goes_on_from_that_snapshot(shop, lake):
     assert ids == list(range(1, 14)) and "rolled back" not in told
 
 
+def test_a_rollback_takes_a_topics_offsets_back_too(place, lake):
+    first = place.run(APPEND, [(1, "a")], offsets={0: 1}, topic=TopicState(began={0: 0}))
+    snapshot_id = lake.snapshot_id()
+    place.run(APPEND, [(2, "b")], offsets={0: 2, 1: 1}, topic=TopicState(began={0: 0, 1: 0}))
+    roll_back(lake, snapshot_id)
+    with place.reading() as sink:
+        assert sink.manifest == first
+
+
 def test_a_rollback_past_a_change_of_columns_holds_until_a_refresh(shop, lake):
     shop.sql("ALTER TABLE orders ADD COLUMN zone TEXT DEFAULT 'z'")
     shop.export(shop.lake)
@@ -95,11 +115,13 @@ def test_compaction_and_expiry_neither_lose_nor_double_rows(shop, lake, steps):
     assert exported(shop, lake)[0] == list(range(1, 14))
 
 
-def test_a_rollback_whose_history_is_gone_holds_until_someone_vouches(shop, lake):
+def test_a_rollback_whose_history_is_gone_holds_until_someone_vouches(shop, place, lake):
     roll_back(lake, shop.first)
     compact(lake)
     expire(lake)
     now = lake.snapshot_id()
+    with place.writing() as sink:
+        sink.save(sink.manifest.but(notes=()))
     with pytest.raises(Held, match=f"gatekeeper.snapshot-id to {now}"):
         shop.export(shop.lake)
     with lake.table() as table, table.transaction() as change:
@@ -167,6 +189,45 @@ def test_a_table_that_someone_altered_is_held(place, lake, told, during):
         with pytest.raises(Held, match=told):
             place.run(MERGE, [(1, "b")])
     assert lake.files() == files
+
+
+def test_files_from_when_it_was_partitioned_are_merged_like_any_other(place, lake):
+    place.run(load_of("merge", ORDERS), [(1, "a"), (2, "a"), (3, "b")])
+    with lake.table() as table:
+        table.update_spec().add_identity("note").commit()
+        compact(lake)
+        table.refresh().update_spec().remove_field("note").commit()
+    place.run(MERGE, [(1, "x")])
+    assert sorted(lake.frame().rows()) == [(1, "x"), (2, "a"), (3, "b")]
+
+
+def delete_by_position(lake, position):
+    """pyiceberg writes no delete files, so this has it list one as it would a data file."""
+    with lake.table() as table, pytest.MonkeyPatch.context() as patch:
+        deleted = pa.table({"file_path": [min(lake.files())], "pos": [position]})
+        pq.write_table(deleted, path := f"{table.location().removeprefix('file://')}/gone.parquet")
+        file = DataFile.from_args(
+            content=DataFileContent.POSITION_DELETES,
+            file_path=f"file://{path}",
+            file_format=FileFormat.PARQUET,
+            partition=Record(),
+            record_count=1,
+            file_size_in_bytes=Path(path).stat().st_size,
+        )
+        file.spec_id = 0
+        patch.setattr(ManifestWriterV2, "content", lambda _: ManifestContent.DELETES)
+        with table.transaction() as change, change.update_snapshot().fast_append() as snapshot:
+            snapshot.append_data_file(file)
+
+
+def test_delete_files_hold_a_merge_and_are_kept_by_an_append(place, lake):
+    place.run(load_of("merge", ORDERS), [(1, "a"), (2, "erased")])
+    delete_by_position(lake, 1)
+    with pytest.raises(Held, match="delete files"):
+        place.run(MERGE, [(1, "x")])
+    place.run(APPEND, [(3, "c")])
+    with lake.table() as table:
+        assert sorted(table.scan().to_arrow()["id"].to_pylist()) == [1, 3]
 
 
 def test_a_columns_comment_is_no_alteration_and_is_kept(place, lake):
