@@ -121,7 +121,7 @@ def test_a_rollback_whose_history_is_gone_holds_until_someone_vouches(shop, plac
     expire(lake)
     now = lake.snapshot_id()
     with place.writing() as sink:
-        sink.save(sink.manifest.but(notes=()))
+        sink.save(sink.manifest.but(plan=None))
     with pytest.raises(Held, match=f"gatekeeper.snapshot-id to {now}"):
         shop.export(shop.lake)
     with lake.table() as table, table.transaction() as change:
