@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Generator, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self, TypeAlias
@@ -10,7 +10,7 @@ from typing import Any, Self, TypeAlias
 import pyarrow as pa
 
 from gatekeeper.databases.definitions import Definitions, Description
-from gatekeeper.databases.values import arrow_type
+from gatekeeper.databases.values import arrow_type, respelled
 from gatekeeper.databases.watchdog import Watchdog
 from gatekeeper.model.columns import Column
 from gatekeeper.model.errors import GatekeeperError, InputError, Unavailable
@@ -138,7 +138,9 @@ class Session(ABC):
         selected = (self.key(c) if c.name in printed else self._selected(c) for c in columns)
         sql = f"SELECT {', '.join(selected)} FROM {self.source(relation)} WHERE {where}"
         try:
-            yield from self._watchdog.each(self._stream(sql, self.schema(columns, as_text)))
+            stream = self._stream(sql, self.schema(columns, as_text))
+            with closing(self._watchdog.each(stream)) as batches:
+                yield from (respelled(batch, printed) for batch in batches)
         except (GeneratorExit, InputError):
             if self._snapshot is None:
                 self.close()  # Any other statement would wait for the rest of the rows.
@@ -255,9 +257,13 @@ class Session(ABC):
             raise
         self.rejoin()
 
-    def _printed(self, columns: Sequence[Column], as_text: Collection[str]) -> set[str]:
+    def _printed(
+        self, columns: Sequence[Column], as_text: Collection[str]
+    ) -> dict[str, pa.DataType]:
         types = {c.name: self._arrow_type(c.type) for c in columns if c.name in as_text}
-        return {n for n, of in types.items() if pa.types.is_temporal(of) or pa.types.is_decimal(of)}
+        return {
+            n: of for n, of in types.items() if pa.types.is_temporal(of) or pa.types.is_decimal(of)
+        }
 
     def _arrow_type(self, of: Type | None) -> pa.DataType:
         return arrow_type(of)

@@ -1,13 +1,12 @@
 """The eras as a verdict tells them: what their rows look like, and who may write them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from itertools import pairwise
+from collections.abc import Iterable, Iterator, Mapping
 
 from gatekeeper.decision.agreement import could_pass_for, respelled
 from gatekeeper.decision.objections import writers
 from gatekeeper.decision.state import Era, Standing, TableState
-from gatekeeper.model.columns import ColumnSet
+from gatekeeper.model.columns import Column, ColumnSet
 from gatekeeper.model.findings import Rule
 from gatekeeper.model.terms import Terms
 from gatekeeper.model.types import Temporal, Type
@@ -21,8 +20,9 @@ def stretches(state: TableState, terms: Terms) -> list[Stretch]:
     """One for each era."""
     told: list[Stretch] = []
     shapes = [state.shapes.get(era.shape or "", _NO_COLUMNS) for era in state.eras]
-    steps = pairwise([*shapes, shapes[-1]])
-    for era, recounted, (shape, following) in zip(state.eras, _recounts(state), steps, strict=True):
+    steps = zip([shapes[0], *shapes[:-1]], shapes, [*shapes[1:], shapes[-1]], strict=True)
+    for era, recounted, step in zip(state.eras, _recounts(state), steps, strict=True):
+        before, shape, following = step
         shown: Iterable[str] | None = ()
         if era.shape:
             shown = appearances(state, era)
@@ -37,6 +37,8 @@ def stretches(state: TableState, terms: Terms) -> list[Stretch]:
                 fingerprints=None if shown is None else tuple(shown),
                 consumers=writers(state, terms, era),
                 renames=era.renames,
+                rewritten=era.rewritten,
+                added=_added(before, shape, era.renames) if told else (),
                 recounted=recounted,
                 outgoing=_outgoing(shape, following),
                 outgoing_key=(shape.key or ()) if following.key not in (None, shape.key) else (),
@@ -47,6 +49,12 @@ def stretches(state: TableState, terms: Terms) -> list[Stretch]:
         if told[index].fingerprints is None:
             told[index] = told[index + 1].but(starts=told[index].starts, stated=True)
     return told
+
+
+def _added(before: ColumnSet, shape: ColumnSet, renames: Mapping[str, str]) -> tuple[Column, ...]:
+    """A copy's earlier rows need the default of that time, which a later statement may change."""
+    had = {renames.get(name, name) for name in respelled(before, shape).by_name}
+    return tuple(column for column in shape.columns if had and column.name not in had)
 
 
 def _outgoing(shape: ColumnSet, following: ColumnSet) -> dict[str, Type | None]:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from gatekeeper.config.rulebook import rulebook
 from gatekeeper.export.baseline import as_baseline, recorded_shape
 from gatekeeper.export.definition import Definition
-from gatekeeper.export.evolution.changes import Changes, changes_since
+from gatekeeper.export.evolution.changes import Changes, changes_since, rewrites_of
 from gatekeeper.export.manifest import Manifest, Provenance
 from gatekeeper.export.options import Options
 from gatekeeper.export.progress import OnProgress, Resumed, Waiting, Warned
@@ -82,7 +82,8 @@ class Clearance:
                 self.opened()
                 self._judge_unseen(probe, answer.verdict)
                 self.warn_of_drift()
-                return probe._replace(provenance=probe.provenance.but(judged_at=answer.verdict.at))
+                known = {"judged_at": answer.verdict.at, "rewrites": rewrites_of(answer.verdict)}
+                return probe._replace(provenance=probe.provenance.but(**known))
             verdict = self.verdict
             if not answer.judging or time.monotonic() - started >= self.patience:
                 self.closed(answer.reason)
@@ -112,7 +113,7 @@ class Clearance:
             self._warn(verdict.findings)
 
     def changes_since(self, then: Provenance, probe: Probe) -> Changes:
-        return changes_since(then, probe.provenance, self.verdict, self.gate.store)
+        return changes_since(then, probe.provenance, self.verdict)
 
     def probe(self) -> Probe:
         return self.source.reconnecting(self._probe)

@@ -129,6 +129,8 @@ class Provenance(Value):
     row_security: Annotated[bool, ABSENT_IF_EMPTY] = False
     judged_at: Annotated[datetime | None, ABSENT_IF_EMPTY] = None
     """When the verdict that admitted them was decided."""
+    rewrites: Annotated[tuple[str, ...], ABSENT_IF_EMPTY] = ()
+    """The rewrites of stored values that it knew of."""
 
 
 class Move(Value):

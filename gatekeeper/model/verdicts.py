@@ -61,6 +61,10 @@ class Stretch(Value):
     """Who may write its rows. For anyone else it is a refused range of positions."""
     renames: Annotated[dict[str, str], ABSENT_IF_EMPTY] = {}
     """What the statement that began it renamed."""
+    rewritten: Annotated[tuple[str, ...], ABSENT_IF_EMPTY] = ()
+    """The columns whose stored values that statement changed."""
+    added: Annotated[tuple[_Column, ...], ABSENT_IF_EMPTY] = ()
+    """The columns that the era before lacked, as they first were."""
     recounted: Annotated[dict[str, int], ABSENT_IF_EMPTY] = {}
     """The times that its rows count in a new unit, each with the digits of the one before."""
     outgoing: Annotated[dict[str, AnyType | None], ABSENT_IF_EMPTY] = {}

@@ -42,7 +42,7 @@ class RelayTerms(Value):
 
 class Rulebook(Value):
     version: Literal[1] = 1
-    edition: int = 3
+    edition: int = 4
     """Rises when verdicts gain members, so that an upgrade publishes every table's again."""
     defaults: Terms = Field(default_factory=Terms)
     overrides: tuple[Override, ...] = ()

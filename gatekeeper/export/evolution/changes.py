@@ -6,19 +6,15 @@ catalog tells which column is which, and whether one was written anew, where it 
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
 from difflib import SequenceMatcher
-from itertools import pairwise
 
 from gatekeeper.databases.definitions import Storage
 from gatekeeper.databases.values import arrow_type
 from gatekeeper.export.manifest import Provenance
 from gatekeeper.model.columns import Column, ColumnSet
-from gatekeeper.model.findings import Finding, Rule
 from gatekeeper.model.types import List, Type
-from gatekeeper.model.verdicts import HistoryEntry, Stretch, Verdict
+from gatekeeper.model.verdicts import Stretch, Verdict
 from gatekeeper.policy.fit import fits
-from gatekeeper.verdicts.store import VerdictStore
 
 REWRITTEN = "had its stored values rewritten by a statement"
 
@@ -37,10 +33,7 @@ class Changes:
         return bool(self.renames or self.stale or self.doubtful)
 
 
-def changes_since(
-    then: Provenance, now: Provenance, verdict: Verdict | None, store: VerdictStore
-) -> Changes:
-    """It blocks to read the table's history, if there has been a verdict since."""
+def changes_since(then: Provenance, now: Provenance, verdict: Verdict | None) -> Changes:
     same_table = then.storage and now.storage and then.storage.table == now.storage.table
     eras = _eras_since(then, verdict) if verdict else ()
     if then.storage and now.storage and same_table:
@@ -49,8 +42,7 @@ def changes_since(
     else:
         moved = renamed_over(then.shape.by_name, eras)
     renames = {old: new for old, new in moved.items() if old != new and new in now.shape.by_name}
-    history = store.history(verdict.table) if verdict and verdict.at != then.judged_at else []
-    rewritten = renamed_over(_rewritten(history, then.judged_at), eras)
+    rewritten = _rewritten_since(then, verdict.stretches if verdict else ())
     watched, reordered = bool(verdict and verdict.has_statements), _reordered(then.shape, now.shape)
 
     def doubtful(was: Column, column: Column) -> bool:
@@ -69,7 +61,7 @@ def changes_since(
     )
     return Changes(
         renames,
-        dict.fromkeys((*rewritten, *rewritten.values()), REWRITTEN),
+        dict.fromkeys(rewritten, REWRITTEN),
         frozenset(column.name for was, column in pairs if column and doubtful(was, column)),
     )
 
@@ -88,16 +80,20 @@ def _eras_since(then: Provenance, verdict: Verdict) -> Sequence[Stretch]:
     return eras[shown[-1] + 1 :] if shown else ()
 
 
-def _rewritten(history: Sequence[HistoryEntry], since: datetime | None) -> Iterator[str]:
-    """A finding is repeated in each revision until it is answered, and counts in its first."""
-    for before, entry in pairwise(history):
-        if since and entry.at and entry.at > since:
-            known = before.findings if entry.position == before.position else ()
-            yield from _rewrites((*entry.findings, *entry.approved)) - _rewrites(known)
+def rewrites_of(verdict: Verdict) -> tuple[str, ...]:
+    """Names each rewrite that the verdict knows of, so that a later run can tell the new ones."""
+    return tuple(_name(era, column) for era in verdict.stretches for column in era.rewritten)
 
 
-def _rewrites(findings: Iterable[Finding]) -> set[str]:
-    return {f.column for f in findings if f.rule is Rule.VALUES_REWRITTEN and f.column}
+def _rewritten_since(then: Provenance, eras: Sequence[Stretch]) -> Iterator[str]:
+    """Not just in later eras: a rewrite may leave the shape alone, and be told of late."""
+    for index, era in enumerate(eras):
+        news = (column for column in era.rewritten if _name(era, column) not in then.rewrites)
+        yield from renamed_over(news, eras[index + 1 :]).values()
+
+
+def _name(era: Stretch, column: str) -> str:
+    return f"{column} at {era.starts[0].text if era.starts else era.name}"
 
 
 def _reordered(then: ColumnSet, now: ColumnSet) -> set[str]:
