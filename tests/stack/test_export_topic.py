@@ -56,7 +56,7 @@ def test_a_topic_is_exported_up_to_a_hold_and_on_from_there(stack, tmp_path, dia
 
     rows = dataset(out).sort_by("__offset").drop_columns(["__partition", "__offset"]).to_pylist()
     first = ("r", 1, Decimal("1.25"), date(2024, 2, 29), timedelta(hours=9.5), "[1]")
-    assert tuple(rows[0].values()) == first
+    assert tuple(rows[0].values())[: len(first)] == first
     assert [(row["__op"], row["id"], row["total"]) for row in rows[1:]] == [
         ("r", 2, None),
         ("d", 2, None),

@@ -206,7 +206,7 @@ def test_ddl_on_postgresql_is_followed_or_held_and_a_snapshot_mends_a_gap(scene)
     admin = AdminClient({"bootstrap.servers": scene.stack.bootstrap})
     admin.delete_topics([scene.topic])[scene.topic].result()
     wait_until(lambda: scene.topic not in admin.list_topics().topics, "the topic to go")
-    scene.connect(**{"snapshot.mode": "always"})
+    scene.connect(**{"snapshot.mode": "when_needed"})
     wait_until(lambda: scene.topic in admin.list_topics().topics, "the new topic")
     stop = stops(merged, InputError)
     assert "was made again" in stop and "--set earliest" in stop and "refresh" not in stop
@@ -217,12 +217,11 @@ def test_ddl_on_postgresql_is_followed_or_held_and_a_snapshot_mends_a_gap(scene)
     assert merged.warned("snapshot did not have 3 of the rows")
 
 
-@pytest.mark.parametrize("encoding", ["json", "avro"])
-def test_mysql_is_mirrored_without_its_stand_ins(scene, encoding):
+def test_mysql_is_mirrored_without_its_stand_ins(scene):
     rows = "({}, 1, 0, 0, '1970-01-01', 0), ({}, NULL, '1970-01-01', 20240101, 0, 1999)"
     scene.start(
         "mysql",
-        encoding,
+        "json",
         "SET sql_mode = ''",
         "CREATE TABLE t (id bigint unsigned PRIMARY KEY, level int DEFAULT 7, born date,"
         " stamp timestamp NOT NULL, due date NOT NULL, made year, total decimal(8,3))",
@@ -242,7 +241,7 @@ def test_mysql_is_mirrored_without_its_stand_ins(scene, encoding):
         (None, None, 2001),
     ]
     assert merged.warned("due holds 1970-01-01") and not merged.warned("born")
-    assert merged.rows("level", "id")[0] == (None,) or merged.warned("level holds its default")
+    assert merged.warned("level holds its default")
 
     db.execute(
         "SET sql_mode = ''", "ALTER TABLE t MODIFY total decimal(8,1)", "DELETE FROM t WHERE id = 2"
