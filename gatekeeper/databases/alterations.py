@@ -62,9 +62,15 @@ class Alterations:
         found = self.session.rows(f"SELECT 1 FROM information_schema.schemata WHERE {named}")
         return [] if found else [f"CREATE SCHEMA IF NOT EXISTS {self.session.quote(name)};"]
 
-    def creating(self, types: dict[str, str], key: Sequence[str], options: str = "") -> str:
+    def creating(
+        self,
+        types: dict[str, str],
+        key: Sequence[str],
+        options: str = "",
+        indexes: Sequence[str] = (),
+    ) -> str:
         parts = [f"{self.session.quote(name)} {of}" for name, of in types.items()]
-        parts += [self.primary_key(key)] * bool(key)
+        parts += [self.primary_key(key)] * bool(key) + list(indexes)
         return f"CREATE TABLE {self.name} ({', '.join(parts)}){options and f' {options}'};"
 
     def adding(self, name: str, of: str) -> str:

@@ -208,9 +208,13 @@ class Writer(Session):
 
     @abstractmethod
     def creating_staging(
-        self, table: Table, types: dict[str, str], key: Sequence[str], *, lasting: bool
+        self, table: Table, types: dict[str, str], keys: Sequence[Sequence[str]], *, lasting: bool
     ) -> str:
-        """Rows are looked up by `key`. A server's crash may empty one that is not `lasting`."""
+        """A server's crash may empty one that is not `lasting`.
+
+        It is joined by the `keys`, of which the first is unique. A server without hash joins
+        needs an index for each.
+        """
 
     @abstractmethod
     def create(self, table: Table, types: dict[str, str], key: Sequence[str], comment: str) -> None:

@@ -6,6 +6,7 @@ from itertools import count
 import pyarrow as pa
 import pytest
 
+from gatekeeper.databases import watchdog
 from gatekeeper.databases.mysql.writer import MysqlWriter
 from gatekeeper.databases.postgres.writer import PostgresWriter
 from gatekeeper.export.progress import Committed, Waiting
@@ -16,15 +17,10 @@ from tests.stack.proxy import Proxy
 from tests.stack.servers import free_port
 
 pytestmark = pytest.mark.stack
-databases, between = fixtures.databases, fixtures.between
+databases, between, mart = fixtures.databases, fixtures.between, fixtures.mart
 
 ORDERS = "CREATE TABLE orders (id int PRIMARY KEY, seen int)"
 _WRITES = ("CREATE", "ALTER", "INSERT", "UPDATE", "DELETE", "DROP", "COMMIT")
-
-
-@pytest.fixture(params=["postgres", "mysql"])
-def mart(request, between):
-    return between("postgres", request.param)
 
 
 class Killed(BaseException):
@@ -60,43 +56,58 @@ def add_two(mart):
 
 
 @pytest.mark.parametrize(
-    ("dialect", "cursor"), [("postgres", None), ("postgres", "seen"), ("mysql", "seen")]
+    ("dialect", "cursor", "earlier"),
+    [("postgres", None, True), ("mysql", "seen", False), ("mysql", "seen", True)],
+    ids=["a swap", "a new table", "a new column"],
 )
 def test_a_run_that_dies_after_any_write_loses_and_doubles_nothing(
-    between, monkeypatch, request, dialect, cursor
+    between, monkeypatch, dialect, cursor, earlier
 ):
-    """Each run dies one write later than the last, until one gets through."""
+    """These commits have DDL in them. Each run dies one write later, until one gets through."""
     mart = between("postgres", dialect, cursor=cursor)
     mart.source.execute(ORDERS)
-    left, proxy = 0, Proxy(mart.target.port)
-    request.addfinalizer(proxy.__exit__)
+    if earlier:
+        add_two(mart)
+        mart.export()
+    if earlier and cursor:
+        mart.source.execute("ALTER TABLE orders ADD zone int DEFAULT 7")
+    add_two(mart)
+
+    def rows():
+        return mart.rows("id, seen") if "orders" in mart.tables() else []
 
     def die(_):
-        nonlocal left
-        if (left := left - 1) == 0:
+        if next(writes) == point:
             proxy.cut()
             raise Killed
 
+    states = rows(), mart.source.execute("SELECT id, seen FROM orders ORDER BY 1")
     after_each_write(monkeypatch, die)
-    for change in (
-        "SELECT 1",
-        "ALTER TABLE orders ADD zone int DEFAULT 7" if cursor else "SELECT 2",
-    ):
-        before = mart.rows("id, seen") if "orders" in mart.tables() else []
-        mart.source.execute(change)
-        add_two(mart)
-        after = mart.source.execute("SELECT id, seen FROM orders ORDER BY 1")
-        for point in count(1):
-            left = point
+    with Proxy(mart.target.port) as proxy:
+        for point in count(1):  # noqa: B007 - `die` reads it.
+            writes = count(1)
             with suppress(Killed):
                 mart.export(to=through(mart, proxy))
                 break
             with mart.sink() as sink:
-                recorded = sink.manifest.rows if sink.manifest else 0
-            found = mart.rows("id, seen") if "orders" in mart.tables() else []
-            assert found in (before, after) and len(found) == recorded
-        assert point > 5 and mart.is_equal()
-        assert mart.tables() == ["_gatekeeper_exports", "orders"]
+                assert rows() in states
+                assert len(rows()) == (sink.manifest.rows if sink.manifest else 0)
+    assert point > 5 and mart.is_equal()
+    assert mart.tables() == ["_gatekeeper_exports", "orders"]
+
+
+def test_a_stalled_target_is_given_up_and_its_lock_taken_again(mart, monkeypatch):
+    monkeypatch.setattr(watchdog, "PATIENCE", 0.8)
+    mart.source.execute(ORDERS)
+    add_two(mart)
+
+    def freeze(event):
+        if isinstance(event, Committed):
+            proxy.freeze()
+
+    with Proxy(mart.target.port) as proxy:
+        mart.export({"on_progress": freeze}, to=through(mart, proxy))
+        assert proxy.held.is_set() and mart.is_equal()
 
 
 @pytest.mark.parametrize("lost", ["COMMIT", "INSERT"])

@@ -20,6 +20,7 @@ ORDERS = (
 MERGE = {"cursor": "seen", "write": "merge"}
 
 
+@fixtures.also_mariadb
 def test_one_round_of_statements_mends_every_fault_of_a_users_table(mart):
     mart.source.execute(
         "CREATE TABLE orders (id bigint, code text, total numeric(12,4), note varchar(20),"
@@ -93,6 +94,18 @@ def test_a_column_of_another_kind_is_set_aside_and_never_cast(mart, write):
     assert mart.is_equal("id, total, note, seen")
 
 
+def test_a_set_aside_is_not_taken_for_made_because_of_an_earlier_one(mart):
+    mart.settings = MERGE
+    mart.source.execute(*ORDERS)
+    mart.export()
+    mart.target.execute("ALTER TABLE orders ADD note__1 int")
+    mart.source.execute("UPDATE orders SET seen = 3 WHERE id = 2")
+    mart.export()
+    mart.source.execute("ALTER TABLE orders ALTER note TYPE int USING 7")
+    mart.mend("note is now note__1", options={"set_aside": frozenset({"note"})})
+    assert mart.rows("id, note__1, note") == [(1, "a", 7), (2, None, 7)]
+
+
 def test_a_column_that_the_user_adds_is_filled_too(mart):
     mart.settings = MERGE
     mart.source.execute(*ORDERS)
@@ -104,6 +117,7 @@ def test_a_column_that_the_user_adds_is_filled_too(mart):
     assert mart.rows("zone, touched") == [("eu", None)] * 2
 
 
+@fixtures.also_mariadb
 def test_a_replace_keeps_views_grants_indexes_and_the_rows_that_refer_to_its_own(mart):
     mart.source.execute(*ORDERS)
     mart.export()
@@ -196,6 +210,7 @@ def test_the_source_itself_is_refused_under_any_address(between, dialect, read):
     assert [mart.export(to=to, into="copy", **read).rows for _ in range(2)] == [2, 2]
 
 
+@fixtures.also_mariadb
 def test_a_missing_grant_is_found_before_a_run(mart):
     user, target = unique("loader"), mart.target
     settings = {"to": target.url.replace(f"{target.user}@", f"{user}@"), "write": "merge"}

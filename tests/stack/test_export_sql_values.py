@@ -71,6 +71,7 @@ REFUSED = {
 }
 
 
+@fixtures.also_mariadb
 def test_a_value_that_the_server_would_alter_is_refused_and_not_quoted(mart):
     cases = [*ANYWHERE, *REFUSED[mart.target.dialect]]
     manifest = Manifest(export="orders", table="orders", format="sql", lineage="")

@@ -190,9 +190,10 @@ class MysqlWriter(MysqlSession, Writer):
         return Alterations(self, target.table).altering(described, own, to or own.native)
 
     def creating_staging(
-        self, table: Table, types: dict[str, str], key: Sequence[str], *, lasting: bool
+        self, table: Table, types: dict[str, str], keys: Sequence[Sequence[str]], *, lasting: bool
     ) -> str:
-        return Alterations(self, table).creating(types, key, self.options)
+        indexes = [f"INDEX ({self.names(key)})" for key in keys[1:] if key]
+        return Alterations(self, table).creating(types, keys[0], self.options, indexes)
 
     def create(self, table: Table, types: dict[str, str], key: Sequence[str], comment: str) -> None:
         options = f"{self.options} COMMENT = {self.literal(comment)}"
@@ -209,7 +210,9 @@ class MysqlWriter(MysqlSession, Writer):
     def matching(self, value: str, target: Target, own: Column) -> str:
         column = f"t.{self.quote(own.name)}"
         if not (collation := target.described.collations.get(own.name)):
-            return f"{column} = {self.converted(value, target, own)}"
+            # Either side may be the one that is looked up, and no index serves a cast.
+            uncast = f" AND {value} = {column}" * isinstance(own.type, Decimal)
+            return f"{column} = {self.converted(value, target, own)}{uncast}"
         indexed = f"{column} = CONVERT({value} USING {collation.partition('_')[0]})"
         exact = f"CONVERT({column} USING utf8mb4) COLLATE {self.collation} = {value}"
         return f"{indexed} COLLATE {collation} AND {exact}"

@@ -41,6 +41,10 @@ _NAMESPACE = """
 SELECT COALESCE((SELECT nspname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
                  WHERE c.oid = to_regclass({name})), current_schema(), 'public')::text
 """
+_END_LOCKING = """
+SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+WHERE starts_with(query, {tag}) AND pid IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory')
+"""
 _READING = "SELECT 1 FROM pg_locks WHERE pid = pg_backend_pid() AND relation = to_regclass({name})"
 _REFUSALS = {
     "22001": "it is too long",
@@ -152,7 +156,7 @@ class PostgresWriter(PostgresSession, Writer):
         return [f"ALTER TABLE {self.source(target.table)} ALTER COLUMN {change};"]
 
     def creating_staging(
-        self, table: Table, types: dict[str, str], key: Sequence[str], *, lasting: bool
+        self, table: Table, types: dict[str, str], keys: Sequence[Sequence[str]], *, lasting: bool
     ) -> str:
         create = Alterations(self, table).creating(types, (), "WITH (autovacuum_enabled = off)")
         return create if lasting else create.replace("TABLE", "UNLOGGED TABLE", 1)
@@ -201,6 +205,13 @@ class PostgresWriter(PostgresSession, Writer):
         if any("\0" in text for text in texts if text):
             raise unstorable(name, _REFUSALS["22021"])
         return pa.array([None if t is None else self.literal(mark + t) for t in texts], pa.string())
+
+    def _release(self) -> None:
+        """Also between transactions, where a silent connection would keep an advisory lock."""
+        super()._release()
+        if self._watched:
+            with PostgresSession(self._url, watched=False) as other:
+                other.rows(_END_LOCKING.format(tag=self.literal(self._tag)))
 
     def _comment(self, table: Table, comment: str) -> None:
         self.rows(f"COMMENT ON TABLE {self.source(table)} IS {self.literal(comment)}")

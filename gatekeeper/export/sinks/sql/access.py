@@ -38,7 +38,7 @@ def require_grants(export: Definition, writer: Writer, table: Table) -> None:
         if writer.alters_in_transaction:
             for statement in Alterations(writer, table).creating_namespace():
                 writer.rows(statement)
-        writer.rows(writer.creating_staging(probe, form.types, [column], lasting=False))
+        writer.rows(writer.creating_staging(probe, form.types, [[column]], lasting=False))
         try:
             _explain(writer, probe, column, list(_STATEMENTS))
         finally:

@@ -12,6 +12,7 @@ from gatekeeper.export.sinks.sql.delivery import Delivery
 from gatekeeper.export.sinks.sql.fit import OURS, Fit, Unfit
 from gatekeeper.export.sinks.sql.ledger import Record
 from gatekeeper.export.sinks.sql.loading import Loading
+from gatekeeper.export.sinks.sql.renames import Columns
 from gatekeeper.export.sinks.sql.staging import PART, ROW, Staging
 from gatekeeper.model.errors import GatekeeperError, InputError
 
@@ -51,7 +52,7 @@ class Commit:
         schema = schema_text(self.delivery.load.schema)
         return Record(
             manifest=manifest.but(parts=(), table_rows=rows, arrow_schema=schema),
-            columns=tuple(writer.describe(table).shape.by_name),
+            columns=Columns.of(writer.describe(table)),
             stamp=writer.stamp(table) if altered else stamp,
         )
 
@@ -104,14 +105,17 @@ class Commit:
     def _copy(self, fit: Fit, *, new: bool) -> int:
         """Counts the table's rows."""
         load, record = self.delivery.load, self.delivery.record
-        loading = Loading(self.writer, fit.target, fit.layout, fit.own, fit.match)
+        loading = Loading(self.writer, fit.target, fit.layout, fit.own, fit.match or fit.layout.key)
         groups, deletes, fills = (list(self.staging.groups(parts)) for parts in self.staged)
         delivered = record.manifest if record and record.manifest.arrow_schema else None
         try:
             if new:
                 return loading.load_empty(groups)
+            if fit.replaces_in_place and groups and self.writer.has_rows(fit.target.table):
+                former = _former(fit.target, delivered, load.schema.names)
+                return loading.replace_in_place(groups, former)
             if load.write is Write.REPLACE:
-                return loading.replace(groups, _former(fit.target, delivered, load.schema.names))
+                return loading.replace(groups)
             rows = delivered.rows if delivered else self.writer.count(fit.target.table)
             identity = load.evolution.identity if load.evolution.lookup else None
             for group in fills:

@@ -16,6 +16,7 @@ from gatekeeper.export.sinks.sql.checks import require_storable
 from gatekeeper.export.sinks.sql.fit import OURS, Fit, Unfit
 from gatekeeper.export.sinks.sql.layout import Layout
 from gatekeeper.export.sinks.sql.ledger import PREFIX, Ledger, Record
+from gatekeeper.export.sinks.sql.renames import Columns
 from gatekeeper.export.sinks.sql.staging import Form
 from gatekeeper.model.columns import Column
 from gatekeeper.model.errors import Held, InputError
@@ -56,7 +57,7 @@ class Delivery:
         return fit
 
     def fit_of(self, writer: Writer, target: Target) -> Fit:
-        recorded = self.record.columns if self.record else ()
+        recorded = self.record.columns if self.record else Columns()
         return Fit(self.export, writer, target, self.load, self.layout, recorded)
 
     def form(self, writer: Writer, fit: Fit | None) -> Form:
@@ -65,7 +66,11 @@ class Delivery:
         types = writer.staged(columns, key)
         untouched = bool(self.record and self.record.stamp) and self.load.write is Write.REPLACE
         lasting = (fit is None or untouched) and types == writer.declared(columns, key)
-        return Form(types, lasting and writer.may_adopt(self.table))
+        if lasting and writer.may_adopt(self.table):
+            return Form(types, lasting=True)
+        if fit and fit.replaces_in_place:
+            return Form(writer.staged(columns, sorted({*key, *fit.match})), indexed=fit.match)
+        return Form(types)
 
     def checked(
         self, writer: Writer, form: Form, fit: Fit | None, batches: Iterable[pa.RecordBatch]

@@ -4,7 +4,6 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import count
 
 import pyarrow as pa
 
@@ -17,7 +16,7 @@ from gatekeeper.export.definition import Definition
 from gatekeeper.export.sinks.sink import Load
 from gatekeeper.export.sinks.sql.checks import PADDED
 from gatekeeper.export.sinks.sql.layout import Layout
-from gatekeeper.export.sinks.sql.renames import pending, renaming
+from gatekeeper.export.sinks.sql.renames import Columns, free_name, pending, renaming
 from gatekeeper.model.columns import Column
 from gatekeeper.model.errors import Held
 from gatekeeper.model.types import UNKNOWN, Choice, Decimal, Int, Plain, Sized
@@ -46,8 +45,8 @@ class Fit:
     target: Target
     load: Load
     layout: Layout
-    recorded: Sequence[str]
-    """The table's columns at the last commit."""
+    recorded: Columns
+    """At the last commit."""
 
     def obstacles(self) -> Iterator[Obstacle]:
         """In the order in which they must be mended. Until the renames, names are the old ones."""
@@ -66,7 +65,7 @@ class Fit:
             yield renaming(self._alter, self._renames, columns)
         for column in self.layout.columns:
             if column.name not in self.own and column.name not in self.gained:
-                lost = column.name in self.recorded and column.name not in self._added
+                lost = column.name in self.recorded.names and column.name not in self._added
                 reason = "has lost {}, with its values" if lost else "lacks {}"
                 yield Obstacle(f"it {reason.format(column.name)}", [self.adding(column.name)])
         yield from self._missing_key()
@@ -92,6 +91,12 @@ class Fit:
             return self.layout.key
         return uniques[0] if uniques and self.target.referenced and not self.layout.merges else ()
 
+    @property
+    def replaces_in_place(self) -> bool:
+        """To delete a row and insert it again would fail for, or delete, those that refer to it."""
+        referred = self.target.referenced or not self.writer.sees_references
+        return self.load.write is Write.REPLACE and referred and bool(self.match)
+
     def adding(self, name: str) -> str:
         of = self._made[name]
         named = self.writer.collation and is_text(self.writer.definitions.canonical(of))
@@ -113,7 +118,7 @@ class Fit:
 
     @cached_property
     def _renames(self) -> Mapping[str, str]:
-        present = list(self.target.described.shape.by_name)
+        present = Columns.of(self.target.described)
         return pending(self.load.evolution.renames, self.recorded, present, self.load.schema.names)
 
     @cached_property
@@ -133,7 +138,7 @@ class Fit:
         """
         sql, taken = self.writer.definitions, self.target.described.shape.by_name
         return {
-            own.name: next(spare for n in count(1) if (spare := f"{own.name}__{n}") not in taken)
+            own.name: free_name(own.name, taken)
             for column in self.layout.only(self._added)
             if (own := self._named.get(column.name))
             and not self._takes(own, column)

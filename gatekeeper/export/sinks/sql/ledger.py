@@ -11,6 +11,7 @@ from gatekeeper.databases.alterations import Alterations
 from gatekeeper.databases.session import Table
 from gatekeeper.databases.writer import Writer
 from gatekeeper.export.manifest import Manifest
+from gatekeeper.export.sinks.sql.renames import Columns
 from gatekeeper.export.sinks.sql.server import ensure_table
 from gatekeeper.model.base import Value
 from gatekeeper.model.errors import InputError
@@ -26,8 +27,8 @@ _MANIFEST = "manifest"
 
 class Record(Value):
     manifest: Manifest
-    columns: tuple[str, ...] = ()
-    """All of the table's, in order, at the last commit. They show whether a rename was made."""
+    columns: Columns = Columns()
+    """At the last commit. They show whether a rename was made."""
     stamp: str = ""
     """`Writer.stamp` after our last DDL, if nobody else had altered the table by then."""
 

@@ -22,12 +22,8 @@ class Loading:
     layout: Layout
     own: Mapping[str, Column]
     """The table's columns, under the rows' names."""
-    indexed: Sequence[str]
-    """The unique key by which a row is found. A merge's full refresh may do without one."""
-
-    @property
-    def match(self) -> Sequence[str]:
-        return self.indexed or self.layout.key
+    match: Sequence[str]
+    """The columns by which a staged row finds its like."""
 
     def fill(self, values: Group, names: Sequence[str], identity: Sequence[str] | None) -> None:
         """Gives earlier rows their values of added columns: by identity, or all the same ones."""
@@ -72,19 +68,24 @@ class Loading:
             )
         return added
 
-    def replace(self, groups: Sequence[Group], former: Collection[str]) -> int:
-        """Counts the rows. `former` are columns that the export wrote, and no longer does.
+    def replace(self, groups: Sequence[Group]) -> int:
+        """It deletes, as a reader that began earlier would find a truncated table empty."""
+        self.writer.change(f"DELETE FROM {self._table}")
+        return self.load_empty(groups)
 
-        It deletes, as a reader that began earlier would find a truncated table empty. Where other
-        tables may refer to a row, one that stays is updated in its place.
-        """
-        referred = self.target.referenced or not self.writer.sees_references
-        if not (self.indexed and referred and groups and self.writer.has_rows(self.target.table)):
-            self.writer.change(f"DELETE FROM {self._table}")
-            return self.load_empty(groups)
-        self._delete_all_but(groups)
+    def replace_in_place(self, groups: Sequence[Group], former: Collection[str]) -> int:
+        """A row that stays is updated. `former` are the columns that are no longer written."""
+        writer = self.writer
+        for group in groups:
+            writer.analyze(group.table, [*self.match, PART])
+        absent = " AND ".join(
+            f"NOT EXISTS (SELECT 1 FROM {writer.source(group.table)} s"
+            f" WHERE {group.condition} AND {self._matching})"
+            for group in groups
+        )
+        writer.change(writer.deleting(self.target.table, "(SELECT 1)", absent))
         self.merge(groups, former)
-        rows = self.writer.count(self.target.table)
+        rows = writer.count(self.target.table)
         if not self.layout.merges and rows != sum(p.rows for g in groups for p in g.parts):
             raise Duplicate(self._table, f"({', '.join(self.match)})")
         return rows
@@ -93,23 +94,6 @@ class Loading:
         if not (self.layout.merges and groups):
             return self.append(groups)
         return self._insert(self._latest(groups[0])) + self.merge(groups[1:])
-
-    def _delete_all_but(self, groups: Sequence[Group]) -> None:
-        """The keys that stay are taken from the table, so that both sides have the same types."""
-        writer = self.writer
-        key = [writer.quote(self.own[name].name) for name in self.match]
-        selected = f"SELECT DISTINCT {', '.join(f't.{name}' for name in key)} FROM"
-        same = " AND ".join(f"t.{name} = s.{name}" for name in key)
-        staying = " UNION ".join(
-            f"{selected} {self._all(group)} s JOIN {self._table} t ON {self._matching}"
-            for group in groups
-        )
-        gone = f"{selected} {self._table} t LEFT JOIN ({staying}) s ON {same}"
-        writer.change(
-            writer.deleting(self.target.table, f"({gone} WHERE s.{key[0]} IS NULL)", same)
-        )
-        nulls = " OR ".join(f"{name} IS NULL" for name in key)
-        writer.change(f"DELETE FROM {self._table} WHERE {nulls}")
 
     def _insert(self, rows: str, rest: str = "") -> int:
         names = self.layout.names

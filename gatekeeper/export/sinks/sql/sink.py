@@ -22,7 +22,7 @@ from gatekeeper.export.sinks.sql.fit import Fit
 from gatekeeper.export.sinks.sql.ledger import PREFIX, Entry, Ledger, Record
 from gatekeeper.export.sinks.sql.loading import IDENTITY
 from gatekeeper.export.sinks.sql.reading import Reading
-from gatekeeper.export.sinks.sql.renames import present_names
+from gatekeeper.export.sinks.sql.renames import Columns, renamed
 from gatekeeper.export.sinks.sql.server import Server
 from gatekeeper.export.sinks.sql.staging import Counts, Form, Staging
 from gatekeeper.model.errors import InputError, Refused
@@ -219,8 +219,8 @@ class SqlSink(Sink):
             return []
 
         def looked_up(fit: Fit) -> Iterator[pa.RecordBatch]:
-            renamed = {name: evolution.renames.get(name, name) for name in evolution.before.names}
-            own = {old: fit.own[new] for old, new in renamed.items() if new in fit.own}
+            now = {name: evolution.renames.get(name, name) for name in evolution.before.names}
+            own = {old: fit.own[new] for old, new in now.items() if new in fit.own}
             identity = [fit.own[name] for name in evolution.identity]
             with self._server.writer() as reader:
                 for batch in Reading(reader, fit.target, evolution.before, own).identified(
@@ -247,8 +247,8 @@ class SqlSink(Sink):
 
     def _reading(self, writer: Writer, target: Target, schema: pa.Schema) -> Reading:
         fold, columns = writer.definitions.folded, target.described.shape.by_name
-        recorded = self._entry.record.columns if self._entry.record else ()
-        renamed = {fold(old): new for old, new in present_names(recorded, list(columns)).items()}
-        names = {fold(name): name for name in columns} | renamed
+        then = self._entry.record.columns if self._entry.record else Columns()
+        moved = renamed(then, Columns.of(target.described))
+        names = {fold(old): new for old, new in ({n: n for n in columns} | moved).items()}
         own = {name: columns[names[fold(name)]] for name in schema.names if fold(name) in names}
         return Reading(writer, target, schema, own)

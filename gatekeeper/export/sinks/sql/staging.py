@@ -60,8 +60,9 @@ class Staging:
 
     def create(self, writer: Writer, form: Form) -> None:
         table, types = self.table(form), form.types | {PART: "bigint", ROW: "bigint"}
-        key = (*form.indexed, ROW, PART)
-        creating = writer.creating_staging(table, types, key, lasting=form.lasting)
+        creating = writer.creating_staging(
+            table, types, [(ROW, PART), form.indexed], lasting=form.lasting
+        )
         with self._creating:
             ensure_table(writer, table, creating)
 

@@ -32,7 +32,10 @@ def between(databases, tmp_path):
     return mart
 
 
-@pytest.fixture(params=DIALECTS)
+@pytest.fixture(params=["postgres", "mysql"])
 def mart(request, between):
-    """From PostgreSQL, into each."""
+    """From PostgreSQL."""
     return between("postgres", request.param)
+
+
+also_mariadb = pytest.mark.parametrize("mart", DIALECTS, indirect=True)
