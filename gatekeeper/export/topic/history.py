@@ -112,8 +112,7 @@ class History:
             | _respelled(found.rounded, now.by_name),
             unseen | _respelled(found.added, now.by_name),
             loses_rows=any(map(self._loses_rows, range(start + 1, end + 1))),
-            stated=start < end
-            and all(self._eras[n].stated and self._entries[n] for n in range(start + 1, end + 1)),
+            stated=start < end and all(era.stated for era in self._eras[start + 1 : end + 1]),
         )
 
     def _places(self, position: Position | None, fingerprint: str) -> list[int]:
@@ -148,16 +147,13 @@ class History:
         return entries
 
     def _rewritten(self, era: int) -> dict[str, str]:
-        """A finding is repeated in later eras until it is answered, and counts where it arose."""
-        before, entries = self._entries[era - 1][-1:], self._entries[era]
-        renames = self._eras[era].renames
-        known = {renames.get(name, name) for entry in before for name in _rewrites(entry)}
-        return {
-            name: REWRITTEN
-            for entry in entries
-            for name in _rewrites(entry)
-            if name not in known or (name not in renames.values() and _names(entry.ddl, name))
-        }
+        """Only a finding tells of a statement that could not be read. It lasts until answered."""
+        renames, earlier = self._eras[era].renames, range(era)
+        known = {name for n in earlier for name in self._eras[n].rewritten}
+        known |= {name for entry in self._entries[era - 1] for name in _rewrites(entry)}
+        found = {name for entry in self._entries[era] for name in _rewrites(entry)}
+        unread = found - {renames.get(name, name) for name in known}
+        return dict.fromkeys((*self._eras[era].rewritten, *unread), REWRITTEN)
 
     def _loses_rows(self, era: int) -> bool:
         dropped = self._eras[era].fingerprints == ()
@@ -165,19 +161,10 @@ class History:
         return dropped or any(f.rule is Rule.ROWS_REMOVED for e in stated for f in e.findings)
 
     def _added(self, era: int) -> dict[str, Added]:
-        before, entries = self._entries[era - 1], self._entries[era]
-        if not (before and entries):
-            return {}
-        entry = self.verdict if self.verdict and era == self.present else entries[-1]
-        renames = self._eras[era].renames
-        had = {renames.get(column.name, column.name) for column in before[-1].columns or ()}
-        had |= {spelling for name in had for spelling in spellings(name)}
-        computed = bool(_COMPUTES.search(entry.ddl or ""))
-        return {
-            c.name: Added(c, self._eras[era].stated and c.native is not None, computed)
-            for c in entry.columns or ()
-            if before[-1].columns is not None and had.isdisjoint(spellings(c.name))
-        }
+        told = [*self._entries[era], *[self.verdict] * (era == self.present)]
+        computed = any(verdict and _COMPUTES.search(verdict.ddl or "") for verdict in told)
+        stated, added = self._eras[era].stated, self._eras[era].added
+        return {c.name: Added(c, stated and c.native is not None, computed) for c in added}
 
 
 def _begins(position: Position | None, era: Stretch) -> bool:
@@ -187,10 +174,6 @@ def _begins(position: Position | None, era: Stretch) -> bool:
 def _rewrites(entry: HistoryEntry) -> set[str]:
     findings = *entry.findings, *entry.approved
     return {f.column for f in findings if f.rule is Rule.VALUES_REWRITTEN and f.column}
-
-
-def _names(ddl: str | None, column: str) -> bool:
-    return ddl is None or bool(re.search(rf"(?<!\w){re.escape(column)}(?!\w)", ddl, re.IGNORECASE))
 
 
 def _rounded(was: Mapping[str, Type | None], now: Mapping[str, Type | None]) -> dict[str, str]:

@@ -72,7 +72,7 @@ class Stream:
         if self.gate.verdict(self.table) is None:
             self.gate.store.request(read(events[0][2], topic=self.topic).observation())
 
-    def state(self, columns, **told):
+    def state(self, columns, source=None, **told):
         """As the DDL trigger would. A column is `name type`, and then perhaps its default."""
         declared = [
             Column(name=name, type=of, native=of, nullable=name != self.key, default=default)
@@ -80,7 +80,7 @@ class Stream:
         ]
         sighting = Sighting(
             table=self.table,
-            position=read(self.event("t")[2]).position.but(record=None),
+            position=read(self.event("t", source=source)[2]).position.but(record=None),
             route=Route.TRIGGER,
             shape=ColumnSet(columns=declared, key=(self.key,)),
             **told,

@@ -4,6 +4,7 @@ import pytest
 
 from gatekeeper.model.errors import Held, InputError
 from gatekeeper.model.events import Rewrite
+from tests.cdc.records import read
 from tests.export.topic.streams import KEPT, fields
 
 FIRST = "id int32, n int32, body string"
@@ -39,6 +40,23 @@ def test_rows_of_any_era_end_in_the_right_columns_however_late(stated, write):
     for options in ({}, {"full_refresh": True, "set_aside": {"n"}}):
         export.run(**options)
         assert export.rows("id, n, n__1, text, tier") == rows
+
+
+def test_statements_that_are_judged_after_their_rows_still_count(stated):
+    added, altered, rewritten = (stated.source() for _ in range(3))
+    tier = {"type": "int32", "default": 4}
+    stated.fields = fields(id="int32!", n="int64", body="string", tier=tier)
+    stated.send(row := stated.event("c", 3, 300, "c", 5))
+    stated.gate.store.request(read(row[2], topic=stated.topic).observation())
+    stated.state(f"{FIRST}, tier int32 3", added)
+    stated.state(f"{FIRST}, tier int32 4", altered)
+    last = "id int32, n int64, body string, tier int32 4"
+    stated.state(last, rewritten, rewritten={"n": Rewrite.COMPUTED})
+    export = stated.export(write="merge")
+    with pytest.raises(Held, match="n had its stored values rewritten"):
+        export.run()
+    export.run(set_aside={"n"})
+    assert export.rows("id, n, tier") == [(1, None, 3), (3, 300, 5)]
 
 
 def test_an_unchanged_value_is_found_under_its_old_name(stated):
