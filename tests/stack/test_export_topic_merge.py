@@ -11,7 +11,8 @@ from confluent_kafka.admin import AdminClient
 
 from gatekeeper.config.sections import Config
 from gatekeeper.gate.gate import Gate
-from gatekeeper.model.errors import Held, InputError
+from gatekeeper.kafka.clients import require_broker
+from gatekeeper.model.errors import Held, InputError, Unavailable
 from tests.export.topic.exports import Export, iceberg
 from tests.harness import running_worker
 from tests.stack.handle import unique
@@ -47,6 +48,7 @@ class Scene:
         self.cleanup.enter_context(running_worker(config))
         self.gate = self.cleanup.enter_context(Gate(config, "t"))
         self.gate.wait(self.table, 120)
+        wait_until(lambda: self.topic in require_broker(config).topics, "the table's topic")
 
     def connect(self, **properties):
         self.connector = self.cleanup.enter_context(
@@ -68,8 +70,9 @@ class Scene:
 
     def catches_up(self, export, columns, read=None, **options):
         def equal():
-            export.run(**options)
-            with suppress(duckdb.BinderException):  # A new column has not come yet.
+            # A new topic may have no leader yet, and a new column no row.
+            with suppress(Unavailable, duckdb.BinderException, duckdb.IOException):
+                export.run(wait=True, timeout=60, **options)
                 found = read() if read else export.rows(columns)
                 return found == self.db.execute(f"SELECT {columns} FROM t ORDER BY 1")
 
@@ -85,7 +88,8 @@ def scene(stack, tmp_path):
 def stops(export, error):
     def raised():
         try:
-            export.run()
+            with suppress(Unavailable):
+                export.run(wait=True, timeout=60)
         except error as stop:
             return str(stop)
 
@@ -183,7 +187,7 @@ def test_ddl_on_postgresql_is_followed_or_held_and_a_snapshot_mends_a_gap(scene)
     scene.catches_up(merged, "id, remark, price, seen, tier")
 
     db.execute(
-        "UPDATE t SET remark = 'new' WHERE id = 1", "UPDATE t SET seen = 'infinity' WHERE id = 2"
+        "UPDATE t SET remark = 'new' WHERE id = 1", "UPDATE t SET seen = 'infinity' WHERE id = 1"
     )
     stop = stops(merged, InputError)
     assert f"{scene.topic}[" in stop and "at offset" in stop and "types: {seen: string}" in stop
@@ -226,6 +230,7 @@ def test_mysql_is_mirrored_without_its_stand_ins(scene):
         "CREATE TABLE t (id bigint unsigned PRIMARY KEY, level int DEFAULT 7, born date,"
         " stamp timestamp NOT NULL, due date NOT NULL, made year, total decimal(8,3))",
         f"INSERT INTO t VALUES ({2**64 - 1}, 1, 0, 0, 20200101, 2001, 1.005)",
+        **{"tombstones.on.delete": "false"},
     )
     db, merged = scene.db, scene.export("merged", write="merge")
     db.execute(

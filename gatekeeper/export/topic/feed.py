@@ -21,7 +21,7 @@ from gatekeeper.gate.consumer.retention import Hold
 from gatekeeper.kafka.polling import offset, origin
 
 _FETCH_RECORDS = 500
-_BUFFER_BYTES = 32 * 1024 * 1024
+_BUFFER_BYTES = 12 * 1024 * 1024
 _RECORD_OVERHEAD = 500
 _HOLD_SECONDS = 0.15
 """A verdict frees the partitions one by one. A hold that outlasts this is not about to end."""

@@ -13,9 +13,10 @@ from gatekeeper.export.topic.mirror import Redelivery, ended, is_late
 from gatekeeper.export.topic.pairing import Pairing
 from gatekeeper.export.topic.refresh import require_rows
 from gatekeeper.export.topic.rows import OP, UNCHANGED, Change
-from gatekeeper.export.topic.writer import PART_ROWS, Pending, Writer, spooled
+from gatekeeper.export.topic.writer import Pending, Writer, spooled
 from gatekeeper.model.errors import InputError
 
+_PART_ROWS = {Write.APPEND: 100_000, Write.MERGE: 50_000}
 _DELETES_AT_ONCE = 500_000
 
 
@@ -25,7 +26,7 @@ class Intake:
     def __init__(self, writer: Writer) -> None:
         self._writer, self._export, self._decoder = writer, writer.export, writer.decoder
         chunk = self._export.settings.chunk
-        self._size = chunk.size if chunk else PART_ROWS
+        self._size = chunk.size if chunk else _PART_ROWS[self._export.write]
         self._offsets = dict(writer.manifest.offsets)
         self._pending: Pending | None = None
 

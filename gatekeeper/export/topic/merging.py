@@ -10,6 +10,7 @@ from gatekeeper.export.evolution.evolution import Batches
 from gatekeeper.export.topic.rows import OP, UNCHANGED, names_in, names_text
 
 _Key: TypeAlias = tuple[object, ...]
+_BATCH_ROWS = 10_000
 
 
 class _Version(NamedTuple):
@@ -61,8 +62,9 @@ class Collapse:
             keys = enumerate(self._keys_of(batch))
             if found := [(version, at) for at, key in keys for version in waiting.pop(key, ())]:
                 yield self._built([v for v, _ in found], batch.take([at for _, at in found]))
-        if whole := whole + [version for versions in waiting.values() for version in versions]:
-            yield self._built(whole, None)
+        whole += (version for versions in waiting.values() for version in versions)
+        for start in range(0, len(whole), _BATCH_ROWS):
+            yield self._built(whole[start : start + _BATCH_ROWS], None)
 
     def _apply(self, moves: Mapping[int, int]) -> None:
         unchanged = self._events[UNCHANGED].to_pylist()

@@ -40,7 +40,7 @@ _CONSUMER = {
     "enable.auto.offset.store": False,
     "auto.offset.reset": "error",
     "isolation.level": "read_committed",
-    "queued.max.messages.kbytes": 16 * 1024,
+    "queued.max.messages.kbytes": 4 * 1024,
     # A partition that is resumed waits for the fetch that is under way.
     "fetch.wait.max.ms": 20,
 }

@@ -23,8 +23,7 @@ from gatekeeper.export.topic.merging import Collapse
 from gatekeeper.export.topic.rows import UNCHANGED, Change, names_in, names_text
 from gatekeeper.model.positions import Position
 
-PART_ROWS = 100_000
-_PART_BYTES = 32 * 1024 * 1024
+_PART_BYTES = 24 * 1024 * 1024
 _BATCH_ROWS = 1_000
 _BATCH_BYTES = 4 * 1024 * 1024
 

@@ -159,3 +159,15 @@ def test_a_manifest_with_no_topic_id_is_recognised_by_its_rows(stream):
     }.items():
         with pytest.raises(InputError, match=mistake):
             again.move(value)
+
+
+def test_a_column_that_was_written_as_signed_widens_only_when_it_must(stream):
+    stream.connector, stream.fields = "mysql", fields(id="int32!", n="int64")
+    stream.send(stream.event("c", 1, 5))
+    export = stream.export()
+    export.run()
+    stream.state("id int32, n uint64")
+    for sent, greatest in ((6, (6, "BIGINT")), (-1, (2**64 - 1, "DECIMAL(20,0)"))):
+        stream.send(stream.event("u", 1, sent))
+        export.run()
+        assert export.rows("max(n), typeof(max(n))") == [greatest]
