@@ -172,7 +172,7 @@ class Writer(Session):
         """Into a table whose columns have these types, which `staged` gave."""
 
     @abstractmethod
-    def acquire(self, name: str, seconds: float) -> bool:
+    def acquire(self, name: str, seconds: int) -> bool:
         """Takes or keeps a lock that lasts as long as the connection. The name is hexadecimal."""
 
     @abstractmethod

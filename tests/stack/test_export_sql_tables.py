@@ -170,6 +170,8 @@ def test_a_table_that_lost_its_rows_does_not_go_on_from_the_watermark(mart, loss
     mart.source.execute(*ORDERS)
     mart.export()
     mart.target.execute(loss)
+    if mart.postgres and "TRUNCATE" in loss:
+        mart.target.execute("INSERT INTO orders (id) VALUES (9)")
     with pytest.raises(Held, match=r"(dropped|emptied).*--full-refresh"):
         mart.export()
     mart.export({"full_refresh": True})

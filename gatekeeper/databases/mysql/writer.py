@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import date, datetime
-from math import ceil
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -106,8 +105,8 @@ class MysqlWriter(MysqlSession, Writer):
     def is_indexable(self, own: Column) -> bool:
         return not (own.native or "").endswith(("text", "blob"))
 
-    def acquire(self, name: str, seconds: float) -> bool:
-        return self.rows(f"SELECT GET_LOCK('gatekeeper {name}', {ceil(seconds)})") == [("1",)]
+    def acquire(self, name: str, seconds: int) -> bool:
+        return self.rows(f"SELECT GET_LOCK('gatekeeper {name}', {seconds})") == [("1",)]
 
     def is_read_by(self, source: Session, relation: Relation, table: Table, lock: str) -> bool:
         """Our lock shows the same server. A query or a view reads the tables that it names."""

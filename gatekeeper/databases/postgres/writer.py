@@ -32,6 +32,10 @@ _KEPT = re.compile(
     r"(jsonb|xml|interval.*|bit.*|time(\(\d\))? with time zone|character\(\d+\)|inet|cidr|macaddr8?"
     r"|(int[48]|num|tstz|ts|date)range|tsvector|point)(\[\])?"
 )
+_ACQUIRE = """
+SELECT 1 FROM generate_series(0, 20 * {seconds})
+WHERE CASE WHEN pg_try_advisory_lock({number}) THEN true ELSE pg_sleep(0.05) IS NULL END LIMIT 1
+"""
 _LOCK_HELD = """
 SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND granted
   AND (classid::int8 << 32) + objid::int8 = {number} AND pid <> pg_backend_pid()
@@ -97,10 +101,8 @@ class PostgresWriter(PostgresSession, Writer):
 
         self._update(bind)
 
-    def acquire(self, name: str, seconds: float) -> bool:
-        attempt = f"pg_try_advisory_lock({_number(name)})"
-        again = f"(SELECT {attempt} FROM pg_sleep({seconds}))"
-        return bool(self.rows(f"SELECT CASE WHEN {attempt} THEN true ELSE {again} END")[0][0])
+    def acquire(self, name: str, seconds: int) -> bool:
+        return bool(self.rows(_ACQUIRE.format(number=_number(name), seconds=seconds)))
 
     def is_read_by(self, source: Session, relation: Relation, table: Table, lock: str) -> bool:
         """Its lock on the table shows that, also through a view. Ours shows the same database."""

@@ -13,7 +13,7 @@ from gatekeeper.export.sinks.sql.fit import OURS, Fit, Unfit
 from gatekeeper.export.sinks.sql.ledger import Record
 from gatekeeper.export.sinks.sql.loading import Loading
 from gatekeeper.export.sinks.sql.renames import Columns
-from gatekeeper.export.sinks.sql.staging import PART, ROW, Staging
+from gatekeeper.export.sinks.sql.staging import Staging
 from gatekeeper.model.errors import GatekeeperError, InputError
 
 
@@ -50,9 +50,11 @@ class Commit:
         else:
             rows = self._copy(self._prepared(fit), new=fit is None)
         schema = schema_text(self.delivery.load.schema)
+        described = writer.describe(table)
         return Record(
             manifest=manifest.but(parts=(), table_rows=rows, arrow_schema=schema),
-            columns=Columns.of(writer.describe(table)),
+            columns=Columns.of(described),
+            files=described.storage.files if described.storage else "",
             stamp=writer.stamp(table) if altered else stamp,
         )
 
@@ -78,10 +80,10 @@ class Commit:
         if fit:
             old, new = fit.target.described.shape, writer.describe(staging).shape
             had, has = ([(c.name, c.native) for c in shape.columns] for shape in (old, new))
-            if had != has[:-2] or (old.key or ()) != key:
+            if had != has[: len(form.types)] or (old.key or ()) != key:
                 return False
         return writer.adopt(
-            Adoption(staging, (PART, ROW), key, delivery.table, OURS, stamp if fit else "")
+            Adoption(staging, form.numbers, key, delivery.table, OURS, stamp if fit else "")
         )
 
     def _prepared(self, fit: Fit | None) -> Fit:

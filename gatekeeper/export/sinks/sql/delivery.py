@@ -1,6 +1,6 @@
 """One load, and the table that it is for."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,7 +17,7 @@ from gatekeeper.export.sinks.sql.fit import OURS, Fit, Unfit
 from gatekeeper.export.sinks.sql.layout import Layout
 from gatekeeper.export.sinks.sql.ledger import PREFIX, Ledger, Record
 from gatekeeper.export.sinks.sql.renames import Columns
-from gatekeeper.export.sinks.sql.staging import Form
+from gatekeeper.export.sinks.sql.staging import PART, ROW, Form
 from gatekeeper.model.columns import Column
 from gatekeeper.model.errors import Held, InputError
 from gatekeeper.model.tables import Dialect
@@ -67,21 +67,24 @@ class Delivery:
         untouched = bool(self.record and self.record.stamp) and self.load.write is Write.REPLACE
         lasting = (fit is None or untouched) and types == writer.declared(columns, key)
         if lasting and writer.may_adopt(self.table):
-            return Form(types, lasting=True)
+            return Form(types, lasting=True, numbers=(ROW, PART) if self.layout.merges else (PART,))
         if fit and fit.replaces_in_place:
             return Form(writer.staged(columns, sorted({*key, *fit.match})), indexed=fit.match)
         return Form(types)
 
-    def checked(
-        self, writer: Writer, form: Form, fit: Fit | None, batches: Iterable[pa.RecordBatch]
-    ) -> Iterator[pa.RecordBatch]:
-        """The form's columns, once each value is known to pass unaltered into both tables."""
+    def checker(
+        self, writer: Writer, form: Form, fit: Fit | None
+    ) -> Callable[[pa.RecordBatch], pa.RecordBatch]:
+        """It gives the form's columns, if each value would pass unaltered into both tables."""
         checks = list(self._checks(writer, form, fit))
         mysql = writer.dialect is not Dialect.POSTGRES
-        for batch in batches:
+
+        def checked(batch: pa.RecordBatch) -> pa.RecordBatch:
             for column, own in checks:
                 require_storable(batch[column.name], column, own, mysql=mysql)
-            yield batch.select(list(form.types))
+            return batch.select(list(form.types))
+
+        return checked
 
     def _checks(
         self, writer: Writer, form: Form, fit: Fit | None
@@ -106,7 +109,7 @@ class Delivery:
         """To go on from the watermark would leave out for good the rows that are behind it."""
         export, manifest = self.export, self.record and self.record.manifest
         filled = bool(target and writer.has_rows(self.table))
-        if manifest and manifest.rows and not filled:
+        if manifest and manifest.rows and (not filled or self._was_refilled(writer, target)):
             what = f"was {'emptied' if target else 'dropped'}, with the rows of earlier runs"
             forgetting = Ledger(writer, self.table).forgetting
             otherwise = f"\nOr, to have the export forget that it ever ran: {forgetting}"
@@ -116,3 +119,10 @@ class Delivery:
             return
         refresh = export.command("export", "--full-refresh")
         raise Held(f"{export.place} {what}. To fill it again: {refresh}{otherwise}")
+
+    def _was_refilled(self, writer: Writer, target: Target | None) -> bool:
+        """With fewer rows. To count them costs the whole table, so it takes a sign of that."""
+        storage, record = target and target.described.storage, self.record
+        if not (storage and record and storage.files != record.files):
+            return False
+        return writer.count(self.table) < record.manifest.rows

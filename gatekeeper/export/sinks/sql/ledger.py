@@ -29,6 +29,8 @@ class Record(Value):
     manifest: Manifest
     columns: Columns = Columns()
     """At the last commit. They show whether a rename was made."""
+    files: str = ""
+    """PostgreSQL's, at the last commit. A TRUNCATE or a restore changes them."""
     stamp: str = ""
     """`Writer.stamp` after our last DDL, if nobody else had altered the table by then."""
 

@@ -58,7 +58,7 @@ class Loading:
         sets = {self.own[name].name: self._staged(name) for name in written}
         sets |= dict.fromkeys(cleared, "DEFAULT")
         for group in groups:
-            writer.analyze(group.table, [*self.match, ROW, PART])
+            writer.analyze(group.table, [*self.match, PART, *[ROW] * self.layout.merges])
             rows = self._latest(group) if self.layout.merges else self._all(group)
             if sets:
                 writer.change(writer.updating(self.target.table, rows, self._matching, sets))

@@ -13,7 +13,7 @@ from gatekeeper.model.errors import InputError, Refused, Unavailable
 from gatekeeper.retries import retrying
 
 _T = TypeVar("_T")
-_LOCK_SECONDS = 0.5
+_LOCK_SECONDS = 1
 """The server needs a moment to notice that a run was killed."""
 
 

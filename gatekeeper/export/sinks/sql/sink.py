@@ -36,7 +36,7 @@ class SqlSink(Sink):
         self._prepared: tuple[Delivery, Fit | None] | None = None
         try:
             self._table = self._server.run(self._locate)
-            self._staging = Staging(self._table)
+            self._staging = Staging(self._table, at_once=1 if export.settings.parallel > 1 else 2)
             self._load_entry()
         except BaseException:
             self.close()
@@ -63,10 +63,9 @@ class SqlSink(Sink):
         known = self._prepared
         delivery, fit = known if known and known[0].load is load else self._prepare(load)
         self._counts = None
-        with self._server.writer() as writer:
-            form = delivery.form(writer, fit)
-            checked = delivery.checked(writer, form, fit, batches)
-            return self._staging.write(writer, form, checked, chunk, fingerprint)
+        form = self._server.run(lambda writer: delivery.form(writer, fit))
+        check = self._server.run(lambda writer: delivery.checker(writer, form, fit))
+        return self._staging.write(self._server, form, map(check, batches), chunk, fingerprint)
 
     def intact(self, part: PartFile) -> bool:
         if not (self._counts and self._counts.has(part)):
@@ -208,7 +207,8 @@ class SqlSink(Sink):
 
         def stage(writer: Writer) -> PartFile:
             form = Form(writer.staged(delivery.layout.only(key), key), purpose="deletes")
-            return self._staging.write(writer, form, delivery.checked(writer, form, None, batches))
+            check = delivery.checker(writer, form, None)
+            return self._staging.write(self._server, form, map(check, batches))
 
         return [self._server.run(stage)]
 
@@ -223,9 +223,8 @@ class SqlSink(Sink):
             own = {old: fit.own[new] for old, new in now.items() if new in fit.own}
             identity = [fit.own[name] for name in evolution.identity]
             with self._server.writer() as reader:
-                for batch in Reading(reader, fit.target, evolution.before, own).identified(
-                    identity
-                ):
+                earlier = Reading(reader, fit.target, evolution.before, own)
+                for batch in earlier.identified(identity):
                     (evolved,) = evolution.applied([batch.drop_columns(IDENTITY)])
                     yield evolved.append_column(IDENTITY, batch[IDENTITY])
 
@@ -241,7 +240,8 @@ class SqlSink(Sink):
                 form = Form(types, purpose="fills")
                 schema = pa.schema(map(evolution.after.field, names))
                 batches = [batch_of((pa.repeat(evolution.fills[n], 1) for n in names), schema)]
-            return [self._staging.write(writer, form, delivery.checked(writer, form, fit, batches))]
+            check = delivery.checker(writer, form, fit)
+            return [self._staging.write(self._server, form, map(check, batches))]
 
         return self._server.run(stage)
 

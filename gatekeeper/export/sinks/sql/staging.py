@@ -5,7 +5,7 @@ part's number, and those of a part that was never finished or listed are passed 
 """
 
 import threading
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ from gatekeeper.databases.watchdog import in_background
 from gatekeeper.databases.writer import Writer
 from gatekeeper.export.manifest import PartFile
 from gatekeeper.export.sinks.sql.ledger import PREFIX
-from gatekeeper.export.sinks.sql.server import ensure_table
+from gatekeeper.export.sinks.sql.server import Server, ensure_table
 
 PART, ROW = f"{PREFIX}_part", f"{PREFIX}_row"
 """Both begin with the chunk's number, so that they rise in the order of the rows."""
@@ -46,6 +46,12 @@ class Form(NamedTuple):
     """It may become the target."""
     indexed: tuple[str, ...] = ()
     purpose: str = "rows"
+    numbers: tuple[str, ...] = (ROW, PART)
+    """The columns that it has beyond `types`."""
+
+    @property
+    def all_types(self) -> dict[str, str]:
+        return self.types | dict.fromkeys(self.numbers, "bigint")
 
 
 @dataclass
@@ -53,49 +59,46 @@ class Staging:
     """Of one target. Threads may share it."""
 
     target: Table
+    at_once: int = 1
+    """Batches of one part in flight. With two, one is encoded while the server stores the other."""
     _creating: threading.Lock = field(default_factory=threading.Lock)
 
     def table(self, form: Form) -> Table:
         return self._table(_hashed(form))
 
-    def create(self, writer: Writer, form: Form) -> None:
-        table, types = self.table(form), form.types | {PART: "bigint", ROW: "bigint"}
-        creating = writer.creating_staging(
-            table, types, [(ROW, PART), form.indexed], lasting=form.lasting
-        )
-        with self._creating:
-            ensure_table(writer, table, creating)
-
     def write(
         self,
-        writer: Writer,
+        server: Server,
         form: Form,
         batches: Iterable[pa.RecordBatch],
         chunk: int = 0,
         fingerprint: str = "",
     ) -> PartFile:
-        """Each batch is written while the next is read."""
+        """Batches are written while the next is read. After an outage, it must be called anew."""
         name = f"part-{chunk:06}-{token_hex(4)}.sql"
         part = PartFile(
             file=name, rows=0, size=0, sha256=_hashed(form), fingerprint=fingerprint, chunk=chunk
         )
-        types, rows, size = form.types | {PART: "bigint", ROW: "bigint"}, 0, 0
-        writing: Future[None] | None = None
+
+        def insert(batch: pa.RecordBatch) -> None:
+            with server.writer() as writer:
+                writer.insert(self.table(form), batch.select(list(form.all_types)), form.all_types)
+
+        rows = size = 0
+        writing: deque[Future[None]] = deque()
         try:
             for batch in filter(len, batches):
+                if not rows:
+                    server.run(partial(self._create, form))
+                if len(writing) == self.at_once:
+                    writing.popleft().result()
                 numbered = _numbered(batch, _number(part), (chunk << 32) + rows)
-                if writing:
-                    writing.result()
-                else:
-                    self.create(writer, form)
-                writing = in_background(partial(writer.insert, self.table(form), numbered, types))
+                writing.append(in_background(partial(insert, numbered)))
                 rows, size = rows + len(batch), size + batch.nbytes
-            if writing:
-                writing.result()
-        except BaseException:
-            if writing and not writing.done():
-                writer.abort()
-                wait([writing])
+            while writing:
+                writing.popleft().result()
+        except Exception:
+            wait(writing)
             raise
         return part.but(rows=rows, size=size)
 
@@ -126,6 +129,12 @@ class Staging:
                 writer.change(f"DELETE FROM {writer.source(table)} WHERE NOT {kept}")
             else:
                 writer.rows(f"DROP TABLE IF EXISTS {writer.source(table)}")
+
+    def _create(self, form: Form, writer: Writer) -> None:
+        table, keys = self.table(form), [form.numbers, form.indexed]
+        creating = writer.creating_staging(table, form.all_types, keys, lasting=form.lasting)
+        with self._creating:
+            ensure_table(writer, table, creating)
 
     def _tables(self, writer: Writer) -> set[Table]:
         names = writer.tables_like(self.target.namespace, self._table("").name)
