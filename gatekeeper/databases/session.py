@@ -166,6 +166,10 @@ class Session(ABC):
     def quote(self, name: str) -> str:
         return '"' + name.replace('"', '""') + '"'
 
+    def sortable(self, column: Column) -> str:
+        """An expression by which the column's values are ordered, and compared with a `literal`."""
+        return self.quote(column.name)
+
     def key(self, column: Column) -> str:
         """An expression for the column's value that `literal` can turn back into SQL."""
         return self.quote(column.name)

@@ -48,6 +48,7 @@ class Clearance:
     earlier: Manifest | None
     options: Options
     on_progress: OnProgress
+    waited: bool = False
     _reason: str | None = None
     _closed_at: float | None = None
     _warned: tuple[Finding, ...] = ()
@@ -94,7 +95,7 @@ class Clearance:
     def closed(self, reason: str) -> None:
         """Says why the export waits. Raises `Held` if it was told not to, or for no longer."""
         if reason != self._reason:
-            self._reason = reason
+            self._reason, self.waited = reason, True
             self.on_progress(Waiting(reason, self.verdict))
         self._closed_at = self._closed_at or time.monotonic()
         timeout = self.options.timeout if self.options.wait else 0

@@ -4,6 +4,7 @@ from random import Random
 
 import pytest
 
+from gatekeeper.export.progress import Committed, Warned
 from gatekeeper.model.errors import InputError
 from tests.export.shop import dataset
 
@@ -44,6 +45,32 @@ def test_lookback_is_in_the_cursors_unit(shop, declared, last, late, too_late, l
     shop.sql(f"INSERT INTO orders (id, at) VALUES (11, {late}), (12, {too_late})")
     shop.export(config)
     assert shop.column() == list(range(1, 12))
+
+
+def test_sqlites_two_spellings_of_a_time_are_in_one_order(shop):
+    shop.sql("ALTER TABLE orders ADD at DATETIME; UPDATE orders SET at = '2026-01-01T09:00:00Z'")
+    shop.export(config := shop.config(cursor="at"))
+    shop.sql("INSERT INTO orders (id, at) VALUES (11, '2026-01-01 11:00:00')")
+    assert shop.export(config).rows == shop.export(config).rows == 11
+
+
+@pytest.mark.parametrize(("year", "warnings"), [(2020, 0), (9999, 1)])
+def test_a_watermark_in_the_future_is_warned_of(shop, year, warnings):
+    shop.sql(f"ALTER TABLE orders ADD at DATE; UPDATE orders SET at = '{year}-01-01' WHERE id = 3")
+    shop.export(shop.config(cursor="at"), on_progress=(events := []).append)
+    assert sum(isinstance(e, Warned) and "future" in e.message for e in events) == warnings
+
+
+def test_a_resumed_run_catches_up_with_a_row_that_has_left_its_plan(shop):
+    def crash(event):
+        if isinstance(event, Committed):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        shop.export(config := shop.config(cursor="seen"), on_progress=crash)
+    shop.sql("UPDATE orders SET seen = 50 WHERE id = 8")
+    shop.export(config, resume=True, on_progress=(events := []).append)
+    assert shop.column() == list(range(1, 11)) and events[-1].rows == 10
 
 
 def test_lookback_is_refused_for_a_cursor_of_words(shop):

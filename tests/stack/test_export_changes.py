@@ -118,6 +118,16 @@ def test_an_exact_widening_goes_on_and_keeps_a_deleted_row(t, declared, earlier,
     assert t.column() == expected
 
 
+def test_one_command_sets_aside_every_column_that_holds(t):
+    t.begin("int", 1, 2)
+    t.sql("ALTER TABLE t ADD w int DEFAULT 1")
+    t.run()
+    t.sql("ALTER TABLE t ALTER w DROP DEFAULT, ALTER w TYPE text, ALTER v TYPE text")
+    for given in ("", "w"):
+        with pytest.raises(Held, match=r"export t --set-aside v --set-aside w\n"):
+            t.run(set_aside=frozenset(given))
+
+
 def test_a_decimal_that_loses_its_bounds_keeps_every_digit(t):
     t.begin("numeric(10,2)", 1.5, 2)
     t.sql("ALTER TABLE t ALTER v TYPE numeric", f"INSERT INTO t VALUES (3, 3, 0.{'3' * 40})")

@@ -17,7 +17,7 @@ from gatekeeper.databases.values import batch_of, unfit
 from gatekeeper.databases.watchdog import Watchdog
 from gatekeeper.model.columns import Column, ColumnSet
 from gatekeeper.model.errors import InputError, Unavailable
-from gatekeeper.model.types import Sized, Type
+from gatekeeper.model.types import Sized, Temporal, Type
 
 _BATCH_ROWS = 10_000
 _BUSY_SECONDS = 30
@@ -29,6 +29,11 @@ def _default(raw: str | None) -> str | None:
     if raw is None or raw.upper() == "NULL":
         return None
     return raw[1:-1].replace("''", "'") if re.fullmatch(r"'(?:[^']|'')*'", raw) else raw
+
+
+def _as_time(text: str, of: Type | None) -> str:
+    """A time is text, in which `T09:00` sorts after ` 11:00`, and `00Z` after `00.5`."""
+    return f"rtrim(replace({text}, 'T', ' '), 'Z')" if isinstance(of, Temporal) else text
 
 
 class SqliteSession(Session):
@@ -58,11 +63,14 @@ class SqliteSession(Session):
     def source(self, relation: Relation) -> str:
         return "gatekeeper_query" if isinstance(relation, Query) else super().source(relation)
 
+    def sortable(self, column: Column) -> str:
+        return _as_time(self.quote(column.name), column.type)
+
     def literal(self, value: int | float | str, of: Type | None = None) -> str:
         if not isinstance(value, str):
             return repr(value)
         quoted = "'" + value.replace("'", "''") + "'"
-        return f"X{quoted}" if of == Sized("bytes") else quoted
+        return f"X{quoted}" if of == Sized("bytes") else _as_time(quoted, of)
 
     def locate(self, pieces: Sequence[str]) -> Table:
         return Table(None, pieces[-1])

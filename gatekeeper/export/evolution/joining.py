@@ -5,8 +5,8 @@ that the source has dropped stays, to keep its values, and no value is converted
 """
 
 import re
-from collections.abc import Collection, Iterator
-from itertools import count
+from collections.abc import Collection, Iterator, Mapping
+from itertools import chain, count
 
 import pyarrow as pa
 
@@ -37,7 +37,7 @@ def join(
         return Evolution.afresh(schema)
     before, new = parse_schema(earlier.arrow_schema), {field.name: field.type for field in schema}
     moved = {old: name for old, name in changes.renames.items() if old in before.names}
-    renames, types = {}, {}
+    renames, types, objections = {}, {}, {}
     for field in before:
         name = moved.get(field.name, field.name)
         (was,) = written_schema(export.settings, pa.schema([field.with_name(name)])).types
@@ -48,8 +48,10 @@ def join(
         if displaced or ((stale or not joined) and name in set_aside):
             name, joined = next(_spare_names(name, {*before.names, *new})), was
         elif stale or not joined:
-            raise _held(export, name, stale or _retyped(was, new[name], column))
+            objections[name] = stale or _retyped(was, new[name], column)
         renames[field.name], types[name] = name, joined
+    if objections:
+        raise _held(export, objections, set_aside)
     return Evolution(
         before,
         pa.schema((types | {name: of for name, of in new.items() if name not in types}).items()),
@@ -77,11 +79,13 @@ def _retyped(was: pa.DataType, now: pa.DataType, column: Column | None) -> str:
     return f"was {canonical_type(was)} and is now {declared}, which is no exact widening"
 
 
-def _held(export: Definition, column: str, why: str) -> Held:
-    aside = export.command("export", "--set-aside", column)
+def _held(export: Definition, objections: Mapping[str, str], set_aside: Collection[str]) -> Held:
+    flags = (("--set-aside", column) for column in sorted({*objections, *set_aside}))
+    aside = export.command("export", *chain.from_iterable(flags))
     ways = [f"To keep the earlier values in a column of their own: {aside}"]
     if not export.settings.topic:
         refresh = export.command("export", "--full-refresh")
         ways.append(f"To replace the earlier rows with those that the source has now: {refresh}")
-    cause = f"{export.table}: {column} {why}, so new rows cannot join those in {export.place}"
+    causes = "; ".join(f"{column} {why}" for column, why in objections.items())
+    cause = f"{export.table}: {causes}, so new rows cannot join those in {export.place}"
     return Held("\n".join([cause, *ways]))

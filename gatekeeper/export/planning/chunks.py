@@ -61,7 +61,7 @@ def near_a_watermark(session: Session, plan: Plan) -> str | None:
 
 def _compare(session: Session, columns: Sequence[Column], operator: str, key: Key) -> str:
     """In dictionary order. Spelled out, as MySQL uses no index for a comparison of tuples."""
-    name, value = session.quote(columns[0].name), session.literal(key[0], columns[0].type)
+    name, value = session.sortable(columns[0]), session.literal(key[0], columns[0].type)
     if len(columns) == 1:
         return f"{name} {operator} {value}"
     rest = _compare(session, columns[1:], operator, key[1:])
@@ -152,7 +152,7 @@ class Survey:
     ) -> Key | None:
         session = self.session
         keys = ", ".join(f"{session.key(c)} AS gatekeeper_key_{n}" for n, c in enumerate(columns))
-        order = ", ".join(session.quote(c.name) + " DESC" * descending for c in columns)
+        order = ", ".join(session.sortable(c) + " DESC" * descending for c in columns)
         found = session.rows(
             f"SELECT {keys} {self._from} AND {_all_present(session, columns)} AND {condition}"
             f" ORDER BY {order} LIMIT 1 OFFSET {skip}"

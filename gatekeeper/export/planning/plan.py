@@ -117,13 +117,15 @@ def refuse_edits(export: Definition, earlier: Manifest) -> None:
     was = earlier.written_by
     gathered = was is not Write.REPLACE and (earlier.rows or earlier.watermark or earlier.offsets)
     kept = export.write is not Write.REPLACE and earlier.rows and not export.settings.cursor
-    same = (earlier.lineage, earlier.format) == (export.lineage, export.settings.format)
-    if earlier.delivered and (
-        (gathered and was is not export.write) or (not same and (gathered or kept))
-    ):
+    edits = {
+        "`write`": gathered and was is not export.write,
+        "`format`": earlier.format != export.settings.format,
+        "database, `table`, `query`, `topic` or `key`": earlier.lineage != export.lineage,
+    }
+    for edit in filter(edits.get, edits) if earlier.delivered and (gathered or kept) else ():
         raise InputError(
-            f"{export.name} was edited, and cannot add to its earlier parts. "
-            f"Run: {export.command('export', '--full-refresh')}"
+            f"{export.name} was edited: with another {edit}, it cannot add to its earlier rows. "
+            f"Undo that, or run: {export.command('export', '--full-refresh')}"
         )
 
 

@@ -87,8 +87,6 @@ def recall(
         return rows.where(load.schema, lambda session: between(session, plan.start, plan.after))
 
     moved = bool(earlier.moves) and earlier.plan is None
-    if load.write is Write.MERGE and not moved:
-        return Overlap(load, plan)  # To merge a row again changes nothing.
     damaged = not moved and bool(sink.damage())
     if damaged:
         tell(Warned("earlier parts are missing, so this run cannot look behind the watermark"))

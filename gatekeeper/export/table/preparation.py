@@ -24,6 +24,11 @@ def prepare(clearance: Clearance, probe: Probe, earlier: Manifest, comparison: C
     write = write_of(export, comparison.plan, earlier)
     if write is Write.REPLACE or not (earlier.delivered and earlier.rows):
         evolution = Evolution.afresh(written_schema(export.settings, probe.schema))
+        if then := earlier.provenance:
+            # A SQL table outlasts its rows, and would be left with a column of nulls.
+            renames = clearance.changes_since(then, probe).renames.items()
+            kept = {old: new for old, new in renames if new in probe.schema.names}
+            evolution = replace(evolution, renames=kept)
     else:
         evolution = _evolution(clearance, probe, earlier, comparison)
     return load_of(export, write, probe.shape, probe.schema, evolution)
@@ -59,5 +64,5 @@ def _evolution(
         )
     for old, new in evolution.renames.items():
         if new in evolution.retired:
-            clearance.on_progress(Warned(f"the earlier values of {old} are kept as {new}"))
+            clearance.on_progress(Warned(f"the earlier values of {old} are to be kept as {new}"))
     return comparison.filled(evolution)

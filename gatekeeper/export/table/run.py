@@ -33,6 +33,8 @@ class TableRun:
     on_progress: OnProgress
     _checkpoint: Checkpoint | None = None
     """The work that need not be done again, if the next attempt is in the same shape."""
+    _interrupted: bool = False
+    _rows_delivered: int = 0
 
     def plan(self, *, full_refresh: bool) -> Plan:
         make = partial(make_plan, self.export, self.source, self.sink.manifest)
@@ -46,6 +48,14 @@ class TableRun:
             return make(full_refresh=full_refresh)
 
     def run(self, plan: Plan, resumed: Checkpoint | None) -> Manifest:
+        manifest = self._run(plan, resumed)
+        if plan.recent and (resumed or self._interrupted or self.clearance.waited):
+            # The plan is old. A row that was updated meanwhile has moved past its last value,
+            # out of the chunks that were still to be read, and may be in the destination nowhere.
+            manifest = self._run(self.plan(full_refresh=False), None)
+        return manifest
+
+    def _run(self, plan: Plan, resumed: Checkpoint | None) -> Manifest:
         if plan.empty and not self._earlier.rows:
             return self._finish_empty(plan)
         self._checkpoint = self._verified(resumed) if resumed else None
@@ -58,6 +68,7 @@ class TableRun:
                 if self.export.settings.snapshot or plan.empty or not fits(plan, probe.shape):
                     plan = self.plan(full_refresh=plan.full_refresh)
                 return self._attempt(plan, probe)
+            self._interrupted = True
 
     @property
     def _earlier(self) -> Manifest:
@@ -115,7 +126,7 @@ class TableRun:
             kept = Checkpoint(plan=plan, arrow_schema=schema_text(load.schema))
         self._save(kept := kept.but(provenance=probe.provenance))
         self.sink.sweep()
-        self.on_progress(Planned(plan.chunks, len(kept.done), _rows(kept)))
+        self.on_progress(Planned(plan.chunks, len(kept.done), self._rows_delivered + _rows(kept)))
         return kept
 
     def _still_holds(self, kept: Checkpoint, load: Load, probe: Probe) -> bool:
@@ -137,7 +148,7 @@ class TableRun:
         )
         self._save(checkpoint)
         chunks, done = checkpoint.plan.chunks, len(checkpoint.done)
-        self.on_progress(Committed(part, chunks, done, _rows(checkpoint)))
+        self.on_progress(Committed(part, chunks, done, self._rows_delivered + _rows(checkpoint)))
         return checkpoint
 
     def _save(self, checkpoint: Checkpoint) -> None:
@@ -167,6 +178,7 @@ class TableRun:
             manifest = _without_new_rows(earlier, manifest)
             if manifest != earlier:
                 self.sink.save(manifest)
+        self._rows_delivered += _rows(checkpoint)
         self.sink.sweep()
         return manifest
 

@@ -1,12 +1,15 @@
 """Notices when the destination would be left with rows missing, though no column has changed."""
 
+from datetime import date, timedelta
+
 from gatekeeper.export.definition import Definition
-from gatekeeper.export.manifest import Bound, Manifest, Plan, Provenance
+from gatekeeper.export.manifest import Bound, Manifest, Plan, Provenance, Watermark
 from gatekeeper.export.options import Options
 from gatekeeper.export.planning.chunks import Survey, between
 from gatekeeper.export.progress import OnProgress, Warned
 from gatekeeper.export.source import Source
 from gatekeeper.model.errors import Held
+from gatekeeper.model.types import Plain, Temporal
 
 
 def require_visible(
@@ -33,7 +36,14 @@ def require_rows(
 
 
 def warn_if_ahead(export: Definition, source: Source, plan: Plan, tell: OnProgress) -> None:
-    """After a restore or a `RESTART IDENTITY`, new rows may lie behind the watermark."""
+    """New rows lie behind the watermark after a restore, or after one row with a wrong date."""
+    if plan.upto and _is_in_the_future(plan.upto):
+        tell(
+            Warned(
+                f"a row of {export.table} has put the watermark days into the future, and rows "
+                f"will be missed until then. Mend it, and see: {export.command('watermark')}"
+            )
+        )
     if plan.after is None or plan.upto != plan.after:
         return
     reach = Bound(plan.after.columns[:1], ">=", plan.since or plan.after.values[:1])
@@ -52,6 +62,13 @@ def warn_if_ahead(export: Definition, source: Source, plan: Plan, tell: OnProgre
                 f"deleted, new rows are being missed. See: {export.command('watermark')}"
             )
         )
+
+
+def _is_in_the_future(mark: Watermark) -> bool:
+    """By more than a time zone explains. `infinity` sorts after any date."""
+    of, soon = mark.columns[0].type, date.today() + timedelta(days=2)
+    dated = of == Plain("date") or (isinstance(of, Temporal) and of.kind == "timestamp")
+    return dated and str(mark.values[0]) > soon.isoformat()
 
 
 def _hold(export: Definition, options: Options, cause: str) -> None:
