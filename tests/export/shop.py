@@ -98,5 +98,5 @@ def dataset(directory):
     assert all(part.physical_schema == found.schema for part in found.get_fragments())
     table = found.to_table()
     counted = duckdb.execute("SELECT count(*) FROM read_parquet(?)", [f"{directory}/*.parquet"])
-    assert counted.fetchone() == (len(table),) == (manifest["rows"],)
+    assert counted.fetchall() == [(len(table),)] == [(manifest["rows"],)]
     return table

@@ -9,6 +9,7 @@ from tests.stack.seaweed import running_seaweed
 # fewer takes its next file at once: the fifth follows test_faults, and so is a short one.
 FIRST = (
     "test_faults",
+    "test_export_month",
     "test_export_under_ddl",
     "test_gated_consumer",
     "test_security",
