@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from pydantic import TypeAdapter
 
-from gatekeeper.databases.texts import arrow_text, clock_text, each, is_clock, with_elements
+from gatekeeper.databases.texts import arrow_text, clock_text, each, is_clock, parsed, with_elements
 from gatekeeper.databases.values import batch_of, unfit
 from gatekeeper.export.evolution.evolution import Batches
 from gatekeeper.export.manifest import Spelling, Spellings
@@ -23,6 +23,7 @@ FORMULA = "[-=+@\t\r\n\uff0d\uff1d\uff0b\uff20]"
 # Text that has such an apostrophe already gets another, so that one can always be taken off.
 _TO_GUARD, _GUARDED = f"^('*{FORMULA})", f"^'('*{FORMULA})"
 _BLOCK_BYTES = 1 << 20
+_CYCLE_YEARS, _CYCLE_DAYS = 400, 146_097
 
 
 def text_columns(load: Load) -> list[str]:
@@ -117,7 +118,24 @@ def _values(text: pa.Array, of: pa.DataType, spellings: Spellings) -> pa.Array:
         return text.cast(of)
     if is_clock(of) and Spelling.CLOCK not in spellings:
         return _first_clocks(text, of)
+    is_dated = pa.types.is_date(of) or pa.types.is_timestamp(of)
+    if is_dated and pc.match_substring_regex(text, r"^\d{4}-").false_count:
+        return _in_any_year(text, of)
     return text
+
+
+def _in_any_year(text: pa.Array, of: pa.DataType) -> pa.Array:
+    """Arrow prints the years 12026 and -0043, and parses only those of four digits.
+
+    The calendar repeats, so each is parsed some whole cycles away, and then moved back.
+    """
+    digits, rest = pc.extract_regex(text, r"^(?P<year>-?\d+)(?P<rest>-.*)$").flatten()
+    years = digits.cast(pa.int64())
+    cycles = pc.subtract(pc.divide(years, _CYCLE_YEARS), 5)  # To within a cycle of the year 2000.
+    near = pc.subtract(years, pc.multiply(cycles, _CYCLE_YEARS)).cast(pa.string())
+    moments = parsed(pc.binary_join_element_wise(near, rest, ""), of)
+    shift = pc.multiply(cycles, _CYCLE_DAYS * 86_400).view(pa.duration("s"))
+    return pc.add(moments, shift).cast(of)
 
 
 def _items(text: str) -> list[str | None]:

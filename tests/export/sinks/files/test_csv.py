@@ -62,6 +62,24 @@ def test_durations_and_the_end_of_a_day_are_printed_as_times(tmp_path):
     assert read_back(place) == pa.table(CLOCKS)
 
 
+@settings(max_examples=20, deadline=None)
+@given(st.lists(st.integers(-2_400_000, 11_000_000), max_size=20))
+def test_years_before_1_and_after_9999_are_read_back(tmp_path_factory, days):
+    days = [*days, -735_160, 3_672_880]
+    moments = [*(day * DAY_MICROSECONDS + 1 for day in days), None]
+    batch = pa.record_batch(
+        {
+            "id": range(len(moments)),
+            "day": pa.array([*days, None], pa.date32()),
+            "moment": pa.array(moments, pa.timestamp("us")),
+            "instant": pa.array(moments, pa.timestamp("us", "UTC")),
+        }
+    )
+    place = directory(tmp_path_factory.mktemp("years"))
+    place.run(load_of("replace", batch.schema), batch)
+    assert read_back(place) == pa.table(batch)
+
+
 def test_avro_refuses_the_end_of_a_day_and_parquet_warns_of_it(tmp_path):
     load, told = load_of("replace", CLOCKS.schema), []
     with pytest.raises(InputError, match=r"types: \{clock: string\}"):
