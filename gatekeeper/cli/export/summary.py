@@ -23,7 +23,7 @@ def totals(rows: int, manifest: Manifest) -> dict[str, object]:
 
 
 def show_run(export: Definition, rows: int, seconds: float, manifest: Manifest) -> None:
-    exported = f"exported {rows:,} rows in {seconds:.1f} s"
+    exported = f"exported {counted(rows, 'row')} in {seconds:.1f} s"
     typer.echo(styled(f"{export.name}: {exported}; {_holds(export, manifest)}"))
 
 

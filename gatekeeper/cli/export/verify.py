@@ -79,7 +79,8 @@ def _entry(proof: "Proof") -> dict[str, object]:
 
 def _show(proof: "Proof") -> None:
     outcome, export = _outcome(proof), proof.export
-    facts = [f"the manifest of {export.place} has {counted(proof.rows, 'row')}"]
+    held = f"the manifest of {export.place} has {counted(proof.rows, 'row')}"
+    facts = [export.place if proof.status and not proof.rows else held]  # It may have none.
     facts += [] if proof.compared is None else [f"compared with {proof.compared:,} of the source"]
     heading = f"{styled(f'{outcome:8}', _COLOURS[outcome])} {styled(export.table, bold=True)}"
     typer.echo(f"{heading}  {styled('; '.join(facts))}")

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Generator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -23,7 +23,9 @@ from gatekeeper.export.planning.chunks import Survey, between, chunk_condition, 
 from gatekeeper.export.planning.plan import fits, key_columns
 from gatekeeper.export.sinks.files.directory import Directory
 from gatekeeper.export.sinks.sink import Load
+from gatekeeper.export.table.comparison import Comparison
 from gatekeeper.export.table.overlap import Overlap, recall
+from gatekeeper.export.table.preparation import prepare
 from gatekeeper.export.table.rows import AdmittedRows
 from gatekeeper.export.table.run import TableRun
 from gatekeeper.operations.exports.matching import Matching, Mismatch
@@ -79,6 +81,20 @@ class Audit:
             # With no watermark yet, the next run reads every row.
             plan = plan.but(upto=upcoming.after, recent=upcoming.since, empty=not upcoming.after)
         return self.table.source.reconnecting(partial(self._cut, plan))
+
+    def require_joinable(self) -> None:
+        """Raises `Held` if the next run would, for what a change did to the earlier values.
+
+        After `USING price * 100` every row differs. A repair would add those that the source
+        still has, and so remove the only sign that the others are in another unit.
+        """
+        if self.replaces:
+            return
+        sink, plan = self.table.sink, self._next_plan or self.plan
+        readable = sink.without(self.damaged) if isinstance(sink, Directory) else sink
+        with ExitStack() as cleanup:
+            comparison = Comparison(self._rows, readable, plan, lambda _: None, cleanup)
+            prepare(self.table.clearance, self.probe, self.manifest, comparison)
 
     def matching(self) -> Matching:
         """The caller closes it."""

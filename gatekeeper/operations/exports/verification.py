@@ -207,6 +207,8 @@ def _against_source(
     if manifest.moves:
         proof.note = "its watermark was moved by hand, and rows that were skipped count as missing"
     mending, unreadable = Repair(audit), bool(proof.damage) and not (files or _has_rows(sink))
+    if not unreadable:
+        audit.require_joinable()
     if audit.replaces and audit.is_reshaped:
         proof.stale = "the source's columns have changed since the last run"
     with closing(audit.matching()) as matching:

@@ -117,6 +117,40 @@ def test_a_part_is_mended_in_its_own_columns_so_that_a_run_can_add_one(shop, run
     assert (run("export", "orders")[0], shop.column("vip")) == (0, [7] * 10)
 
 
+@pytest.mark.parametrize("lost", [0, 1])
+@pytest.mark.parametrize("write", ["append", "merge"])
+def test_a_repair_does_not_end_a_hold_for_rewritten_values(shop, run, write, lost):
+    configure(shop, cursor="seen", write=write, on_drift="warn")
+    run("export", "orders")
+    for part in parts()[1 : 1 + lost]:
+        part.unlink()
+    shop.retype("DECIMAL(10,2)", "DECIMAL(12,2)")
+    shop.sql("DELETE FROM orders WHERE id = 1; UPDATE orders SET total = total * 100")
+    before = files()
+    status, text = run("verify", "orders", "--source", "--repair")
+    assert (status, "--set-aside total" in text, files()) == (1, True, before)
+    assert run("export", "orders")[0] != 0
+
+
+def test_a_part_is_mended_before_a_run_widens_its_column(shop, run):
+    configure(shop, cursor="seen", on_drift="warn")
+    run("export", "orders")
+    parts()[1].unlink()
+    shop.retype("DECIMAL(10,2)", "DECIMAL(12,2)")
+    assert run("verify", "orders", "--repair")[0] == run("export", "orders")[0] == 0
+    assert exported() == in_source()
+
+
+def test_a_part_that_the_manifest_does_not_list_is_found_and_set_aside(shop, run):
+    run("export", "orders")
+    backup = parts()[0].read_bytes()
+    Path("out/part-000009-0123abcd.parquet").write_bytes(backup)
+    status, text = run("verify", "orders")
+    assert status == 1 and "part-000009-0123abcd.parquet is not in the manifest" in text
+    assert run("verify", "orders", "--repair")[0] == 0
+    assert (exported(), list(files("out/_displaced").values())) == (in_source(), [backup])
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_a_repair_and_the_next_run_give_each_row_exactly_once(shop, run, seed):
     """The table has no key, rows that are alike, and many that tie with the watermark."""

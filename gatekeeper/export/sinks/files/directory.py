@@ -10,7 +10,9 @@ one in view and one staged, and the manifest's checksum tells which it means.
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from pathlib import Path
+from typing import Self
 
 import pyarrow as pa
 from pydantic import ValidationError
@@ -51,6 +53,9 @@ class Directory(Sink):
         with exclusive(self._store, state_dir) as self._check_lease:
             self._load()
             self._store.make(STAGING)
+            # With the marker there, no commit was cut short: someone else put these here.
+            if self._strays and self._store.read(_SUCCESS) is not None:
+                self._displace(self._strays)
             self._settle(self._arrivals())
             self.sweep()
             yield
@@ -88,11 +93,7 @@ class Directory(Sink):
     def swap(self, old: Sequence[PartFile], new: Sequence[PartFile]) -> Manifest:
         """Puts staged parts in the place of these, which are set aside: each may be a last copy."""
         manifest = self.manifest or self._export.blank_manifest()
-        self._check_lease()
-        self._store.make(_DISPLACED)
-        for part in old:
-            if part.file in self._shown:
-                self._store.copy(part.file, f"{_DISPLACED}/{part.file}.kept", part.size)
+        self._displace([part.file for part in old if part.file in self._shown])
         parts = [*(part for part in manifest.parts if part not in old), *new]
         self._publish(manifest := manifest.but(parts=[p for p in parts if p.rows] or parts[-1:]))
         return manifest
@@ -112,8 +113,16 @@ class Directory(Sink):
         if self.manifest and self.manifest.arrow_schema:
             yield from self._parts.read(part, parse_schema(self.manifest.arrow_schema))
 
+    def without(self, parts: Collection[PartFile]) -> Self:
+        """To read the other parts through, as when these are damaged."""
+        view = copy(self)
+        if self.manifest:
+            view.manifest = self.manifest.but(parts=[p for p in self._delivered if p not in parts])
+        return view
+
     def damage(self) -> list[str]:
-        return list(filter(None, map(self._parts.fault, self._delivered)))
+        faults = list(filter(None, map(self._parts.fault, self._delivered)))
+        return faults + [f"{name} is not in the manifest" for name in self._strays]
 
     def keep(self, name: str, note: bytes) -> None:
         self._store.make(_NOTES)
@@ -137,6 +146,19 @@ class Directory(Sink):
     def _delivered(self) -> Sequence[PartFile]:
         return self.manifest.parts if self.manifest and self.manifest.delivered else ()
 
+    @property
+    def _strays(self) -> list[str]:
+        """Named like parts, so that readers take their rows too."""
+        return sorted(self._shown - self._parts.listed.keys()) if self._delivered else []
+
+    def _displace(self, names: Sequence[str]) -> None:
+        """Keeps a copy of each, for when it is taken out of view."""
+        self._check_lease()
+        self._store.make(_DISPLACED)
+        for name in names:
+            if found := self._store.checksum(name):
+                self._store.copy(name, f"{_DISPLACED}/{name}.kept", size=found[0])
+
     def _joined_by(self, load: Load) -> Sequence[PartFile]:
         return () if load.write is Write.REPLACE else self._delivered
 
@@ -157,7 +179,10 @@ class Directory(Sink):
             try:
                 manifest = Manifest.model_validate_json(text.decode("utf-8-sig"))
             except (ValidationError, UnicodeError):
-                raise InputError(f"{root}/{_MANIFEST} is not a manifest of version 1") from None
+                raise InputError(
+                    f"{root}/{_MANIFEST} is not a manifest of version 1. If it is damaged, "
+                    "restore it; or move the directory aside, and export the source's rows anew"
+                ) from None
             if manifest.export != self._export.name:
                 raise InputError(f"{root} belongs to the export {manifest.export!r}")
         elif strangers := sorted(name for name in names if not name.startswith(("_", "."))):
