@@ -107,6 +107,15 @@ def test_the_database_checks_a_watermark(db, run):
     assert run("watermark", "e", "--set", shown, "--reason", "r", "--json")[1]["warnings"] == []
 
 
+def test_the_offset_of_a_watermark_counts_or_is_refused(db, run):
+    configure(db, cursor="seen")
+    move = "watermark", "e", "--set", "2027-01-07 01:00:00+02:00", "--reason", "r"
+    if db.dialect == "postgres":
+        assert run(*move)[0] == 2
+        db.execute("ALTER TABLE orders ALTER seen TYPE timestamptz USING seen AT TIME ZONE 'UTC'")
+    assert (run(*move)[0], run("export", "e")[0], ids("out")) == (0, 0, [7, 8, 9])
+
+
 @pytest.mark.parametrize("write", ["replace", "append", "merge"])
 @pytest.mark.parametrize(("db", "target"), [DIALECTS[::2], DIALECTS[:0:-1]], indirect=["db"])
 def test_a_table_that_others_have_edited_is_repaired(db, run, stack, target, write):
@@ -151,6 +160,16 @@ def test_validate_finds_a_missing_grant_on_either_side(db, run, stranger):
     assert failures(run) == {}
     configure(db, format="sql", to=url, into="copy")
     assert set(failures(run)) == {"table of e"}
+
+
+@on("postgres")
+def test_validate_finds_that_row_security_would_hold_the_export(db, run, stranger):
+    user, url = stranger
+    db.execute(f"GRANT SELECT ON orders TO {user}")
+    configure(db, url=url)
+    run("export", "e")
+    db.execute("ALTER TABLE orders ENABLE ROW LEVEL SECURITY")
+    assert "BYPASSRLS" in failures(run)["directory of e"]
 
 
 @on("mysql")

@@ -18,10 +18,14 @@ from gatekeeper.export.evolution.changes import Changes
 from gatekeeper.export.evolution.evolution import Evolution
 from gatekeeper.export.evolution.joining import join
 from gatekeeper.export.family import require_pattern
-from gatekeeper.export.manifest import Manifest
+from gatekeeper.export.manifest import Manifest, Provenance, Watermark
+from gatekeeper.export.options import Options
+from gatekeeper.export.planning.chunks import Survey
+from gatekeeper.export.planning.lookback import behind
 from gatekeeper.export.planning.plan import key_columns, refuse_edits
 from gatekeeper.export.sinks.connect import open_sink
 from gatekeeper.export.source import Source
+from gatekeeper.export.table.shrinkage import require_visible
 from gatekeeper.export.topic import offsets
 from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.errors import GatekeeperError, Held, InputError
@@ -63,7 +67,7 @@ class Inspection:
     name: str
     shapes: dict[TableId, ColumnSet] = field(default_factory=dict)
     """As the database has them."""
-    _schemas: dict[TableId, pa.Schema] = field(default_factory=dict)
+    _sources: dict[TableId, tuple[Provenance, pa.Schema]] = field(default_factory=dict)
     _manifests: dict[TableId, Manifest] = field(default_factory=dict)
 
     def checks(self) -> list[Check]:
@@ -109,14 +113,23 @@ class Inspection:
     def _source(self, export: Definition, source: Source) -> Check:
         with source.locked() as (session, relation, described):
             self.shapes[export.table] = shape = described.shape
-            self._schemas[export.table] = session.schema(export.columns(shape), export.as_text)
+            self._sources[export.table] = (
+                Provenance(shape=shape, row_security=described.row_security),
+                session.schema(export.columns(shape), export.as_text),
+            )
             # MySQL's catalog leaves out the columns that there is no grant on, and `*` does not.
             read = [session.quote(column.name) for column in export.columns(shape)]
             selected = ", ".join(read) if export.reads and read else "*"
             session.rows(f"SELECT {selected} FROM {session.source(relation)} LIMIT 0")
-            for columns in filter(None, key_columns(export, shape)):
+            cut_by, order = key_columns(export, shape)
+            for columns in filter(None, (cut_by, order)):
                 keys = ", ".join(session.quote(column.name) for column in columns)
                 session.rows(f"SELECT {keys} FROM {session.source(relation)} LIMIT 0")
+            # Whether `lookback` can count in a cursor, such as one of text, shows in its values.
+            if (lookback := export.settings.lookback) and order:
+                last = Survey(session, relation, "1 = 1").last(order)
+                if last:
+                    behind(Watermark(columns=order, values=last), lookback)
         hidden = "; row-level security may hide rows from its user" * described.row_security
         return passed(f"{len(shape.columns)} columns{hidden}")
 
@@ -129,9 +142,11 @@ class Inspection:
             sink.require_writable()
             if damage := sink.damage():
                 raise Held(f"{_some(damage)}. Run: {export.command('verify', '--repair')}")
-            if (read := self._schemas.get(export.table)) is not None:
+            if export.table in self._sources:
+                now, read = self._sources[export.table]
                 refuse_edits(export, manifest)
-                shape, schema = self.shapes[export.table], written_schema(export.settings, read)
+                require_visible(export, Options(), manifest, now)
+                shape, schema = now.shape, written_schema(export.settings, read)
                 evolution = Evolution.afresh(schema)
                 if export.write is not Write.REPLACE:
                     evolution = join(export, manifest, shape, schema, Changes())

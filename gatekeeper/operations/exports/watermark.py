@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from gatekeeper.config.exports import Write
 from gatekeeper.config.sections import Config
+from gatekeeper.databases.texts import printed
 from gatekeeper.databases.values import batch_of
 from gatekeeper.export.definition import Definition
 from gatekeeper.export.manifest import Bound, Key, Manifest, Move, Watermark
@@ -65,20 +66,24 @@ def move(
 
 def require_fit(export: Definition, manifest: Manifest, locked: Locked) -> None:
     """Raises `Held` if the next run could not go on from the watermark, or would miss rows."""
-    session, relation, described = locked
-    mark = standing_watermark(export, manifest, described.shape)
-    if mark is None:
-        return
-    cursor = mark.columns[:1]
-    reached = Survey(
-        session, relation, between(session, Bound(cursor, ">=", mark.values[:1]), None)
-    )
-    if not reached.has_rows() and Survey(session, relation, "1 = 1").last(cursor):
+    mark = standing_watermark(export, manifest, locked.described.shape)
+    if mark and (overshoot := _overshoot(locked, mark)):
+        move = export.command("watermark", "--set", "VALUE", "--reason", "...")
         raise Held(
-            f"{export.table}: the watermark is beyond the greatest {cursor[0].name!r}, so new rows "
-            "below it will be missed. Unless the newest rows were only deleted, run: "
-            + export.command("watermark", "--set", "VALUE", "--reason", "...")
+            f"{export.table}: {overshoot}. Unless the newest rows were only deleted, run: {move}"
         )
+
+
+def _overshoot(locked: Locked, mark: Watermark) -> str | None:
+    session, relation, _ = locked
+    cursor = mark.columns[:1]
+    reached = between(session, Bound(cursor, ">=", mark.values[:1]), None)
+    if Survey(session, relation, reached).has_rows():
+        return None
+    if not Survey(session, relation, "1 = 1").last(cursor):
+        return None
+    name = cursor[0].name
+    return f"the watermark is beyond the greatest {name!r}, so new rows below it will be missed"
 
 
 def _in_topic(
@@ -94,37 +99,49 @@ def _in_topic(
 
 def _in_table(export: Definition, earlier: Manifest, value: str) -> tuple[Manifest, list[str]]:
     with closing(Source(export)) as source:
-        mark = source.reconnecting(partial(_checked, export, source, value))
-        costs = source.reconnecting(partial(_costs, export, source, earlier, mark))
+        mark, costs = source.reconnecting(partial(_weighed, export, source, earlier, value))
     kept = earlier if earlier.delivered else export.blank_manifest()
     # With no plan and no notes, the next run takes every row up to the mark as written.
     return kept.but(watermark=mark, plan=None, notes=(), checkpoint=None), costs
 
 
-def _checked(export: Definition, source: Source, value: str) -> Watermark:
+def _weighed(
+    export: Definition, source: Source, earlier: Manifest, value: str
+) -> tuple[Watermark, list[str]]:
     with source.locked() as locked:
-        cursor = key_columns(export, locked.described.shape)[1][0]
-        try:
-            read = _by_postgres if locked.session.dialect is Dialect.POSTGRES else _by_type
-            mark = Watermark(columns=(cursor,), values=read(locked, cursor, value))
-            Survey(locked.session, locked.relation, between(locked.session, None, mark)).has_rows()
-        except (InputError, ValueError):
-            raise InputError(
-                f"--set: the database does not take that for a value of {cursor.name!r}, which is "
-                f"{cursor.native}. Spell it as this does: {export.command('watermark')}"
-            ) from None
+        mark = _checked(export, locked, value)
+        costs = [*_costs(export, locked, earlier, mark), _overshoot(locked, mark)]
+    return mark, list(filter(None, costs))
+
+
+def _checked(export: Definition, locked: Locked, value: str) -> Watermark:
+    session, relation, described = locked
+    cursor = key_columns(export, described.shape)[1][0]
+    try:
+        read = _by_postgres if session.dialect is Dialect.POSTGRES else _by_type
+        mark = Watermark(columns=(cursor,), values=read(locked, cursor, value))
+        Survey(session, relation, between(session, None, mark)).has_rows()
+    except (InputError, ValueError):
+        raise InputError(
+            f"--set: the database does not take that for a value of {cursor.name!r}, which is "
+            f"{cursor.native}. Spell it as this does: {export.command('watermark')}"
+        ) from None
     behind(mark, export.settings.lookback)
     return mark
 
 
 def _by_postgres(locked: Locked, cursor: Column, value: str) -> Key:
     """It is stored as the server prints it, or `yesterday` would move on with the days."""
-    session = locked.session
-    typed = (
-        f"SELECT {session.quote(cursor.name)} FROM {session.source(locked.relation)} WHERE false"
-    )
+    session, relation, _ = locked
+    given = session.literal(value)
+    match cursor.type:
+        case types.Temporal("timestamp", zoned=False):
+            # It would drop an offset, and so take 10:00+02 for 10:00.
+            if session.rows(f"SELECT 1 WHERE {given}::timestamp <> {given}::timestamptz"):
+                raise ValueError
+    typed = f"SELECT {session.quote(cursor.name)} FROM {session.source(relation)} WHERE false"
     (found,) = session.rows(
-        f"SELECT {session.key(cursor)} FROM ({typed} UNION ALL SELECT {session.literal(value)}) one"
+        f"SELECT {session.key(cursor)} FROM ({typed} UNION ALL SELECT {given}) one"
     )
     return found
 
@@ -134,7 +151,8 @@ def _by_type(locked: Locked, cursor: Column, value: str) -> Key:
     session, relation, _ = locked
     of, in_sqlite = cursor.type, session.dialect is None
     if isinstance(of, types.Int | types.Decimal | types.Float | types.Temporal):
-        batch_of([pa.array([value.removesuffix("Z" * in_sqlite)])], session.schema([cursor]))
+        text = pa.array([value.removesuffix("Z" * in_sqlite)])
+        (typed,) = batch_of([text], session.schema([cursor])).columns
     match of:
         case types.Int():
             return (int(value),)
@@ -150,31 +168,32 @@ def _by_type(locked: Locked, cursor: Column, value: str) -> Key:
             separators = {text[_DATE_LENGTH : _DATE_LENGTH + 1] for text in (str(last), value)}
             if separators == {"T", " "}:
                 raise ValueError
+        case types.Temporal("timestamp", zoned=True):
+            # In UTC, as the session is: MariaDB would drop an offset.
+            return (printed(typed.cast(pa.timestamp("us")))[0].as_py(),)
     return (value,)
 
 
-def _costs(export: Definition, source: Source, earlier: Manifest, mark: Watermark) -> list[str]:
-    with source.locked() as (session, relation, described):
+def _costs(export: Definition, locked: Locked, earlier: Manifest, mark: Watermark) -> list[str]:
+    session, relation, described = locked
 
-        def count(after: Watermark | None, upto: Watermark) -> int:
-            start = Bound(after.columns, ">", after.values) if after else None
-            where = between(session, start, upto)
-            ((rows,),) = session.rows(
-                f"SELECT count(*) FROM {session.source(relation)} WHERE {where}"
-            )
-            return int(rows)
+    def count(after: Watermark | None, upto: Watermark) -> int:
+        start = Bound(after.columns, ">", after.values) if after else None
+        where = between(session, start, upto)
+        ((rows,),) = session.rows(f"SELECT count(*) FROM {session.source(relation)} WHERE {where}")
+        return int(rows)
 
-        try:
-            was = standing_watermark(export, earlier, described.shape)
-        except Held:
-            return [
-                "the old watermark is of another column or type, so nothing tells whether this one "
-                "skips rows or writes some twice"
-            ]
-        if was is None and earlier.delivered and earlier.rows:
-            return [f"every row up to that value is taken to be in {export.place} already"]
-        twice = count(mark, was) if was and export.write is Write.APPEND else 0
-        return _worded("row", count(was, mark), twice)
+    try:
+        was = standing_watermark(export, earlier, described.shape)
+    except Held:
+        return [
+            "the old watermark is of another column or type, so nothing tells whether this one "
+            "skips rows or writes some twice"
+        ]
+    if was is None and earlier.delivered and earlier.rows:
+        return [f"every row up to that value is taken to be in {export.place} already"]
+    twice = count(mark, was) if was and export.write is Write.APPEND else 0
+    return _worded("row", count(was, mark), twice)
 
 
 def _worded(noun: str, skipped: int, twice: int) -> list[str]:

@@ -87,6 +87,16 @@ def test_a_watermark_beyond_every_row_fails_validation(shop, run):
     assert status == 1 and "beyond the greatest 'seen'" in text
 
 
+def test_a_move_beyond_every_row_warns(shop, move):
+    assert "beyond the greatest 'seen'" in move("11")[1]["warnings"][1]
+
+
+def test_a_lookback_that_cannot_count_in_its_cursor_fails_validation(shop, run):
+    configure(shop, cursor="note", lookback=5)
+    status, text = run("validate", "--connect")
+    assert status == 2 and "`lookback` needs a cursor of numbers" in text
+
+
 def test_a_topics_offsets_are_shown_and_moved(shop, run, move, embedded_kafka):
     producer = Producer(embedded_kafka)
     for _ in range(3):
