@@ -78,6 +78,8 @@ class Target:
     uniques: Sequence[Unique]
     referenced: bool
     """By a foreign key."""
+    partitioned: bool
+    """Each of its unique keys must then have the columns that it is partitioned by."""
     obstacles: Sequence[Obstacle] = ()
     """To any write."""
     generated: Mapping[str, list[str]] = field(default_factory=dict)

@@ -1,10 +1,14 @@
 """Exports into tables that are the user's, or no longer fit, and the statements that mend them."""
 
+import re
 from decimal import Decimal
 
+import pyarrow as pa
 import pytest
 
 from gatekeeper.databases.target import check_target
+from gatekeeper.export.progress import Warned
+from gatekeeper.export.sinks.sql.fit import Unfit
 from gatekeeper.model.columns import Column, ColumnSet
 from gatekeeper.model.errors import Held, InputError
 from tests.export.sinks.sql import fixtures
@@ -94,6 +98,39 @@ def test_a_column_of_another_kind_is_set_aside_and_never_cast(mart, write):
     assert mart.is_equal("id, total, note, seen")
 
 
+def test_columns_that_have_traded_names_are_read_under_their_old_ones(mart):
+    mart.settings = MERGE
+    mart.source.execute(*ORDERS)
+    mart.export()
+    trade = [("note", "spare"), ("total", "note"), ("spare", "total")]
+    mart.source.execute(*(f"ALTER TABLE orders RENAME {old} TO {new}" for old, new in trade))
+    mart.source.execute("UPDATE orders SET seen = 3 WHERE id = 2")
+    with mart.sink() as sink:
+        before = pa.Table.from_batches(sink.read())
+    with pytest.raises(Unfit) as held:
+        mart.export()
+    mart.target.execute(*held.value.statements)
+    with mart.sink() as sink:
+        sink.expect({"note": "total", "total": "note"})
+        assert pa.Table.from_batches(sink.read()) == before
+    mart.export()
+    assert mart.is_equal()
+
+
+def test_a_replace_follows_a_rename_unless_the_kind_of_type_changes_too(mart):
+    mart.source.execute(*ORDERS)
+    mart.export()
+    mart.source.execute("ALTER TABLE orders RENAME id TO ref")
+    mart.mend("id is now ref")
+    assert mart.is_equal()
+    mart.source.execute(
+        "ALTER TABLE orders RENAME seen TO known",
+        "ALTER TABLE orders ALTER known TYPE text",
+    )
+    mart.export()
+    assert mart.is_equal("ref, known")
+
+
 def test_a_set_aside_is_not_taken_for_made_because_of_an_earlier_one(mart):
     mart.settings = MERGE
     mart.source.execute(*ORDERS)
@@ -115,6 +152,52 @@ def test_a_column_that_the_user_adds_is_filled_too(mart):
     mart.source.execute("ALTER TABLE orders ADD zone text DEFAULT 'eu'")
     mart.mend("lacks zone")
     assert mart.rows("zone, touched") == [("eu", None)] * 2
+
+
+def test_a_column_that_was_dropped_and_added_again_is_not_null_in_silence(mart):
+    mart.settings = MERGE
+    mart.source.execute(*ORDERS)
+    mart.export()
+    mart.target.execute("ALTER TABLE orders DROP total")
+    mart.source.execute("UPDATE orders SET seen = 3 WHERE id = 2")
+    events = []
+    mart.mend("lost total.*--source --repair", options={"on_progress": events.append})
+    (warning,) = [event for event in events if isinstance(event, Warned)]
+    assert re.search("total .* null in all earlier rows.*--source --repair", str(warning))
+
+
+@fixtures.also_mariadb
+def test_a_merge_moves_rows_between_the_partitions_of_a_table_that_cannot_have_its_key(mart):
+    mart.settings = MERGE
+    mart.source.execute(*ORDERS)
+    table = (
+        "CREATE TABLE orders (id bigint, total numeric(12,4), note varchar(20), seen int,"
+        " UNIQUE (id, seen)) PARTITION BY RANGE (seen)"
+    )
+    if mart.postgres:
+        part = "CREATE TABLE p{0} PARTITION OF orders FOR VALUES FROM ({0}) TO ({0} + 5)"
+        mart.target.execute(table, part.format(0), part.format(5))
+    else:
+        parts = "PARTITION p0 VALUES LESS THAN (5), PARTITION p5 VALUES LESS THAN (10)"
+        mart.target.execute(f"{table} ({parts})")
+    mart.export()
+    mart.source.execute("UPDATE orders SET seen = 7 WHERE id = 1")
+    mart.export()
+    assert mart.is_equal()
+    mart.source.execute("UPDATE orders SET seen = 4711 WHERE id = 1")
+    with pytest.raises(InputError, match=r"violates the partitioning of the target$"):
+        mart.export()
+
+
+def test_mysqls_timestamp_is_widened_and_keeps_its_zone(between):
+    mart = between("postgres", "mysql")
+    table = "CREATE TABLE orders (id int, at {})"
+    mart.source.execute(
+        table.format("timestamptz"), "INSERT INTO orders VALUES (1, '2026-01-01 00:00:00.5+00')"
+    )
+    mart.target.execute(table.format("timestamp NULL"))
+    mart.mend(r"MODIFY COLUMN `at` timestamp\(6\)")
+    assert mart.rows("id, UNIX_TIMESTAMP(at)") == [(1, Decimal("1767225600.5"))]
 
 
 @fixtures.also_mariadb

@@ -39,6 +39,31 @@ def test_every_type_of_each_database_arrives_in_each(between, source, target):
         )
 
 
+@pytest.mark.parametrize(
+    ("target", "own"), [("postgres", ""), ("mariadb", ""), ("mysql", ""), ("mysql", "point")]
+)
+def test_a_spatial_value_arrives_as_its_bytes(between, target, own):
+    mart = between("mysql", target, write="merge")
+    table = "CREATE TABLE orders (id int PRIMARY KEY, place point)"
+    mart.source.execute(table, "INSERT INTO orders VALUES (1, POINT(1, 2)), (2, NULL)")
+    if own:
+        mart.target.execute(table)
+    for _ in range(2):
+        mart.export()
+    assert mart.is_equal()
+
+
+def test_a_numeric_key_takes_its_new_scale(between):
+    mart = between("postgres", "postgres", write="merge")
+    mart.source.execute(
+        "CREATE TABLE orders (id numeric PRIMARY KEY)", "INSERT INTO orders VALUES (1.0)"
+    )
+    mart.export()
+    mart.source.execute("UPDATE orders SET id = 1.00")
+    mart.export()
+    assert mart.target.execute("SELECT id::text FROM orders") == [("1.00",)]
+
+
 # The target's column, what is known of the rows' type, and a value that must not pass.
 SECRET = "4711"
 ANYWHERE = [

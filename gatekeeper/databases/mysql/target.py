@@ -11,7 +11,8 @@ _EXACT = ("_0900_bin", "_nopad_bin")
 """Under a plain `_bin` collation, a trailing space makes no difference."""
 
 _TABLE = """
-SELECT t.table_type, t.table_comment, t.engine, e.transactions FROM information_schema.tables t
+SELECT t.table_type, t.table_comment, t.engine, e.transactions, t.create_options
+FROM information_schema.tables t
 LEFT JOIN information_schema.engines e ON e.engine = t.engine WHERE {where}
 """
 _COLUMNS = """
@@ -38,7 +39,7 @@ def look(session: Session, table: Table) -> Target | None:
     namespace = session.literal(table.namespace) if table.namespace else "DATABASE()"
     name = session.literal(table.name)
     where = f"table_schema = {namespace} AND table_name = {name}"
-    ((kind, comment, engine, transactions),) = session.rows(_TABLE.format(where=where))
+    ((kind, comment, engine, transactions, options),) = session.rows(_TABLE.format(where=where))
     if "VIEW" in kind:
         raise NotATable(alter.name)
     columns = session.rows(_COLUMNS.format(where=where))
@@ -60,6 +61,7 @@ def look(session: Session, table: Table) -> Target | None:
         comment,
         uniques,
         referenced=bool(session.rows(_REFERRERS.format(namespace=namespace, name=name))),
+        partitioned="partitioned" in options,
         obstacles=[unsafe] * (transactions != "YES"),
         generated={
             column: alter.replacing(column, declared)

@@ -53,6 +53,7 @@ _VIOLATIONS = {
     **dict.fromkeys((1451, 1452), "a foreign key"),
     **dict.fromkeys((3819, 4025), "a check"),
     1048: "a NOT NULL",
+    1526: "the partitioning",
 }
 # Of a table's definition, and so with no value in them.
 _DEFINITION = {1050, 1059, 1071, 1103, 1117, 1118, 1166, 1170, 3152}
@@ -259,6 +260,8 @@ class MysqlWriter(MysqlSession, Writer):
                 return self.definitions.sql_type(Temporal("timestamp", precision))
             case Sized("bytes", int(length)) if length <= _KEY_CHARACTERS:
                 return f"varbinary({length})"
+            case _ if pa.types.is_binary(column.arrow):  # Such as the spatial types.
+                return "longblob"
             case List():
                 return "json"
         return self.definitions.sql_type(column.type)

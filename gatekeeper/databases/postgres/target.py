@@ -35,7 +35,7 @@ def look(session: Session, table: Table, *, lock: bool = False) -> Target | None
     if lock:
         session.rows(f"LOCK {source} IN ROW EXCLUSIVE MODE")
         found = session.rows(named)
-    ((oid, _, comment, referenced),) = found
+    ((oid, kind, comment, referenced),) = found
     described, alter = session.describe(table), f"ALTER TABLE {source}"
     columns = session.rows(_COLUMNS.format(oid=oid))
     generated = {
@@ -64,6 +64,7 @@ def look(session: Session, table: Table, *, lock: bool = False) -> Target | None
         comment,
         uniques,
         referenced,
+        partitioned=kind == "p",
         obstacles=[hidden] * described.row_security,
         generated=generated,
         folding={name: collation for name, *_, collation in columns if collation},

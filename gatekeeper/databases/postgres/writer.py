@@ -229,6 +229,8 @@ class PostgresWriter(PostgresSession, Writer):
                 return f"{self._declared(element, arrow.value_type)}[]"
             case _ if pa.types.is_duration(arrow):
                 return "interval"
+            case _ if pa.types.is_binary(arrow):  # Such as MySQL's spatial types.
+                return "bytea"
             case Plain("json"):
                 return "json"  # jsonb would reorder it, and drop a key that is there twice.
             case Plain("interval") | Sized("bits") | Sized("string", 0) | Temporal("time", _, True):
@@ -274,6 +276,8 @@ class PostgresWriter(PostgresSession, Writer):
             return Duplicate(self._server, first.partition('"')[2].rpartition('"')[0])
         if state.startswith("23") and (violated := _VIOLATION.search(first)):
             return InputError(f"{self._server}: a row violates the target's {violated[1]}")
+        if state == "23514" and "partition" in first:
+            return InputError(f"{self._server}: a row violates the partitioning of the target")
         if state.startswith("22"):
             why = _REFUSALS.get(state, f"error {state}")
             if columns := _COPYING.findall(message):

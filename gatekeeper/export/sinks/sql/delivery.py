@@ -56,6 +56,10 @@ class Delivery:
             raise Unfit(self.export, obstacles)
         return fit
 
+    def notices(self, writer: Writer) -> list[str]:
+        target = writer.look(self.table) if self.load.evolution.before else None
+        return list(self.fit_of(writer, target).notices()) if target else []
+
     def fit_of(self, writer: Writer, target: Target) -> Fit:
         recorded = self.record.columns if self.record else Columns()
         return Fit(self.export, writer, target, self.load, self.layout, recorded)

@@ -16,10 +16,10 @@ from gatekeeper.export.definition import Definition
 from gatekeeper.export.sinks.sink import Load
 from gatekeeper.export.sinks.sql.checks import PADDED
 from gatekeeper.export.sinks.sql.layout import Layout
-from gatekeeper.export.sinks.sql.renames import Columns, free_name, pending, renaming
+from gatekeeper.export.sinks.sql.renames import Columns, displaced, free_name, pending, renaming
 from gatekeeper.model.columns import Column
 from gatekeeper.model.errors import Held
-from gatekeeper.model.types import UNKNOWN, Choice, Decimal, Int, Plain, Sized
+from gatekeeper.model.types import UNKNOWN, Choice, Decimal, Int, Plain, Sized, Temporal
 
 OURS = "Written by gatekeeper export, which adds columns to it."
 """The comment of a table that an export made. Any other table's columns are its owner's affair."""
@@ -31,7 +31,7 @@ _OFFSET = {"__partition", "__offset"}
 class Unfit(Held):
     def __init__(self, export: Definition, obstacles: Sequence[Obstacle]) -> None:
         self.statements = [line for obstacle in obstacles for line in obstacle.statements]
-        reasons = "; ".join(obstacle.reason for obstacle in obstacles)
+        reasons = "; ".join(obstacle.reason for obstacle in obstacles if obstacle.reason)
         lines = [f"{export.place} cannot take the rows of {export.table}: {reasons}"]
         if self.statements:
             lines += ["To mend it, run there:", *self.statements]
@@ -63,12 +63,20 @@ class Fit:
             yield Obstacle(reason, [self._alter.renaming(old, new)])
         if self._renames:
             yield renaming(self._alter, self._renames, columns)
-        for column in self.layout.columns:
-            if column.name not in self.own and column.name not in self.gained:
-                lost = column.name in self.recorded.names and column.name not in self._added
-                reason = "has lost {}, with its values" if lost else "lacks {}"
-                yield Obstacle(f"it {reason.format(column.name)}", [self.adding(column.name)])
+        for name in self.layout.names:
+            if name not in self.own and name not in self.gained:
+                yield Obstacle(self._lack(name), [self.adding(name)])
         yield from self._missing_key()
+
+    def notices(self) -> Iterator[str]:
+        """Of the columns that were dropped and added again, and so have lost their values."""
+        writer, moved = self.writer, displaced(self.recorded, Columns.of(self.target.described))
+        for name, own in self.own.items():
+            if own.name in moved and name not in self._added:
+                valued = f"{self._alter.name} WHERE {writer.quote(own.name)} IS NOT NULL"
+                if not writer.rows(f"SELECT 1 FROM {valued} LIMIT 1"):
+                    what = f"{own.name} was altered in {self.export.place}"
+                    yield f"{what}, and is null in all earlier rows; {self._refilling}"
 
     @cached_property
     def own(self) -> dict[str, Column]:
@@ -87,7 +95,9 @@ class Fit:
     def match(self) -> tuple[str, ...]:
         """The columns by which a row takes the place of the one that is there, if it does."""
         uniques = [names for unique in self.target.uniques if (names := self._written(unique))]
-        if set(self.layout.key) in map(set, uniques):
+        # A merge does not lean on a unique key, and a partitioned table may be unable to have one.
+        excused = self.target.partitioned and self.load.write is Write.MERGE
+        if excused or set(self.layout.key) in map(set, uniques):
             return self.layout.key
         return uniques[0] if uniques and self.target.referenced and not self.layout.merges else ()
 
@@ -118,8 +128,18 @@ class Fit:
 
     @cached_property
     def _renames(self) -> Mapping[str, str]:
-        present = Columns.of(self.target.described)
-        return pending(self.load.evolution.renames, self.recorded, present, self.load.schema.names)
+        """A replace follows none if a column also changed its kind: no value is at stake."""
+        described, load = self.target.described, self.load
+        renames = pending(
+            load.evolution.renames, self.recorded, Columns.of(described), load.schema.names
+        )
+        made, sql = self.writer.declared(self.layout.only(self._added), ()), self.writer.definitions
+        alike = all(
+            converts(described.shape.by_name[old].type, sql.canonical(made[new]))
+            for old, new in renames.items()
+            if new in made
+        )
+        return renames if alike else {}
 
     @cached_property
     def _named(self) -> dict[str, Column]:
@@ -142,7 +162,7 @@ class Fit:
             for column in self.layout.only(self._added)
             if (own := self._named.get(column.name))
             and not self._takes(own, column)
-            and not converts(own.type, sql.canonical(self._made[column.name]))
+            and not converts(own.type, sql.canonical(self._advised(own, column)))
         }
 
     @cached_property
@@ -160,6 +180,19 @@ class Fit:
     @property
     def _alter(self) -> Alterations:
         return Alterations(self.writer, self.target.table)
+
+    @property
+    def _refilling(self) -> str:
+        repairs = self.layout.merges and not self.export.settings.topic
+        way = ("verify", "--source", "--repair") if repairs else ("export", "--full-refresh")
+        return f"`{self.export.command(*way)}` fills it"
+
+    def _lack(self, name: str) -> str:
+        if name in self._named:  # It is being set aside, for a reason that is given there.
+            return ""
+        if name in self._added:
+            return f"it lacks {name}"
+        return f"it has lost {name}, with its values (once it is back, {self._refilling})"
 
     def _written(self, unique: Unique) -> tuple[str, ...]:
         """Its columns under the rows' names. Empty unless all of them are written."""
@@ -210,6 +243,8 @@ class Fit:
         match has, wanted:
             case Sized("string", int(length)), Sized("string", int(needed)) if length > needed:
                 return sql.sql_type(has) if self.writer.is_indexable(own) else made
+            case Temporal("timestamp", _, True), _ if converts(has, column.type):
+                return sql.sql_type(column.type)  # A new table in MySQL would have no zone.
             case Int(), Decimal():
                 has = Decimal(len(str(has.bounds[1])), 0)
             case Decimal(), Int():

@@ -54,7 +54,9 @@ class Loading:
         An upsert would not do: MySQL's takes a row that is alike in any unique key for the same.
         """
         writer, added = self.writer, 0
-        written = [name for name in self.layout.names if name not in self.match]
+        # In a `numeric` with no scale, 1.0 and 1.00 are one key.
+        fixed = [name for name in self.match if self.own[name].native != "numeric"]
+        written = [name for name in self.layout.names if name not in fixed]
         sets = {self.own[name].name: self._staged(name) for name in written}
         sets |= dict.fromkeys(cleared, "DEFAULT")
         for group in groups:

@@ -33,10 +33,11 @@ def free_name(name: str, taken: Collection[str]) -> str:
     return next(spare for n in count(1) if (spare := f"{name}__{n}") not in taken)
 
 
-def renamed(then: Columns, now: Columns) -> dict[str, str]:
+def renamed(then: Columns, now: Columns, wanted: Mapping[str, str]) -> dict[str, str]:
     """The present names of the columns that have been renamed.
 
     Without numbers, it takes a column for renamed if a name that was free stands in its place.
+    Columns that trade names look as if they were moved, so that counts only if it is `wanted`.
     """
     if _numbered(then, now):
         names = {number: name for name, number in now.numbers.items()}
@@ -48,7 +49,14 @@ def renamed(then: Columns, now: Columns) -> dict[str, str]:
             vacated = old not in now.names or new.startswith(f"{old}__")
             if vacated and (new not in then.names or new in found):
                 found[old] = new
-    return found
+    return found | {old: new for old, new in moved if wanted.get(old) == new and new in wanted}
+
+
+def displaced(then: Columns, now: Columns) -> set[str]:
+    """The names that have another number than they had; without numbers, another place."""
+    if _numbered(then, now):
+        return {name for name, n in now.numbers.items() if then.numbers.get(name, n) != n}
+    return {name for at, name in enumerate(then.names) if name not in now.names[at : at + 1]}
 
 
 def pending(
@@ -60,7 +68,7 @@ def pending(
     renames = {**wanted, **{name: free_name(name, {*then.names, *after}) for name in spent}}
     if _numbered(then, now):
         there = {old for old, number in then.numbers.items() if number in now.numbers.values()}
-        names = renamed(then, now)
+        names = renamed(then, now, renames)
         left = {names.get(old, old): new for old, new in renames.items() if old in there}
         return {old: new for old, new in left.items() if old != new}
     return {

@@ -1,6 +1,6 @@
 """A table in a database, with its manifest in a bookkeeping table beside it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
@@ -33,6 +33,7 @@ class SqlSink(Sink):
         self._export = export
         self._server = Server(export.settings.to, export.settings.retry_for)
         self._counts: Counts | None = None
+        self._renames: Mapping[str, str] = {}
         self._prepared: tuple[Delivery, Fit | None] | None = None
         try:
             self._table = self._server.run(self._locate)
@@ -48,6 +49,9 @@ class SqlSink(Sink):
 
     def require_fit(self, load: Load) -> None:
         self._prepare(load)
+
+    def expect(self, renames: Mapping[str, str]) -> None:
+        self._renames = renames
 
     @contextmanager
     def writing(self, state_dir: Path) -> Iterator[None]:
@@ -90,6 +94,8 @@ class SqlSink(Sink):
         def commit(writer: Writer, claim: Callable[[], object]) -> Record:
             return Commit(delivery, writer, self._staging, staged, claim).run(manifest)
 
+        for notice in self._server.run(delivery.notices):
+            self.warn(notice)
         self._prepared = self._counts = None
         return self._write(commit).manifest
 
@@ -171,6 +177,7 @@ class SqlSink(Sink):
         self._entry, self.manifest = entry, entry.record.manifest if entry.record else None
 
     def _prepare(self, load: Load) -> tuple[Delivery, Fit | None]:
+        self.expect(load.evolution.renames)
         delivery = Delivery(self._export, self._table, load, self._entry.record)
         self._prepared = prepared = delivery, self._server.run(delivery.fit)
         return prepared
@@ -248,7 +255,7 @@ class SqlSink(Sink):
     def _reading(self, writer: Writer, target: Target, schema: pa.Schema) -> Reading:
         fold, columns = writer.definitions.folded, target.described.shape.by_name
         then = self._entry.record.columns if self._entry.record else Columns()
-        moved = renamed(then, Columns.of(target.described))
+        moved = renamed(then, Columns.of(target.described), self._renames)
         names = {fold(old): new for old, new in ({n: n for n in columns} | moved).items()}
         own = {name: columns[names[fold(name)]] for name in schema.names if fold(name) in names}
         return Reading(writer, target, schema, own)
