@@ -153,7 +153,8 @@ def test_postgresql_is_mirrored_with_its_large_values(scene, encoding, placehold
     assert merged.rows("id, ids[1]::text, len(doc) > 5000, len(attrs) > 5000") == db.execute(
         "SELECT id, ids[1]::text, true, true FROM t ORDER BY 1"
     )
-    assert all("Spark" in warning for warning in (*merged.warnings, *other.warnings))
+    for warning in (*merged.warnings, *other.warnings):
+        assert "Spark" in warning or "none of its DDL is watched" in warning
 
     db.execute("TRUNCATE t", insert(3, 5))
     scene.catches_up(merged, columns)
@@ -263,3 +264,51 @@ def test_mysql_is_mirrored_without_its_stand_ins(scene):
         merged.run(full_refresh=True)
     merged.move(stop.partition("--set ")[2].split()[0])
     assert merged.run().rows == 3
+
+
+def test_a_deferrable_key_is_shifted_and_reversed(scene):
+    scene.start(
+        "postgres",
+        "json",
+        "CREATE TABLE t (id int PRIMARY KEY DEFERRABLE, n int)",
+        "ALTER TABLE t REPLICA IDENTITY FULL",
+        "INSERT INTO t SELECT g, g FROM generate_series(1, 6) g",
+    )
+    merged = scene.export("merged", write="merge")
+    for statement in ("SELECT 1", "UPDATE t SET id = id + 1", "UPDATE t SET id = 9 - id"):
+        scene.db.execute(statement)
+        scene.catches_up(merged, "id, n")
+
+
+def test_what_mysql_gives_earlier_rows_is_filled_in_held_or_warned_of(scene):
+    scene.start(
+        "mysql",
+        "json",
+        "CREATE TABLE t (id int PRIMARY KEY, n int, s text)",
+        "INSERT INTO t VALUES (1, 1, 'a'), (2, 2, NULL)",
+    )
+    wait_until(lambda: "table-changes" in scene.gate.verdict(scene.table).routes, "its DDL")
+    merged = scene.export("merged", write="merge")
+    scene.catches_up(merged, "id")
+    scene.alter(
+        "ADD a decimal(5, 2) NOT NULL, ADD COLUMN `b` varchar(5) NOT NULL COMMENT 'DEFAULT 1', "
+        "ADD c int DEFAULT NULL, ADD d bit(1) NOT NULL DEFAULT b'1'"
+    )
+    scene.db.execute("UPDATE t SET n = 3 WHERE id = 1")
+    scene.catches_up(merged, "id, n, a, b, c, d = 1")
+    assert not merged.warnings
+
+    scene.alter("ADD (e int, f int)")
+    scene.db.execute("UPDATE t SET e = 1 WHERE id = 1")
+    scene.catches_up(merged, "id, e, f")
+    assert merged.warned("f was added", "taken to be null")
+
+    scene.alter("ADD j json DEFAULT (json_array()), ADD k int NOT NULL AUTO_INCREMENT UNIQUE")
+    scene.db.execute(
+        "SET sql_mode = ''",
+        "ALTER TABLE t MODIFY s text NOT NULL",
+        "UPDATE t SET n = 4 WHERE id = 1",
+    )
+    assert "--set-aside j --set-aside k" in stops(merged, Held)
+    scene.catches_up(merged, "id, n", set_aside={"j", "k"})
+    assert merged.warned("s became NOT NULL")

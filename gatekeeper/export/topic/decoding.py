@@ -16,6 +16,9 @@ from gatekeeper.export.topic import rows
 from gatekeeper.export.topic.events import Event, committed_us, position_text
 from gatekeeper.export.topic.history import History
 from gatekeeper.export.topic.rows import Change, Form
+from gatekeeper.model.routes import Route
+
+_STATEMENTS = [route for route in Route if route.knows.statements]
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,7 @@ class Decoder:
         self._doubts: dict[tuple[str, Doubt], str] = {}
         """Each with the first place where it arose."""
         self._keeps_nulls = False
+        self._flattened = False
         self._fields: Mapping[str, Schema] = {}
         """Of the latest rows, for a key that comes with no schema."""
         self.follow(history)
@@ -99,6 +103,8 @@ class Decoder:
                 self._doubts.setdefault((name, doubt), event.place)
             elif choice == "nullify":
                 values[name] = None
+        if event.row and row.metadata.get("connector") not in ("canal", "maxwell"):
+            self._flattened |= "version" not in row.metadata
         reads = self._export.reads
         values |= {
             rows.OP: row.op,
@@ -122,6 +128,18 @@ class Decoder:
             if not (doubt is Doubt.DEFAULT and self._keeps_nulls):
                 choice = f"`ambiguous: {{{name}: keep}}` or `nullify`"
                 warn(f"{place}: {name} {doubt.value}. It is written as sent; say {choice}")
+
+    def tell_blind_spots(self, warn: Callable[[str], None]) -> None:
+        """What a merge of this topic will miss, with nothing to show for it when it does."""
+        verdict = self.history.verdict
+        if self._flattened:
+            warn("its rows are flattened, which drops truncates, so the merge will not see one")
+        if verdict and not any(route in _STATEMENTS for route in verdict.routes):
+            warn(
+                "none of its DDL is watched, so the merge will keep values that a statement "
+                "rewrites. Watch the connector's schema topic, or on PostgreSQL run: "
+                "gatekeeper trigger"
+            )
 
     def _key(self, event: Event, row: Row, era: int) -> tuple[str, ...]:
         """The primary key. A record's is second best, as a connector may be told to use another."""

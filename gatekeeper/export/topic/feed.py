@@ -131,8 +131,9 @@ class Feed:
 
 
 def _is_tombstone(message: Message) -> bool:
-    """Flattening leaves a delete its schema, and JsonConverter then writes that around a null."""
-    return not (value := message.value()) or value.endswith(PAYLOAD + b"null}")
+    """Flattening leaves a delete its schema, so JsonConverter writes a null, bare or wrapped."""
+    value = message.value()
+    return not value or value == b"null" or value.endswith(PAYLOAD + b"null}")
 
 
 def _size(message: Message) -> int:

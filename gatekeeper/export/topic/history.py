@@ -35,6 +35,8 @@ class Added(NamedTuple):
     """As it first was."""
     stated: bool = False
     computed: bool = False
+    mysql: str | None = None
+    """If the source is MySQL or MariaDB, the text of the statement, as far as that is known."""
 
 
 @dataclass
@@ -162,9 +164,13 @@ class History:
 
     def _added(self, era: int) -> dict[str, Added]:
         told = [*self._entries[era], *[self.verdict] * (era == self.present)]
-        computed = any(verdict and _COMPUTES.search(verdict.ddl or "") for verdict in told)
-        stated, added = self._eras[era].stated, self._eras[era].added
-        return {c.name: Added(c, stated and c.native is not None, computed) for c in added}
+        ddl = ";\n".join(dict.fromkeys(verdict.ddl for verdict in told if verdict and verdict.ddl))
+        stretch, computed = self._eras[era], bool(_COMPUTES.search(ddl))
+        mysql = ddl if any(start.log == "binlog" for start in stretch.starts) else None
+        return {
+            c.name: Added(c, stretch.stated and c.native is not None, computed, mysql)
+            for c in stretch.added
+        }
 
 
 def _begins(position: Position | None, era: Stretch) -> bool:

@@ -104,7 +104,7 @@ class Loader:
         moved = {crossing.renames.get(old, old) for old in spares} - crossing.added.keys()
         added = [name for name in evolution.added if name not in (*EVENT_COLUMNS, *moved)]
         fills = self._fills(added, then, kind.form, crossing, evolution.after)
-        self._warn_of_retypes(then, now, crossing)
+        self._warn_of_untold(then, now, crossing)
         until, state = self._state.latest or kind.mark, self._state
         asides = (Aside(column=old, spare=new, until=until) for old, new in spares.items())
         return Joining(
@@ -176,17 +176,16 @@ class Loader:
         lost = {
             crossing.renames.get(name, name) for name in then.by_name
         } - form.shape.by_name.keys()
+        found = {
+            name: Fill(None, f"may be {min(lost)} under a new name, and no DDL tells")
+            if lost and not crossing.stated
+            else fill_of(self.export, name, crossing, form, schema.field(name))
+            for name in added
+        }
+        if self._merges and not late:
+            self._require_known(found)
         fills = {}
-        for name in added:
-            fill = fill_of(self.export, name, crossing, form, schema.field(name))
-            if lost and not crossing.stated:
-                fill = Fill(None, f"may be {min(lost)} under a new name, and no DDL tells")
-            if fill.value is None and self._merges and not (late or name in self.set_aside):
-                raise Held(
-                    f"{self.export.table}: {name} {fill.doubt}, so its values in the rows of "
-                    f"{self.export.place} are not known\nTo go on with nulls in them: "
-                    f"{self.export.command('export', '--set-aside', name)}\n{_SNAPSHOT}"
-                )
+        for name, fill in found.items():
             if fill.value is None:
                 self.warn(f"{name} {fill.doubt}, and is null in earlier rows")
             elif fill.doubt and (self._merges or fill.value.is_valid):
@@ -195,19 +194,38 @@ class Loader:
                 fills[name] = fill.value
         return fills
 
+    def _require_known(self, fills: Mapping[str, Fill]) -> None:
+        unknown = [n for n, fill in fills.items() if fill.value is None and n not in self.set_aside]
+        if not unknown:
+            return
+        causes = [
+            f"{self.export.table}: {name} {fills[name].doubt}, so its values in the rows of "
+            f"{self.export.place} are not known"
+            for name in unknown
+        ]
+        flags = (word for n in (*sorted(self.set_aside), *unknown) for word in ("--set-aside", n))
+        way = f"To go on with nulls in them: {self.export.command('export', *flags)}"
+        raise Held("\n".join([*causes, way, _SNAPSHOT]))
+
     def _warn_of_lost_rows(self, crossing: Crossing) -> None:
         if crossing.loses_rows:
             self.warn(
                 "DDL has dropped the table or some of its rows, and no event tells which, so "
-                f"they stay in {self.export.place}. A new snapshot by the connector removes them"
+                f"they stay in {self.export.place}, which also lacks any that took their place. "
+                "A new snapshot by the connector mends that"
             )
 
-    def _warn_of_retypes(self, then: ColumnSet, now: ColumnSet, crossing: Crossing) -> None:
+    def _warn_of_untold(self, then: ColumnSet, now: ColumnSet, crossing: Crossing) -> None:
         if crossing.stated:
             return
         read = {column.name: column.type for column in self.export.columns(now)}
         for was in then.columns:
             name = crossing.renames.get(was.name, was.name)
+            if self._merges and was.type and name not in now.by_name:
+                self.warn(
+                    f"{name} is gone, and no DDL tells whether it took another column's name. If "
+                    "it did, earlier rows have that column's old values"
+                )
             if was.type and read.get(name, was.type) != was.type and name not in self.set_aside:
                 self.warn(
                     f"{name} was {was.type} and is now {read[name]}, and no DDL tells whether its "

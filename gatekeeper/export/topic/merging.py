@@ -1,7 +1,7 @@
 """Collapses a run of events to one row a key, with the values that they left unchanged."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 import pyarrow as pa
@@ -32,10 +32,12 @@ class Collapse:
         key: Sequence[str],
         moves: Mapping[int, int],
         read: Callable[[pa.Table], Batches],
+        void: Collection[int],
     ) -> None:
         """`moves` leads from the insert of each change of key to its delete.
 
-        `read` gives the destination's rows with these keys, in the events' schema.
+        `read` gives the destination's rows with these keys, in the events' schema. The events in
+        `void` are passed over.
         """
         self._events, self._key, self._read = events, list(key), read
         self._keys = self._keys_of(events)
@@ -43,7 +45,7 @@ class Collapse:
         self._deleted: dict[_Key, int] = {}
         self.lacking: set[str] = set()
         """The columns that are null in some row of `rows` for want of its earlier value."""
-        self._apply(moves)
+        self._apply({to: at for to, at in moves.items() if at not in void}, void)
 
     @property
     def deletes(self) -> pa.Table:
@@ -66,13 +68,15 @@ class Collapse:
         for start in range(0, len(whole), _BATCH_ROWS):
             yield self._built(whole[start : start + _BATCH_ROWS], None)
 
-    def _apply(self, moves: Mapping[int, int]) -> None:
+    def _apply(self, moves: Mapping[int, int], void: Collection[int]) -> None:
         unchanged = self._events[UNCHANGED].to_pylist()
         # A row is under its new key already if the change of key is being sent again.
         arrivals = self._key_table(at for at in moves if unchanged[at])
         arrived = {k for b in (self._read(arrivals) if arrivals else ()) for k in self._keys_of(b)}
         departed: dict[int, _Version | None] = {}
         for at, (key, op) in enumerate(zip(self._keys, self._events[OP].to_pylist(), strict=True)):
+            if at in void:
+                continue
             earlier = self._rows.get(key, _Version(-1, stored=at))
             if op == "d":
                 departed[at], self._rows[key], self._deleted[key] = earlier, None, at

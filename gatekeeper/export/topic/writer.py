@@ -17,10 +17,11 @@ from gatekeeper.export.options import Options
 from gatekeeper.export.progress import Committed, OnProgress
 from gatekeeper.export.sinks.sink import Load, Sink
 from gatekeeper.export.topic.decoding import Decoder, Kind
+from gatekeeper.export.topic.doubles import void_events, whole_deletes
 from gatekeeper.export.topic.events import Event, precedes
 from gatekeeper.export.topic.loading import Joining, Loader
 from gatekeeper.export.topic.merging import Collapse
-from gatekeeper.export.topic.rows import UNCHANGED, Change, names_in, names_text
+from gatekeeper.export.topic.rows import EVENT_COLUMNS, UNCHANGED, Change, names_in, names_text
 from gatekeeper.model.positions import Position
 
 _PART_BYTES = 24 * 1024 * 1024
@@ -99,20 +100,27 @@ class Writer:
     def commit(self, pending: Pending, reached: Callable[[Manifest], Manifest]) -> None:
         """`reached` puts the offsets into the manifest. `Held` leaves everything as it was."""
         batches, kind = self._signed_as_before(pending), pending.kind
-        joining = self.loader.joining(kind, batches[0].schema)
+        consequences: list[str] = []
+        joining = replace(self.loader, warn=consequences.append).joining(kind, batches[0].schema)
         self.sink.require_fit(load := joining.load)
+        for consequence in consequences:  # Only now, as a run that is held has none.
+            self.warn(consequence)
         self.decoder.tell_doubts(self.warn)
         events = _evolved(batches, joining.events)
         manifest = self._joined(joining, pending)
         if load.write is not Write.MERGE:
             part = self.sink.stage(load, 0, kind.mark.fingerprint, events)
             return self.publish(load, [part], reached(manifest))
-        if load.evolution.changes_rows and any(b[UNCHANGED].null_count < len(b) for b in batches):
+        if not self.manifest.rows:
+            self.decoder.tell_blind_spots(self.warn)
+        tightened = self._tightened(joining, kind)
+        merged = pa.concat_batches(list(events))
+        fetches = merged[UNCHANGED].null_count < len(merged) or whole_deletes(merged).true_count
+        if load.evolution.changes_rows and fetches:
             # Then the values that are fetched are in the columns that the events have.
             self.publish(load, [], manifest.but(topic=joining.state))
             load = self.loader.standing(Write.MERGE)
-        merged = pa.concat_batches(list(events))
-        collapse = Collapse(merged, load.shape.key or (), pending.moves, self._stored)
+        collapse = self._collapse(merged, load, pending)
         with spooled(collapse.rows(), load.schema) as rows:
             part = self.sink.stage(load, 0, kind.mark.fingerprint, rows)
         for name in sorted(collapse.lacking):
@@ -122,7 +130,8 @@ class Writer:
                 "connector mends that"
             )
         deletes = collapse.deletes if self.manifest.rows else None
-        return self.publish(load, [part] * bool(part.rows), reached(manifest), deletes or None)
+        self.publish(load, [part] * bool(part.rows), reached(manifest), deletes or None)
+        return self._warn_of_nulls(tightened)
 
     def publish(
         self,
@@ -143,6 +152,37 @@ class Writer:
             self.check_topic()
             self.sink.save(manifest)
         self.manifest = manifest
+
+    def _collapse(self, events: pa.RecordBatch, load: Load, pending: Pending) -> Collapse:
+        key = load.shape.key or ()
+        columns = [
+            n for n in events.schema.names if n not in (*EVENT_COLUMNS, *load.evolution.retired)
+        ]
+        if void := void_events(events, key, columns, self._stored):
+            self.warn(
+                f"two rows had the same ({', '.join(key)}) for part of a transaction, as a "
+                "DEFERRABLE key allows. They are told apart by their values, which can fail if one "
+                "was updated meanwhile, or a commit fell between them. A new snapshot by the "
+                "connector ends the doubt"
+            )
+        return Collapse(events, key, pending.moves, self._stored, void)
+
+    def _tightened(self, joining: Joining, kind: Kind) -> set[str]:
+        """The columns that MySQL has made NOT NULL. Unless it is strict, that replaces nulls."""
+        earlier, at = self.manifest.provenance, kind.mark.position
+        if not (earlier and at and at.log == "binlog"):
+            return set()
+        renames = joining.load.evolution.renames
+        were = {renames.get(c.name, c.name) for c in earlier.shape.columns if c.nullable}
+        return were & {c.name for c in self.export.columns(joining.shape) if c.nullable is False}
+
+    def _warn_of_nulls(self, names: set[str]) -> None:
+        batches = self.sink.read() if names else ()
+        for name in sorted({n for batch in batches for n in names if batch[n].null_count}):
+            self.warn(
+                f"{name} became NOT NULL, and no event tells what its nulls became, so they stay "
+                f"in {self.export.place}. A new snapshot by the connector mends that"
+            )
 
     def _joined(self, joining: Joining, pending: Pending) -> Manifest:
         state: TopicState = joining.state

@@ -171,3 +171,25 @@ def test_a_column_that_was_written_as_signed_widens_only_when_it_must(stream):
         stream.send(stream.event("u", 1, sent))
         export.run()
         assert export.rows("max(n), typeof(max(n))") == [greatest]
+
+
+def test_a_hold_names_every_column_to_set_aside_and_warns_of_nothing_that_it_did_not_do(stated):
+    stated.state(f"{FIRST}, x string md5(random()), y string md5(random())")
+    stated.fields += fields(x="string", y="string")
+    stated.send(stated.event("c", 2, 1, "a", "x", "y"))
+    export = stated.export(write="merge")
+    for given in (set(), {"x"}):
+        with pytest.raises(Held, match="--set-aside x --set-aside y"):
+            export.run(set_aside=given)
+    assert not export.warnings
+    export.run(set_aside={"x", "y"})
+    assert export.rows("id, x, y") == [(1, None, None), (2, "x", "y")]
+
+
+def test_with_no_ddl_a_merge_warns_that_a_lost_column_may_have_replaced_another(stream):
+    stream.send(stream.event("c", 1, 1, "a"))
+    stream.fields = stream.fields[:2]
+    stream.send(stream.event("c", 2, 1))
+    export = stream.export(write="merge")
+    export.run()
+    assert export.warned("body is gone", "another column's name")

@@ -129,3 +129,46 @@ def test_an_update_of_the_key_that_is_one_event_moves_its_row(stream):
     export = stream.export(write="merge")
     export.run()
     assert export.rows("id, due") == [(2, None), (3, None)]
+
+
+@pytest.mark.parametrize(("size", "values"), [(1000, 1), (1000, 99), (2, 99), (3, 99)])
+def test_rows_that_share_a_key_within_a_transaction_are_told_apart(stream, size, values):
+    chance = random.Random(size)
+    table = {4 * n: (1 + n % values, "x") for n in range(8)}
+    stream.send(*(stream.event("c", key, *row) for key, row in table.items()))
+    export = stream.export(write="merge", chunk={"size": size})
+    for _ in range(3):
+        keys = dict(zip(table, chance.sample(range(0, 40, 4), len(table)), strict=True))
+        committed = {"ts_ms": stream.source()["ts_ms"]}
+        for old, new in keys.items():
+            source = stream.source() | committed
+            gone = stream.event("d", old, *table[old], source=source, header="__debezium.newkey")
+            come = stream.event("c", new, *table[old], source=source, header="__debezium.oldkey")
+            stream.send(*(gone, tombstone(gone), come) * (old != new))
+        table = {new: table[old] for old, new in keys.items()}
+        export.run()
+        assert export.rows(ROW) == sorted((key, *row) for key, row in table.items())
+    assert export.warned("two rows had the same (id)")
+
+
+def test_a_row_that_a_transaction_inserts_and_deletes_is_gone_however_often_it_is_sent(stream):
+    committed = {"ts_ms": stream.source()["ts_ms"]}
+    made, gone = (stream.event(op, 1, 1, "a", **committed) for op in "cd")
+    export = stream.export(write="merge")
+    stream.send(stream.event("c", 2, 1, "b"), made)
+    export.run()
+    stream.send(made, gone)
+    export.run()
+    assert export.rows("id") == [(2,)] and not export.warned("two rows")
+
+
+def test_a_flattened_topic_with_no_schema_deletes_and_says_what_it_will_miss(stream):
+    def record(key, value):
+        return 0, encoded({"id": key}), encoded(value), {}
+
+    added = {"__db": "db", "__schema": "public", "__table": stream.name}
+    stream.send(record(1, {"id": 1, **added}), record(2, {"id": 2, **added}), record(1, None))
+    export = stream.export(write="merge")
+    export.run()
+    assert export.rows("id") == [("2",)]
+    assert export.warned("drops truncates") and export.warned("none of its DDL is watched")
