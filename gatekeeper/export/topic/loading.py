@@ -83,6 +83,16 @@ class Loader:
                 f"{self.export.place} is as the table was before. It follows with the next row"
             )
 
+    def warn_of_former_partitions(self, since: Mark | None) -> None:
+        """PostgreSQL's leave their table with no event, and begin no era."""
+        verdict, at = self.history.verdict, since.position if since else None
+        for name, left in verdict.partitions.items() if verdict else ():
+            if left and not (at and left.precedes(at)):
+                self.warn(
+                    f"{name} is no longer its partition. If that was dropped or detached, its rows "
+                    f"stay in {self.export.place}. A new snapshot by the connector removes them"
+                )
+
     def _onward(self, kind: Kind, schema: pa.Schema, start: int, end: int) -> Joining:
         then, now = self._shape, kind.form.shape
         crossing = self.history.crossing(then, start, now, end)

@@ -137,6 +137,7 @@ class TopicRun:
             self.clearance.warn_of_drift()
             if self.export.write is Write.MERGE and writer.manifest.rows:
                 writer.loader.warn_if_behind()
+                writer.loader.warn_of_former_partitions((manifest.topic or TopicState()).latest)
         return writer
 
     def _read(self, writer: Writer, extent: Extent, until: Event | None) -> None:

@@ -186,6 +186,19 @@ def test_a_hold_names_every_column_to_set_aside_and_warns_of_nothing_that_it_did
     assert export.rows("id, x, y") == [(1, None, None), (2, "x", "y")]
 
 
+def test_a_merge_warns_of_a_partition_that_has_left_until_a_row_follows(stated):
+    old, new = f"{stated.table}_old", f"{stated.table}_new"
+    stated.state(FIRST, partitions=(old, new))
+    export = stated.export(write="merge")
+    export.run()
+    assert not export.warnings
+    stated.state(FIRST, partitions=(new,))
+    stated.send(stated.event("c", 2, 1, "b"))
+    export.run()
+    export.run()
+    assert len(export.warnings) == 1 and export.warned(f"{old} is no longer its partition")
+
+
 def test_with_no_ddl_a_merge_warns_that_a_lost_column_may_have_replaced_another(stream):
     stream.send(stream.event("c", 1, 1, "a"))
     stream.fields = stream.fields[:2]
