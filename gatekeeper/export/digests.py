@@ -31,6 +31,8 @@ def _spelled(values: pa.Array) -> pa.Array:
         )
     elif pa.types.is_temporal(of):
         values = values.view(pa.int32() if of.bit_width == 32 else pa.int64()).cast(pa.string())
+    elif pa.types.is_floating(of):
+        values = pc.add(values, pa.scalar(0.0, of)).cast(pa.string())  # MariaDB stores -0 as 0.
     elif not (pa.types.is_binary(of) or pa.types.is_fixed_size_binary(of)):
         values = values.cast(pa.string())
     return values.cast(pa.binary())

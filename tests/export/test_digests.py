@@ -24,3 +24,9 @@ def test_rows_have_one_digest_if_and_only_if_they_are_equal(rows):
     found = digests(batch, "abcd")
     assert len(set(found)) == len(set(rows)) == len(set(zip(found, rows, strict=True)))
     assert digests(batch.slice(1), "abcd") == found[1:]
+
+
+def test_the_two_zeros_are_one_value_and_so_is_nan():
+    values = pa.record_batch({"v": [0.0, -0.0, float("nan"), -float("nan"), None]})
+    zero, negative, nan, other, null = digests(values, "v")
+    assert zero == negative and nan == other and len({zero, nan, null}) == 3

@@ -1,7 +1,7 @@
 """What a run needs of a destination. One contract suite runs on every kind."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,6 +49,9 @@ class Sink(ABC):
     @abstractmethod
     def require_fit(self, load: Load) -> None:
         """Raises `Held`, with the way out, if it cannot take such rows. It changes nothing."""
+
+    def expect(self, renames: Mapping[str, str]) -> None:  # noqa: B027 - Most make their own.
+        """Before `read`, names the renames that the table's owner may have made already."""
 
     @abstractmethod
     def writing(self, state_dir: Path) -> AbstractContextManager[None]:

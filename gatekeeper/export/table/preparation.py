@@ -45,6 +45,7 @@ def _evolution(
 
     changes = clearance.changes_since(then, probe) if then else Changes()
     evolution = joined(changes)
+    comparison.sink.expect(evolution.renames)
     if then and export.write is Write.MERGE:
         was = tuple(evolution.renames.get(name, name) for name in export.key(then.shape))
         if set(was) != set(export.key(probe.shape)):
