@@ -87,6 +87,8 @@ def _prepare(session: Session, staging: Table, extra: Sequence[str], key: Sequen
 def _drop(session: Session, table: Table, expected: str) -> bool:
     """It waits for no reader, as new ones would have to wait behind it."""
     try:
+        # Autovacuum gives way only to a lock that waits. No reader or writer waits behind this one.
+        session.rows(f"LOCK {session.source(table)} IN SHARE UPDATE EXCLUSIVE MODE")
         session.rows(f"LOCK {session.source(table)} IN ACCESS EXCLUSIVE MODE NOWAIT")
     except Unavailable:
         return False  # If it is the connection that failed, so does the next statement.
