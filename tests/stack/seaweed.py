@@ -64,11 +64,13 @@ class Seaweed:
     def bucket(self) -> str:
         """A new one. Each takes volumes of its own, so tests had better share one."""
         self.client().create_bucket(Bucket=(name := unique().replace("_", "-")))
+        self._keep_uploads(name)
         return name
 
     def catalog(self) -> dict:
         """pyiceberg's properties of a REST catalog, on a new table bucket."""
         self.client("s3tables").create_table_bucket(name=(name := unique().replace("_", "-")))
+        self._keep_uploads(name)
         account = {"access-key-id": KEY, "secret-access-key": SECRET, "region": REGION}
         return {
             "type": "rest",
@@ -88,9 +90,15 @@ class Seaweed:
         try:
             if BUCKET not in [bucket["Name"] for bucket in client.list_buckets()["Buckets"]]:
                 client.create_bucket(Bucket=BUCKET)
+            self._keep_uploads(BUCKET)
             return all(client.put_object(Bucket=BUCKET, Key=key, Body=b"probe") for key in "ab")
         except (BotoCoreError, ClientError):
             return False
+
+    def _keep_uploads(self, bucket: str) -> None:
+        """SeaweedFS 4.18 deletes a bucket's folder of uploads when that looks empty, and with it
+        any that has just begun. One that never ends keeps the folder."""
+        self.client().create_multipart_upload(Bucket=bucket, Key="idle/idle/data/idle.parquet")
 
 
 @contextmanager

@@ -99,11 +99,14 @@ class Loader:
         had = {crossing.renames.get(name, name) for name in self._before.names}
         # Maxwell may leave a null out, and so show a column in one row and not in the next.
         again = [n for n, a in crossing.added.items() if n in had and (a.stated or a.column.type)]
-        stale = dict.fromkeys(again, _AGAIN) | crossing.rewritten
+        stale = dict(crossing.rewritten)
         if self._merges:
-            stale = crossing.rounded | stale
+            stale = crossing.rounded | dict.fromkeys(again, _AGAIN) | stale
             self._require_key(then, now, crossing, stale)
             self._warn_of_lost_rows(crossing)
+        # That is how a drop is reverted, and the earlier events are still what happened.
+        for name in sorted(set(again) - stale.keys()):
+            self.warn(f"{name} {_AGAIN}, so the source has lost the values of the earlier events")
         changes = Changes(crossing.renames, stale)
         evolution = join(self.export, self.earlier, now, schema, changes, self.set_aside)
         spares = {old: new for old, new in evolution.renames.items() if new in evolution.retired}

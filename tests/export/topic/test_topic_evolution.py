@@ -91,6 +91,19 @@ def test_a_merge_holds_where_it_cannot_know_a_columns_values(stated, statements,
     assert export.rows("id, x") == [(1, None), (2, "x")]
 
 
+def test_an_append_goes_on_when_a_dropped_column_comes_back(stated):
+    stated.fields = fields(id="int32!", n="int32", body="string", x="string")
+    stated.state(f"{FIRST}, x string")
+    stated.send(stated.event("u", 1, 1, "a", "old"))
+    stated.state(FIRST)
+    stated.state(f"{FIRST}, x string")
+    stated.send(stated.event("u", 2, 1, "a", "new"))
+    log = stated.export("log")
+    log.run()
+    assert {(1, "old"), (2, "new")} <= set(log.rows("id, x"))
+    assert log.warned("x was dropped and added again")
+
+
 def test_with_no_ddl_a_zero_default_is_not_taken_for_a_constant(stream):
     stream.send(stream.event("c", 1, 1, "a"))
     stream.fields += fields(rank={"type": "int32", "optional": False, "default": 0})
