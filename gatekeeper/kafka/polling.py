@@ -1,14 +1,22 @@
 """Takes batches from a Kafka consumer, at little more than the cost of fetching them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from confluent_kafka import TIMESTAMP_NOT_AVAILABLE, Consumer, Message, TopicPartition
+from confluent_kafka import (
+    TIMESTAMP_NOT_AVAILABLE,
+    Consumer,
+    KafkaException,
+    Message,
+    TopicPartition,
+)
 
 from gatekeeper.cdc.framing import SCHEMA_HEADER
 from gatekeeper.cdc.prefilter import KnownSchemas
 from gatekeeper.cdc.record import Origin
+
+Rebalance = Callable[[Consumer, list[TopicPartition]], None]
 
 
 class Partition(NamedTuple):
@@ -34,6 +42,22 @@ class Partition(NamedTuple):
 
     def plain(self) -> TopicPartition:
         return TopicPartition(self.topic, self.number)
+
+
+def subscribe(consumer: Consumer, topics: Sequence[str], **callbacks: Rebalance) -> None:
+    """As the client's own. There, if one of its calls fails in a callback, `consume` raises a bare
+    `KafkaError`, which no `except Exception` catches. Catching it once makes it an exception."""
+
+    def catching(callback: Rebalance) -> Rebalance:
+        def call(client: Consumer, partitions: list[TopicPartition]) -> None:
+            try:
+                callback(client, partitions)
+            except KafkaException as error:
+                raise KafkaException(*error.args) from error
+
+        return call
+
+    consumer.subscribe(list(topics), **{on: catching(each) for on, each in callbacks.items()})
 
 
 def next_batch(

@@ -36,11 +36,12 @@ WRITES = ("replace", "append", "merge")
 
 
 def months():
-    """In short, each sink meets each way of writing once, from the three databases in turn."""
+    """The short run has a month for each sink, with the writes and the sources taking turns."""
     for round_ in range(repetitions(short=1, long=12)):
         for seed, (sink, write) in enumerate(itertools.product(SINKS, WRITES)):
             source = DIALECTS[(seed + seed // 3 + round_) % 3]
-            yield source, sink, write, round_ * 100 + seed
+            if repetitions(short=seed % 3 == seed // 3 % 3, long=True):
+                yield source, sink, write, round_ * 100 + seed
 
 
 @pytest.mark.parametrize(("source", "sink", "write", "seed"), list(months()))

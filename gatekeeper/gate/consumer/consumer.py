@@ -26,7 +26,7 @@ from gatekeeper.gate.consumer.screen import OnUnreadable, Outlet, Screen
 from gatekeeper.gate.gate import Gate
 from gatekeeper.kafka.arrivals import Arrivals
 from gatekeeper.kafka.clients import TIMEOUT
-from gatekeeper.kafka.polling import Partition, next_batch, offset, runs
+from gatekeeper.kafka.polling import Partition, next_batch, offset, runs, subscribe
 
 _TICK = 0.05
 """Seconds between looks at a held partition."""
@@ -131,7 +131,8 @@ class GatedConsumer:
 
             return handle
 
-        self._client.subscribe(
+        subscribe(
+            self._client,
             topics,
             on_assign=assigned,
             on_revoke=taken(on_revoke),

@@ -14,7 +14,15 @@ from gatekeeper.config.sections import Config
 from gatekeeper.kafka import clients
 from gatekeeper.kafka.arrivals import Arrivals
 from gatekeeper.kafka.offsets import Offsets
-from gatekeeper.kafka.polling import Partition, next_batch, offset, origin, runs, unknown_schemas
+from gatekeeper.kafka.polling import (
+    Partition,
+    next_batch,
+    offset,
+    origin,
+    runs,
+    subscribe,
+    unknown_schemas,
+)
 from gatekeeper.kafka.topics import Topics, discovery, ensure_topics
 from gatekeeper.logs import get_logger
 from gatekeeper.model.errors import InputError, Unavailable
@@ -121,7 +129,7 @@ class Scanner:
         )
         watched = sorted({self._topics.ddl, *self._config.topics} - self._topics.not_data)
         try:
-            consumer.subscribe(watched, on_assign=self._on_assign, on_revoke=self._on_revoke)
+            subscribe(consumer, watched, on_assign=self._on_assign, on_revoke=self._on_revoke)
         except KafkaException as error:
             consumer.close()
             raise InputError(f"topics: a name or pattern in {watched} is not valid") from error
