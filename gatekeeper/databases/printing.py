@@ -8,6 +8,7 @@ from uuid import UUID
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gatekeeper.databases.texts import each
 from gatekeeper.model.errors import InputError
 
 
@@ -22,7 +23,7 @@ def printed(values: pa.Array, name: str) -> pa.Array:
     """Times are in UTC, bytes in hexadecimal, and lists in JSON."""
     of = values.type
     if of == pa.uuid():
-        return _each(values.storage, lambda value: str(UUID(bytes=value)))
+        return each(values.storage, lambda value: str(UUID(bytes=value)), pa.string())
     if isinstance(values, pa.ExtensionArray):
         return printed(values.storage, name)
     if pa.types.is_list(of):
@@ -33,9 +34,9 @@ def printed(values: pa.Array, name: str) -> pa.Array:
             raise unstorable(name, "JSON has no NaN or infinity") from None
         return pa.array(texts, pa.string())
     if pa.types.is_binary(of):
-        return _each(values, bytes.hex)
+        return each(values, bytes.hex, pa.string())
     if pa.types.is_time(of) or pa.types.is_duration(of):
-        return _each(values.view(pa.int64()), _clock)
+        return each(values.view(pa.int64()), _clock, pa.string())
     if pa.types.is_timestamp(of):
         values = values.view(pa.timestamp(of.unit))
     elif pa.types.is_boolean(of):
@@ -44,7 +45,7 @@ def printed(values: pa.Array, name: str) -> pa.Array:
         values = values.cast(pa.float64())
     text = values.cast(pa.string())
     if pa.types.is_decimal(of) and pc.match_substring(text, "E").true_count:
-        return _each(text, lambda value: f"{Decimal(value):f}")
+        return each(text, lambda value: f"{Decimal(value):f}", pa.string())
     return text
 
 
@@ -59,10 +60,6 @@ def restored(values: pa.Array, to: pa.DataType) -> pa.Array:
     if {values.type, to} == {pa.time64("us"), pa.duration("us")}:
         return values.view(to)
     return values
-
-
-def _each(values: pa.Array, spell: Any) -> pa.Array:
-    return pa.array([None if v is None else spell(v) for v in values.to_pylist()], pa.string())
 
 
 def _clock(microseconds: int) -> str:

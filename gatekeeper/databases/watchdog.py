@@ -36,10 +36,10 @@ class Aborted(GatekeeperError):
     """Another thread gave the work up. It is not to be tried again."""
 
 
-def in_background(work: Callable[[], _T]) -> Future[_T]:
+def in_background(work: Callable[[], _T], name: str = "database") -> Future[_T]:
     """Unlike an executor's thread, this one cannot keep the process from exiting."""
     future: Future[_T] = Future()
-    threading.Thread(target=_settle, args=(future, work), name="database", daemon=True).start()
+    threading.Thread(target=_settle, args=(future, work), name=name, daemon=True).start()
     return future
 
 

@@ -29,9 +29,6 @@ class Changes:
     doubtful: frozenset[str] = frozenset()
     """Those whose earlier values may not be."""
 
-    def __bool__(self) -> bool:
-        return bool(self.renames or self.stale or self.doubtful)
-
 
 def changes_since(then: Provenance, now: Provenance, verdict: Verdict | None) -> Changes:
     same_table = then.storage and now.storage and then.storage.table == now.storage.table

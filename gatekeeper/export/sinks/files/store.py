@@ -6,7 +6,6 @@ So every call to one runs on a thread of its own, which is left behind if it tak
 
 import io
 import os
-import threading
 import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
@@ -21,6 +20,7 @@ from fsspec.implementations.local import LocalFileSystem
 from fsspec.spec import AbstractBufferedFile
 from fsspec.utils import get_protocol
 
+from gatekeeper.databases.watchdog import in_background
 from gatekeeper.export.definition import Definition
 from gatekeeper.model.errors import InputError, Unavailable
 
@@ -182,7 +182,7 @@ class Store:
         answer: Future[_T] = Future()
         if not self._stalled:
             call = partial(function, *args, **kw)
-            threading.Thread(target=_answer, args=(call, answer), name="store", daemon=True).start()
+            answer = in_background(partial(_answer, call), "store")
             try:
                 wait([answer], self._patience + longer)
             except BaseException:
@@ -208,12 +208,14 @@ class Store:
         return f"{self.root}/{name}" if name else self.root
 
 
-def _answer(call: Callable[[], _T], answer: Future[_T]) -> None:
+def _answer(call: Callable[[], _T]) -> _T:
     """A client may raise anything, and whatever it raises is the store's failure."""
     try:
-        answer.set_result(call())
+        return call()
+    except OSError:
+        raise
     except Exception as error:
-        answer.set_exception(error if isinstance(error, OSError) else OSError(error))
+        raise OSError(error) from None
 
 
 class _Watched(io.RawIOBase):
