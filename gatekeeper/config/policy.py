@@ -33,5 +33,7 @@ class TableSettings(Section):
     rules: Rules = {}
     filtered_columns: tuple[str, ...] = ()
     """Columns that the connector leaves out of rows, so that their absence is no drop."""
+    partial_rows: bool | None = None
+    """Updates leave out the columns that they did not change, so that their absence is no drop."""
     owner: Owner | None = None
     """The team to tell when it is held."""

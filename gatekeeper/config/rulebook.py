@@ -44,6 +44,7 @@ def rulebook(config: Config) -> Rulebook:
                 on_drift=t.on_drift,
                 rules=t.rules,
                 filtered_columns=t.filtered_columns,
+                partial_rows=t.partial_rows,
                 owner=t.owner,
             )
             for pattern, t in config.tables.items()

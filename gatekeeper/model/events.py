@@ -1,7 +1,7 @@
 """What the decider is told: the records of the observations topic."""
 
 from enum import StrEnum
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field
 
@@ -62,6 +62,9 @@ class Sighting(TableEvent):
     """It is of a row of one of the table's partitions."""
     beside: Annotated[tuple[ColumnSet, ...], ABSENT_IF_EMPTY] = ()
     """The decider adds these: the shapes of the other shards whose rows share a topic with it."""
+    writes: Annotated[int | None, Field(exclude_if=lambda count: count is None)] = None
+    """A count that rises whenever the statement's transaction may have written to the table. If
+    two statements of one transaction have the same, no row was written between them."""
 
 
 class Dropped(TableEvent):
@@ -82,6 +85,40 @@ class RowsRemoved(TableEvent):
     """Rows went with no delete events: a truncate, or a dropped partition."""
 
     kind: Literal["rows-removed"] = "rows-removed"
+
+
+class RowsAdded(TableEvent):
+    """Rows came with no insert events: an attached or exchanged partition."""
+
+    kind: Literal["rows-added"] = "rows-added"
+
+
+class Identity(Value):
+    """PostgreSQL's replica identity: what an update or a delete tells of the row as it was."""
+
+    kind: Literal["default", "index", "full", "nothing"] = "default"
+    columns: tuple[str, ...] = ()
+    """Of the key or the index, by the names that they have after the statement."""
+
+
+class IdentityChanged(TableEvent):
+    kind: Literal["identity-changed"] = "identity-changed"
+    before: Identity
+    after: Identity
+
+
+class Unpublished(TableEvent):
+    """The table, or some of its columns, rows or operations, left the stream."""
+
+    kind: Literal["unpublished"] = "unpublished"
+    cause: str
+    """Such as `it was set UNLOGGED`. It quotes no row filter, which may hold a literal."""
+    columns: tuple[str, ...] = ()
+    """Empty unless only these left."""
+
+
+StreamEvent: TypeAlias = RowsRemoved | RowsAdded | IdentityChanged | Unpublished
+"""The table keeps its shape, and yet its stream no longer tells what it told."""
 
 
 class DatabaseDropped(Value):
@@ -134,7 +171,7 @@ class Command(Value):
 
 
 Event = Annotated[
-    Sighting | Dropped | Unfollowed | RowsRemoved | DatabaseDropped | Gap | Script | Command,
+    Sighting | Dropped | Unfollowed | StreamEvent | DatabaseDropped | Gap | Script | Command,
     Field(discriminator="kind"),
 ]
 
@@ -147,6 +184,10 @@ class Observation(Value):
     events: tuple[Event, ...]
     request: str | None = None
     """Set by a sender that waits for the `Reply` with this id."""
+    transaction: Annotated[str | None, ABSENT_IF_EMPTY] = None
+    """The source's transaction, if one more observation will tell of its end."""
+    commits: Annotated[bool, ABSENT_IF_EMPTY] = False
+    """This is that one."""
 
 
 class Reply(Value):

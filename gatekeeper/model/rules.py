@@ -103,6 +103,8 @@ class Rule(StrEnum):
         "Rebuild the targets that upsert or compact by the old key.",
         _HURTS_THE_TABLE,
     )
+    IDENTITY_CHANGED = "identity-changed", _BREAKING, None, _HURTS_THE_TABLE
+    UNPUBLISHED = "unpublished", _BREAKING
     TABLE_DROPPED = "table-dropped", _BREAKING, None, _HURTS_THE_TABLE
     SHAPE_UNKNOWN = "shape-unknown", _BREAKING, None, _HURTS_THE_TABLE
     REGISTRY_UNAVAILABLE = "registry-unavailable", _BREAKING, None, Trait.OUTLASTS_ACCEPT
@@ -128,6 +130,7 @@ class Rule(StrEnum):
     )
     NATIVE_TYPE_CHANGED = "native-type-changed", _NOTICE
     ROWS_REMOVED = "rows-removed", _NOTICE, None, Trait.OF_A_TABLE
+    ROWS_ADDED = "rows-added", _NOTICE, None, Trait.OF_A_TABLE
 
 
 def rules_with(trait: Trait) -> frozenset[Rule]:

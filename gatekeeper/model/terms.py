@@ -70,6 +70,8 @@ class Terms(Value):
     consumers: dict[str, Consumer] = {}
     filtered_columns: tuple[str, ...] = ()
     """Those that the connector leaves out of rows."""
+    partial_rows: bool = False
+    """Its updates leave out the columns that they did not change."""
     approvals: tuple[Approval, ...] = ()
     owner: str | None = None
     today: datetime | None = None

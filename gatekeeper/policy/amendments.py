@@ -83,7 +83,7 @@ def _entries(book: Rulebook) -> Iterator[tuple[tuple[str, str], object]]:
         yield (f"policy.rules.{rule}", _EVERY_TABLE), severity
     for override in book.overrides:
         settings = dict(override) | {"compatibility": override.level}
-        for key in ("compatibility", "on_drift", "filtered_columns", "owner"):
+        for key in ("compatibility", "on_drift", "filtered_columns", "partial_rows", "owner"):
             yield (f"{key} of {override.pattern}", override.pattern), settings[key] or None
         for rule, severity in override.rules.items():
             yield (f"rules.{rule} of {override.pattern}", override.pattern), severity

@@ -23,6 +23,7 @@ class Override(Value):
     on_drift: OnDrift | None = None
     rules: dict[Rule, Severity] = {}
     filtered_columns: tuple[str, ...] = ()
+    partial_rows: bool | None = None
     owner: str | None = None
 
 
@@ -42,7 +43,7 @@ class RelayTerms(Value):
 
 class Rulebook(Value):
     version: Literal[1] = 1
-    edition: int = 4
+    edition: int = 5
     """Rises when verdicts gain members, so that an upgrade publishes every table's again."""
     defaults: Terms = Field(default_factory=Terms)
     overrides: tuple[Override, ...] = ()
@@ -80,6 +81,11 @@ class Rulebook(Value):
                     on_drift=override.on_drift or terms.on_drift,
                     rules=terms.rules | override.rules,
                     filtered_columns=terms.filtered_columns + override.filtered_columns,
+                    partial_rows=(
+                        terms.partial_rows
+                        if override.partial_rows is None
+                        else override.partial_rows
+                    ),
                     owner=override.owner or terms.owner,
                 )
         return terms

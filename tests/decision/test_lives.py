@@ -77,7 +77,7 @@ def test_a_column_that_only_a_lagging_partition_shows_was_dropped_since():
 
 @pytest.mark.parametrize("change_lsn", [True, False])
 def test_the_row_whose_position_an_alter_of_sql_server_carries_is_no_revert(tmp_path, change_lsn):
-    records = DATA / "cases/sqlserver-alter-then-last-old-row.jsonl"
+    records = DATA / "cases/reports/sqlserver-alter-then-last-old-row.jsonl"
     create, alter, last_row = map(json.loads, records.read_text().splitlines())
     if not change_lsn:
         alter.get("payload", alter)["source"]["change_lsn"] = None

@@ -11,13 +11,14 @@ from gatekeeper.model.events import (
     Rewrite,
     RowsRemoved,
     Sighting,
+    StreamEvent,
     Unfollowed,
 )
 from gatekeeper.model.positions import Position
 from gatekeeper.model.routes import Route
 from gatekeeper.model.tables import TableId
 
-DdlEvent: TypeAlias = Sighting | Dropped | Unfollowed | RowsRemoved | DatabaseDropped
+DdlEvent: TypeAlias = Sighting | Dropped | Unfollowed | StreamEvent | DatabaseDropped
 
 
 @dataclass(slots=True)

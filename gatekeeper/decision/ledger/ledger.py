@@ -33,6 +33,7 @@ from gatekeeper.model.events import (
     RowsRemoved,
     Script,
     Sighting,
+    StreamEvent,
     TableEvent,
     Unfollowed,
 )
@@ -201,7 +202,7 @@ class Ledger:
 
     def _track(self, source: str, event: Sighting | Incident | DatabaseDropped) -> None:
         """Keeps the catalog abreast of what other routes show, for DDL text to be folded on."""
-        if isinstance(event, RowsRemoved | DatabaseDropped) or self._is_stale(event):
+        if isinstance(event, StreamEvent | DatabaseDropped) or self._is_stale(event):
             return
         if not isinstance(event, Sighting):
             self._catalog(source).forget(event.table)

@@ -5,13 +5,13 @@ from gatekeeper.decision.state import Era, Standing, TableState
 from gatekeeper.decision.timeline import lives, rewrites
 from gatekeeper.decision.timeline.partitions import with_partitions
 from gatekeeper.model.eras import order
-from gatekeeper.model.events import Dropped, RowsRemoved, Unfollowed
+from gatekeeper.model.events import Dropped, RowsRemoved, StreamEvent, Unfollowed
 from gatekeeper.model.findings import Finding, Rule, Severity
 from gatekeeper.model.positions import Position
 from gatekeeper.model.routes import Route
 from gatekeeper.model.terms import Terms
 
-Incident = Dropped | Unfollowed | RowsRemoved
+Incident = Dropped | Unfollowed | StreamEvent
 
 _BACKFILL = "Copies of the table keep those rows: refresh them in full."
 
