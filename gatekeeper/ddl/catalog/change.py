@@ -95,10 +95,7 @@ class Change:
             with self.catalog.journal() as journal:
                 yield
         finally:
-            effects.emptied += self.effects.emptied
-            effects.attached += self.effects.attached
-            for id_, columns in self.effects.rewritten.items():
-                effects.rewrite(id_, columns)
+            effects.suspect(self.effects)
             self.effects, self.doubtful = effects, doubtful
         for before, after in self.catalog.tables_in(journal):
             table = before or after

@@ -2,23 +2,34 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from gatekeeper.ddl.catalog.records import Table
 from gatekeeper.model.events import (
     DatabaseDropped,
     Dropped,
+    IdentityChanged,
     Rewrite,
+    RowsAdded,
     RowsRemoved,
     Sighting,
     StreamEvent,
     Unfollowed,
+    Unpublished,
 )
 from gatekeeper.model.positions import Position
 from gatekeeper.model.routes import Route
 from gatekeeper.model.tables import TableId
 
 DdlEvent: TypeAlias = Sighting | Dropped | Unfollowed | StreamEvent | DatabaseDropped
+
+
+class Silenced(NamedTuple):
+    """The members of an `Unpublished` that the statement does not give."""
+
+    table: TableId
+    cause: str
+    columns: tuple[str, ...] = ()
 
 
 @dataclass(slots=True)
@@ -34,6 +45,9 @@ class Effects:
     vacated: set[tuple[TableId, str]] = field(default_factory=set)
     """The names of dropped columns, each with its table."""
     emptied: list[TableId] = field(default_factory=list)
+    loaded: list[TableId] = field(default_factory=list)
+    """Tables that got rows with no insert events."""
+    unpublished: list[Silenced] = field(default_factory=list)
     databases: list[str] = field(default_factory=list)
     attached: list[tuple[str, str]] = field(default_factory=list)
     """Each parent, with its new partition."""
@@ -43,6 +57,18 @@ class Effects:
 
     def copy(self) -> "Effects":
         return Effects(*(getattr(self, each.name).copy() for each in fields(self)))
+
+    def suspect(self, doubtful: "Effects") -> None:
+        """Takes over the harm of a block that may not have run, since it may have."""
+        self.emptied += doubtful.emptied
+        self.loaded += doubtful.loaded
+        self.unpublished += doubtful.unpublished
+        self.attached += doubtful.attached
+        for id_, columns in doubtful.rewritten.items():
+            self.rewrite(id_, columns)
+
+    def unpublish(self, table: TableId, cause: str, columns: Iterable[str] = ()) -> None:
+        self.unpublished.append(Silenced(table, cause, tuple(columns)))
 
     def rename_table(self, old: TableId, new: TableId) -> None:
         if old not in self.origins:
@@ -110,6 +136,23 @@ class Effects:
                 )
         for id_ in dict.fromkeys(self.emptied):
             yield RowsRemoved(table=id_, position=position, ddl=ddl)
+        for id_ in dict.fromkeys(self.loaded):
+            yield RowsAdded(table=id_, position=position, ddl=ddl)
+        for id_, table in after.items():
+            old = before.get(self.origins.get(id_, id_))
+            if old and _is_reidentified(old, table, self.renames.get(id_, {})):
+                was = old.identity_as(self.renames.get(id_, {}))
+                yield IdentityChanged(
+                    table=id_, before=was, after=table.identity_as({}), position=position, ddl=ddl
+                )
+        for id_, cause, columns in dict.fromkeys(self.unpublished):
+            yield Unpublished(table=id_, cause=cause, columns=columns, position=position, ddl=ddl)
+
+
+def _is_reidentified(before: Table, after: Table, renames: Mapping[str, str]) -> bool:
+    """Under the default identity, a new key is a change of key and no more."""
+    was, now = before.identity_as(renames), after.identity_as({})
+    return was != now and not was.kind == now.kind == "default"
 
 
 def _of_lasting_columns(

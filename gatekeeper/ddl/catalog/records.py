@@ -1,12 +1,14 @@
 """What the catalog stores. These are working copies: edit one, then put it back."""
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from gatekeeper.ddl.syntax.lexer import Malformed, Unreadable
 from gatekeeper.model.columns import Column, ColumnSet, TypeText
+from gatekeeper.model.events import Identity
 from gatekeeper.model.limits import MAX_COLUMNS
 from gatekeeper.model.tables import Dialect, TableId
 
@@ -68,6 +70,7 @@ class Table(Record):
     """At any depth, if it is no partition itself. They need not be in the catalog."""
     retired: bool = False
     """A detached partition whose columns are as they were. To drop or rename it is routine."""
+    identity: Literal["default", "index", "full", "nothing"] = "default"
 
     @property
     def table_id(self) -> TableId:
@@ -89,6 +92,10 @@ class Table(Record):
             for c in self.columns
         )
         return ColumnSet(columns=columns, key=None if self.key is None else tuple(self.key))
+
+    def identity_as(self, renames: Mapping[str, str]) -> Identity:
+        columns = self.key or () if self.identity == "default" else ()
+        return Identity(kind=self.identity, columns=tuple(renames.get(c, c) for c in columns))
 
     def folded(self, name: str) -> str:
         """The form in which two column names are compared."""
