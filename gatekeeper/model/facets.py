@@ -3,7 +3,8 @@
 from dataclasses import fields, is_dataclass, replace
 from typing import Any, Final, TypeVar, cast
 
-from gatekeeper.model.types import UNKNOWN, Sized, Type
+from gatekeeper.model import spatial
+from gatekeeper.model.types import UNKNOWN, Opaque, Sized, Type
 
 TEXT: Final = Sized("string", UNKNOWN)
 BYTES: Final = Sized("bytes", UNKNOWN)
@@ -21,7 +22,9 @@ def filled(one: _T, other: _T) -> _T:
     own: Any = one
     if own is UNKNOWN:
         return other
-    if isinstance(one, tuple) and isinstance(other, tuple) and len(one) == len(other):
+    if isinstance(one, Opaque) and isinstance(other, Opaque):
+        own = spatial.completed(one, other)
+    elif isinstance(one, tuple) and isinstance(other, tuple) and len(one) == len(other):
         own = tuple(map(filled, one, other))
     elif is_dataclass(one) and type(one) is type(other):
         names = (field.name for field in fields(one))

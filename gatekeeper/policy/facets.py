@@ -10,6 +10,7 @@ from gatekeeper.model.types import (
     Field,
     List,
     Map,
+    Opaque,
     Record,
     Sized,
     Temporal,
@@ -39,6 +40,8 @@ def completed(type_: Type, other: Type) -> Type:
         case Sized(), Sized() if type_.kind == other.kind:
             return filled(type_, other)
         case (Decimal(), Decimal()) | (Temporal(), Temporal()) | (Choice(), Choice()):
+            return filled(type_, other)
+        case Opaque(), Opaque():
             return filled(type_, other)
         case _, Temporal("timestamp") if type_ == DATETIME:
             return Temporal("timestamp", 6, other.zoned)

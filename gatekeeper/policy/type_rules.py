@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gatekeeper.model.findings import Rule
-from gatekeeper.model.types import Choice, Decimal, Float, Int, Plain, Sized, Temporal, Type
+from gatekeeper.model.spatial import is_loosened
+from gatekeeper.model.types import Choice, Decimal, Float, Int, Opaque, Plain, Sized, Temporal, Type
 from gatekeeper.policy import harm
 from gatekeeper.policy.fit import fits
 from gatekeeper.schemas.avro.columns import time_unit
@@ -39,6 +40,8 @@ def effects(old: Type, new: Type) -> Iterator[Effect]:
         ):
             yield _resized(old, new)
         case Int(), Float() if fits(old, new):
+            yield Effect(Rule.TYPE_WIDENED)
+        case Opaque(), Opaque() if is_loosened(old, new):
             yield Effect(Rule.TYPE_WIDENED)
         case _:
             yield Effect(Rule.TYPE_CHANGED, harm.retyped(old, new))
