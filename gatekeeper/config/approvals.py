@@ -49,7 +49,7 @@ class ApprovedFinding(Section):
         if Trait.OF_A_TABLE in self.rule.traits and self.column is not None:
             raise ValueError(f"{self.rule} is about a whole table, so leave `column` out")
         if Trait.OF_A_TABLE not in self.rule.traits and not (
-            self.column or self.rule is Rule.LEVEL
+            self.column or self.rule in (Rule.LEVEL, Rule.UNPUBLISHED)
         ):
             raise ValueError(f"say which `column` {self.rule} is approved for")
         _ = self.outcome

@@ -6,10 +6,13 @@ from gatekeeper.decision.state import TableState
 from gatekeeper.model.approvals import Approval
 from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.findings import Finding
+from gatekeeper.model.rules import Trait, rules_with
 from gatekeeper.model.terms import Terms
 from gatekeeper.policy.approvals import naming, to_be_named
 
 MAX_SPENT = 256
+
+_OF_THE_STREAM = rules_with(Trait.OF_THE_STREAM)
 
 
 def usable(state: TableState, index: int, terms: Terms) -> list[Approval]:
@@ -23,7 +26,9 @@ def usable(state: TableState, index: int, terms: Terms) -> list[Approval]:
     at = datetime.fromtimestamp(at_ms / 1000, UTC) if at_ms else terms.today
     spent = set(state.spent).difference(*(later.spent for later in state.eras[index:]))
     earlier = state.eras[index - 1].incidents if index else ()
-    carried = {(i.rule, i.column) for i in era.incidents if i in earlier and i.column}
+    inherited = [i for i in era.incidents if i in earlier]
+    carried = {(i.rule, i.column) for i in inherited if i.column or i.rule in _OF_THE_STREAM}
+    carried = {each for each in carried if all(each[0] != told.kind for told in era.stream)}
     return [
         approval
         for approval in terms.approvals

@@ -6,9 +6,12 @@ from gatekeeper.decision.judging import breaking, renamed, settle, topic, weighe
 from gatekeeper.decision.state import Era, Standing, TableState
 from gatekeeper.model.columns import Column, ColumnSet
 from gatekeeper.model.findings import Finding, Rule
+from gatekeeper.model.rules import Trait, rules_with
 from gatekeeper.model.terms import OnDrift, Terms
 from gatekeeper.model.verdicts import ANYONE
 from gatekeeper.policy.judge import judge
+
+_IN_NO_SHAPE = Rule.VALUES_REWRITTEN, *rules_with(Trait.OF_THE_STREAM)
 
 
 def resettle(state: TableState, terms: Terms) -> TableState:
@@ -74,11 +77,11 @@ def covers(state: TableState, answered: int, index: int, terms: Terms) -> bool:
     moved = {topic(harm) for harm in harms if harm.rule is Rule.COLUMN_RENAMED}
     if any(name in ours.by_name for _, name in moved - asked):
         return False
-    # So it is with rewritten values, which are the same harm whatever the type has become.
-    rewrites = {topic(harm) for harm in harms if harm.rule is Rule.VALUES_REWRITTEN}
-    if any(name in theirs.by_name for _, name in rewrites - asked):
+    # So it is with rewritten values or a poorer stream: one harm, whatever the type has become.
+    unseen = {topic(harm) for harm in harms if harm.rule in _IN_NO_SHAPE}
+    if any(name is None or name in theirs.by_name for _, name in unseen - asked):
         return False
-    harms = [harm for harm in harms if topic(harm) not in rewrites]
+    harms = [harm for harm in harms if topic(harm) not in unseen]
     hurt = (n for n in ours.by_name | theirs.by_name if any(harm.concerns(n) for harm in harms))
     same = all(alike(ours.by_name.get(name), theirs.by_name.get(name)) for name in hurt)
     return same and not _has_passing_form(state, answered, index, terms)

@@ -5,11 +5,14 @@ from collections.abc import Iterable
 from gatekeeper.decision.state import Standing, TableState, Unregistered
 from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.findings import Finding, Rule, Severity
+from gatekeeper.model.rules import Trait, rules_with
 from gatekeeper.model.terms import OnDrift, Terms
 from gatekeeper.policy.judge import judge
 
 MAX_WARNINGS = 100
 MAX_LINEAGE = 64
+
+_GRADED = rules_with(Trait.GRADED)
 
 
 def settle(state: TableState, terms: Terms) -> TableState:
@@ -84,8 +87,14 @@ def renamed(
 
 def weighed(findings: Iterable[Finding], terms: Terms) -> list[Finding]:
     """The findings, with the severity that the terms give their rules."""
-    rated = (finding.but(severity=terms.severity(finding.rule)) for finding in findings)
+    rated = (finding.but(severity=_severity(finding, terms)) for finding in findings)
     return [finding for finding in rated if finding.severity is not Severity.OFF]
+
+
+def _severity(finding: Finding, terms: Terms) -> Severity:
+    given = terms.severity(finding.rule)
+    graded = finding.rule in _GRADED and given is Severity.BREAKING
+    return finding.severity if graded else given
 
 
 def breaking(findings: Iterable[Finding]) -> list[Finding]:

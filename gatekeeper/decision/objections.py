@@ -61,6 +61,7 @@ def objections(
         # The contract may still find the name, on what is now another column.
         or (finding.rule is Rule.COLUMN_RENAMED and finding.column in read)
         or (finding.rule is Rule.VALUES_REWRITTEN and _reads(consumer, finding.column or ""))
+        or (finding.rule is Rule.UNPUBLISHED and _misses(state, era, consumer, finding.column))
     ]
 
 
@@ -87,6 +88,12 @@ def displaced(state: TableState, era: Era, name: str, consumer: Consumer) -> lis
         for old, new in moved.items()
         if old in read
     ]
+
+
+def _misses(state: TableState, era: Era, consumer: Consumer, unpublished: str | None) -> bool:
+    """With no column named, whole events are gone. Whoever upserts needs the key."""
+    key = state.shapes[era.shape].key if era.shape else None
+    return unpublished is None or unpublished in (key or ()) or _reads(consumer, unpublished)
 
 
 def _reads(consumer: Consumer, column: str) -> bool:

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from datetime import datetime
 from enum import StrEnum
 from itertools import takewhile
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, TypeAlias
 
 from gatekeeper.model.base import ABSENT_IF_EMPTY, Value
 from gatekeeper.model.columns import ColumnSet
-from gatekeeper.model.events import Sighting
+from gatekeeper.model.events import IdentityChanged, RowsAdded, Sighting, Unpublished
 from gatekeeper.model.findings import Finding, Rule
 from gatekeeper.model.positions import Position
 from gatekeeper.model.routes import Knowledge, Route
@@ -19,6 +19,8 @@ from gatekeeper.model.verdicts import Action, Cause, Subject
 from gatekeeper.policy.rulebook import digest
 
 _NOTHING = Knowledge(-1, "names", "reads")
+
+StreamChange: TypeAlias = RowsAdded | IdentityChanged | Unpublished
 
 
 class Standing(StrEnum):
@@ -68,6 +70,8 @@ class Era(Value):
     """What the statement that began it renamed."""
     rewritten: Annotated[tuple[str, ...], ABSENT_IF_EMPTY] = ()
     """The columns whose stored values that statement changed."""
+    stream: Annotated[tuple[StreamChange, ...], ABSENT_IF_EMPTY] = ()
+    """What that statement did to the table's stream, as each route told it."""
     first_row: Annotated[Position | None, ABSENT_IF_EMPTY] = None
     """Of an era that rows made: the earliest of them, even after a statement moves its start."""
     breached: Annotated[tuple[str, ...], ABSENT_IF_EMPTY] = ()
@@ -206,6 +210,21 @@ class TableState(Value):
     @property
     def has_rows(self) -> bool:
         return any(route.knows.rows for route in self.routes)
+
+    @property
+    def unsent(self) -> tuple[str, ...]:
+        """The columns that rows may lack: the filtered, and those that left the publication."""
+        left: list[str] = []
+        for era in self.eras:
+            left = [era.renames.get(name, name) for name in left]
+            if left and era.first_row:
+                rows = (self.shapes[view] for route, view in era.views.items() if route.knows.rows)
+                back = {name for shape in rows for name in shape.by_name}
+                left = [name for name in left if name not in back]
+            left += (
+                n for told in era.stream if isinstance(told, Unpublished) for n in told.columns
+            )
+        return (*self.filtered, *left)
 
     @property
     def hold_start(self) -> int:

@@ -96,7 +96,7 @@ def appearances(state: TableState, era: Era) -> tuple[str, ...]:
     With `decimal.handling.mode=string`, rows look the same before and after a rescale. So no row
     ever shows the new era, and only this says that a row like the old ones may lie in it.
     """
-    shape, unsent = state.shapes[era.shape or ""], state.filtered
+    shape, unsent = state.shapes[era.shape or ""], state.unsent
     seen = {
         view: other.shape
         for other in state.eras

@@ -73,7 +73,7 @@ def _mapped(
     hurt = {(harm.column or "").casefold().removesuffix("[]") for harm in harms}
 
     def kept(column: Column) -> bool:
-        sent = column.logged and column.name not in state.filtered
+        sent = column.logged and column.name not in state.unsent
         return sent and (consumer.contract is None or column.name.casefold() in hurt)
 
     old, renames = shape_as_of(state, known, index), renames_since(state, known, index)

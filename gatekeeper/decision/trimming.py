@@ -10,6 +10,8 @@ MAX_ERAS = 64
 MAX_STORED_COLUMNS = 50_000
 """Over all of a table's shapes. It keeps the widest table's record well inside one message."""
 
+_ROUTINE = {Rule.ROWS_REMOVED, Rule.ROWS_ADDED}
+
 
 def trimmed(state: TableState, terms: Terms) -> TableState:
     """Retires old eras, keeping who may write them, and drops the shapes that nothing names."""
@@ -55,11 +57,12 @@ def _retire_oldest(state: TableState, terms: Terms) -> TableState:
 
 
 def _mere_truncate(state: TableState) -> int | None:
-    """Such an era goes first, or a nightly truncate would push out every real one."""
+    """Such an era goes first, or a nightly truncate or attach would push out every real one."""
     for index, era in enumerate(state.eras[1:-1], 1):
         earlier = state.eras[index - 1]
         repeats = era.shape == earlier.shape and era.views.items() <= earlier.views.items()
-        truncate = era.had(Rule.ROWS_REMOVED) and not era.rewritten
+        routine = {incident.rule for incident in era.incidents} <= _ROUTINE
+        truncate = era.incidents and routine and not era.rewritten
         if truncate and repeats and era.standing is earlier.standing:
             return index
     return None

@@ -27,6 +27,10 @@ class Trait(Flag):
     """Its findings have the column's new type as their `to`."""
     OF_A_TABLE = auto()
     """Its findings name no column."""
+    OF_THE_STREAM = auto()
+    """It is about what events tell, so no later shape undoes it."""
+    GRADED = auto()
+    """What its finder gives as a notice is harmless, and stays one if the rule is breaking."""
 
 
 _BREAKING, _NOTICE = Severity.BREAKING, Severity.NOTICE
@@ -103,8 +107,13 @@ class Rule(StrEnum):
         "Rebuild the targets that upsert or compact by the old key.",
         _HURTS_THE_TABLE,
     )
-    IDENTITY_CHANGED = "identity-changed", _BREAKING, None, _HURTS_THE_TABLE
-    UNPUBLISHED = "unpublished", _BREAKING
+    IDENTITY_CHANGED = (
+        "identity-changed",
+        _BREAKING,
+        None,
+        _HURTS_THE_TABLE | Trait.OF_THE_STREAM | Trait.GRADED,
+    )
+    UNPUBLISHED = "unpublished", _BREAKING, None, Trait.OF_THE_STREAM
     TABLE_DROPPED = "table-dropped", _BREAKING, None, _HURTS_THE_TABLE
     SHAPE_UNKNOWN = "shape-unknown", _BREAKING, None, _HURTS_THE_TABLE
     REGISTRY_UNAVAILABLE = "registry-unavailable", _BREAKING, None, Trait.OUTLASTS_ACCEPT
@@ -130,7 +139,7 @@ class Rule(StrEnum):
     )
     NATIVE_TYPE_CHANGED = "native-type-changed", _NOTICE
     ROWS_REMOVED = "rows-removed", _NOTICE, None, Trait.OF_A_TABLE
-    ROWS_ADDED = "rows-added", _NOTICE, None, Trait.OF_A_TABLE
+    ROWS_ADDED = "rows-added", _NOTICE, None, Trait.OF_A_TABLE | Trait.OF_THE_STREAM
 
 
 def rules_with(trait: Trait) -> frozenset[Rule]:

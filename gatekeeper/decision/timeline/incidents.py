@@ -1,9 +1,10 @@
 """Events that give no new shape: a drop, a truncate, DDL that was not followed."""
 
 from gatekeeper.decision.judging import breaking, settle, weighed
-from gatekeeper.decision.state import Era, Standing, TableState
+from gatekeeper.decision.state import Era, Standing, StreamChange, TableState
 from gatekeeper.decision.timeline import lives, rewrites
 from gatekeeper.decision.timeline.partitions import with_partitions
+from gatekeeper.decision.timeline.streams import apply_stream_change
 from gatekeeper.model.eras import order
 from gatekeeper.model.events import Dropped, RowsRemoved, StreamEvent, Unfollowed
 from gatekeeper.model.findings import Finding, Rule, Severity
@@ -18,12 +19,14 @@ _BACKFILL = "Copies of the table keep those rows: refresh them in full."
 
 def apply_incident(state: TableState, event: Incident, terms: Terms) -> tuple[TableState, bool]:
     """The next state, and whether the incident is news."""
-    finding = _finding(event)
     if not state.eras and not isinstance(event, Unfollowed):
         return state, False
     if not isinstance(event, RowsRemoved):
         state, position = lives.follow(state, event)
         event = event.but(position=position)
+    if isinstance(event, StreamChange):
+        return apply_stream_change(state, event, outlasting(state, Route.BARE_ROWS), terms)
+    finding = _finding(event)
     if _is_repeat(state, event, finding.rule):
         return state, False
     if overtakers := _overtakers(state, event, finding.rule):
@@ -124,7 +127,7 @@ def _overtakers(state: TableState, event: Incident, rule: str) -> list[Era]:
     return [era for era in later if rule is not Rule.SHAPE_UNKNOWN or not era.knows.rows]
 
 
-def _finding(event: Incident) -> Finding:
+def _finding(event: Dropped | Unfollowed | RowsRemoved) -> Finding:
     match event:
         case Dropped(renamed_to=None):
             return _notice(Rule.TABLE_DROPPED, "the table was dropped", "Retire its consumers.")

@@ -119,7 +119,7 @@ def compare(
 
 def _unsent(state: TableState, shape: ColumnSet) -> set[str]:
     """The columns whose absence from rows is known to be no drop."""
-    return {*state.filtered, *(column.name for column in shape.columns if not column.logged)}
+    return {*state.unsent, *(column.name for column in shape.columns if not column.logged)}
 
 
 def _shows(state: TableState, index: int, sighting: Sighting) -> bool:

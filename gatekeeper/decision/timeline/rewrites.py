@@ -11,6 +11,7 @@ from gatekeeper.decision.judging import breaking, settle, weighed
 from gatekeeper.decision.state import Era, Standing, TableState
 from gatekeeper.model.events import Rewrite
 from gatekeeper.model.findings import Finding, Rule, Severity
+from gatekeeper.model.rules import Trait, rules_with
 from gatekeeper.model.terms import Terms
 
 _HOW = {
@@ -20,8 +21,8 @@ _HOW = {
     Rewrite.RELABELLED: "stored values were changed by the renaming of an enum member",
     Rewrite.UNSEEN: "stored values may have been rewritten by a statement that could not be read",
 }
-_RULES = Rule.VALUES_REWRITTEN, Rule.COLUMN_DROPPED
-"""As incidents, these come from rewrites alone."""
+_RULES = Rule.VALUES_REWRITTEN, Rule.COLUMN_DROPPED, *rules_with(Trait.OF_THE_STREAM)
+"""As incidents, these pass from an era that nobody has answered for to the next."""
 
 
 def of_new_era(
@@ -43,6 +44,16 @@ def charged(
     it was made `USING price * 100`. No row could have shown that, so no earlier answer covers it.
     """
     incidents = _once(*_incidents(state, index, rewritten))
+    state = laid(state, index, incidents, terms)
+    if not breaking(weighed(incidents, terms)):
+        return state
+    for later, era in enumerate(state.eras[index:-1], index):
+        state = settle_past(state, later, terms) if era.shape else state
+    return follow_through(settle(state, terms), index, terms)
+
+
+def laid(state: TableState, index: int, incidents: tuple[Finding, ...], terms: Terms) -> TableState:
+    """Each era from `index` on has these incidents. If they break it, it is yet to be judged."""
     if not incidents:
         return state
     found = weighed(incidents, terms)
@@ -54,11 +65,7 @@ def charged(
         )
         era = _reopened(era) if breaking(found) else era
         state = state.with_era(later, **dict(era))
-    if not breaking(found):
-        return state
-    for later, era in enumerate(state.eras[index:-1], index):
-        state = settle_past(state, later, terms) if era.shape else state
-    return follow_through(settle(state, terms), index, terms)
+    return state
 
 
 def _reopened(era: Era) -> Era:
@@ -88,7 +95,8 @@ def _renamed(incidents: Iterable[Finding], renames: Mapping[str, str]) -> Iterat
     for incident in incidents:
         old = incident.column or ""
         new = renames.get(old, old)
-        yield incident.but(column=new, message=new + incident.message.removeprefix(old))
+        message = new + incident.message.removeprefix(old)
+        yield incident.but(column=new or None, message=message)
 
 
 def _once(*findings: Finding) -> tuple[Finding, ...]:
