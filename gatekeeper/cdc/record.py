@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from gatekeeper.cdc.connect.schema import Schema, python_value
 from gatekeeper.model.admission import Claim
+from gatekeeper.model.backfills import vouched_for
 from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.errors import InputError, Unavailable
 from gatekeeper.model.events import Observation, RowsRemoved, Sighting, Unfollowed
@@ -99,11 +100,13 @@ class Row:
         if self.shape is None:
             return None
         inline = self.route is Route.JSON_ROWS
+        postgres = self.metadata.get("connector") == "postgresql"
         return Sighting(
             table=self.table,
             position=self.position,
             route=self.route,
             shape=self.shape,
+            backfilled=vouched_for(self.shape, Dialect.POSTGRES if postgres else None),
             schema_id=self.schema_id,
             wire_schema=tuple(map(dict, self.fields.values() if inline else ())),
             dialect=self.dialect,

@@ -23,6 +23,8 @@ class Hints:
     """The start of their tables' ids."""
     rows_removed: tuple[TableId, ...]
     rewritten: dict[TableId, dict[str, Rewrite]] = field(default_factory=dict)
+    defaulted: frozenset[str] = frozenset()
+    """The lower-case names of the columns that it adds with a default."""
 
 
 def hints(text: str, dialect: Dialect, *, source: str = "", database: str | None = None) -> Hints:
@@ -45,4 +47,5 @@ def hints(text: str, dialect: Dialect, *, source: str = "", database: str | None
         tuple(effects.databases),
         tuple(dict.fromkeys(effects.emptied)),
         {table: columns for table, columns in effects.rewritten.items() if columns},
+        defaulted=frozenset(name for _, name in effects.defaulted),
     )

@@ -30,6 +30,7 @@ from gatekeeper.decision.registration import (
 )
 from gatekeeper.decision.state import Occasion, TableState
 from gatekeeper.decision.timeline.aliasing import shows_untold_nulls
+from gatekeeper.decision.timeline.backfills import awaits_default
 from gatekeeper.decision.timeline.incidents import Incident, apply_incident
 from gatekeeper.decision.timeline.joining import joined
 from gatekeeper.decision.timeline.sightings import apply_sighting
@@ -132,7 +133,11 @@ def _in_turn(
             and isinstance(event, Sighting)
             and not event.route.knows.statements
             and occasion.news
-            and (shows_untold_nulls(state, event) or awaits_statement(after, terms))
+            and (
+                shows_untold_nulls(state, event)
+                or awaits_default(state, after)
+                or awaits_statement(after, terms)
+            )
         ):
             early.setdefault(event.shape.fingerprint, event)
         else:

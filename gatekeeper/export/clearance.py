@@ -16,6 +16,7 @@ from gatekeeper.export.options import Options
 from gatekeeper.export.progress import OnProgress, Resumed, Waiting, Warned
 from gatekeeper.export.source import Source
 from gatekeeper.gate.gate import Answer, Gate
+from gatekeeper.model.backfills import marked, vouched_for
 from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.errors import Held, InputError
 from gatekeeper.model.findings import Finding
@@ -155,6 +156,7 @@ class Clearance:
         if not then or then.shape.fingerprint in verdict.admitted or self.options.full_refresh:
             return
         old, new = (s.but(columns=self.export.columns(s)) for s in (then.shape, probe.shape))
+        new = marked(new, vouched_for(new, probe.provenance.dialect))
         findings = tuple(f for f in judge(old, new, self._terms) if f.breaking)
         if findings and self._on_drift is OnDrift.FAIL:
             raise Held(

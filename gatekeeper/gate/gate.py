@@ -12,6 +12,7 @@ from gatekeeper.config.loading import checked_config, load_config
 from gatekeeper.config.sections import Config
 from gatekeeper.gate.misspelling import SpellingCheck
 from gatekeeper.model.admission import Claim, admit
+from gatekeeper.model.backfills import vouched_for
 from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.errors import Held, InputError
 from gatekeeper.model.events import Observation, Sighting
@@ -165,6 +166,7 @@ class Gate:
                 position=position,
                 route=Route.PROBE,
                 shape=shape,
+                backfilled=vouched_for(shape, dialect),
                 dialect=dialect,
             )
             logged = (verdict := self.verdict(table)) and verdict.has_statements

@@ -65,6 +65,8 @@ class Column(Value):
     """A literal without its quotes, or an expression. SQL's DEFAULT NULL is no default."""
     logged: Annotated[bool, Field(exclude_if=bool)] = True
     """False, and otherwise absent, if rows may lack it, as PostgreSQL's lack generated columns."""
+    backfilled: Annotated[bool, Field(exclude_if=lambda marked: not marked)] = False
+    """It was added with a value for the rows before it, by a default that its route cannot see."""
 
 
 class ColumnSet(Value):

@@ -20,6 +20,8 @@ class Rewrite(StrEnum):
     TRUNCATED = "truncated"
     REPLACED = "replaced"
     """The column was dropped, and another took its name."""
+    ROUNDED = "rounded"
+    """Within one transaction, the column passed through a type that holds less."""
     RELABELLED = "relabelled"
     """A member of the column's enum was renamed."""
     UNSEEN = "unseen"
@@ -37,6 +39,9 @@ class TableEvent(Value):
     """The statement behind it, for people to read."""
     partial: Annotated[bool, ABSENT_IF_EMPTY] = False
     """The record did not name the database, so `table` may be short of a known table's id."""
+    writes: Annotated[int | None, Field(exclude_if=lambda count: count is None)] = None
+    """A count that rises whenever the statement's transaction may have written to the table. If
+    two statements of one transaction have the same, no row was written between them."""
 
 
 class Sighting(TableEvent):
@@ -48,6 +53,8 @@ class Sighting(TableEvent):
     renames: dict[str, str] = {}
     """Old column names to new ones, where the statement says so."""
     rewritten: Rewritten = {}
+    backfilled: Annotated[tuple[str, ...], ABSENT_IF_EMPTY] = ()
+    """Columns that, if they are new, came with a value for the rows before them."""
     dialect: Dialect | None = None
     """Set where `native` types are in this dialect, so that later DDL can be folded on top."""
     schema_id: str | None = None
@@ -62,9 +69,8 @@ class Sighting(TableEvent):
     """It is of a row of one of the table's partitions."""
     beside: Annotated[tuple[ColumnSet, ...], ABSENT_IF_EMPTY] = ()
     """The decider adds these: the shapes of the other shards whose rows share a topic with it."""
-    writes: Annotated[int | None, Field(exclude_if=lambda count: count is None)] = None
-    """A count that rises whenever the statement's transaction may have written to the table. If
-    two statements of one transaction have the same, no row was written between them."""
+    before: Annotated[ColumnSet | None, ABSENT_IF_EMPTY] = None
+    """Beside `writes`: the shape that the statement found, with no columns if it made the table."""
 
 
 class Dropped(TableEvent):

@@ -51,6 +51,10 @@ def shape_violations(level: Level, new: ColumnSet, earlier: Sequence[ColumnSet])
     found: list[Violation] = []
     for age, old in enumerate(reversed(earlier if level.transitive else earlier[-1:]), 1):
         before, after = _differing(old, new)
+        # A first default serves the one step that adds its column. It may be gone by now, so it
+        # helps neither a transitive level nor the readers of a column that is dropped.
+        before = _as_shown(before)
+        after = _as_shown(after) if level.transitive else after
         if before or after:
             found += between(level, _schema(after), _schema(before), age)
     return [each._replace(path=source_path(each.path)) for each in distinct(found)]
@@ -70,6 +74,10 @@ def _differing(old: ColumnSet, new: ColumnSet) -> tuple[list[Column], list[Colum
             before.append(Column(name=was.name, type=types[0], nullable=known and was.nullable))
             after.append(Column(name=was.name, type=types[1], nullable=known and column.nullable))
     return before, after
+
+
+def _as_shown(columns: list[Column]) -> list[Column]:
+    return [column.but(backfilled=False) if column.backfilled else column for column in columns]
 
 
 def _schema(columns: list[Column]) -> Schema:

@@ -162,6 +162,12 @@ class _Change:
             shape=shape,
             renames=_of_table(told.column_renames, table),
             rewritten={name: how for name in shape.by_name if (how := rewritten.get(name.lower()))},
+            # The connector reports no default for an expression, such as `DEFAULT ('{}')`.
+            backfilled=tuple(
+                column.name
+                for column in shape.columns
+                if column.default is None and column.name.lower() in told.defaulted
+            ),
             dialect=self._context.dialect,
         )
 

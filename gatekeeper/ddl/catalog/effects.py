@@ -44,6 +44,8 @@ class Effects:
     rewritten: dict[TableId, dict[str, Rewrite]] = field(default_factory=dict)
     vacated: set[tuple[TableId, str]] = field(default_factory=set)
     """The names of dropped columns, each with its table."""
+    defaulted: set[tuple[TableId, str]] = field(default_factory=set)
+    """The lower-case names of the columns that MySQL added with a default, each with its table."""
     emptied: list[TableId] = field(default_factory=list)
     loaded: list[TableId] = field(default_factory=list)
     """Tables that got rows with no insert events."""

@@ -78,6 +78,8 @@ def _alter_table(change: Change, cursor: Cursor) -> None:
     if table:
         changed = {item.old: item.definition.name for item in plan.definitions if item.old}
         change.effects.rename_columns(table, changed | plan.renames)
+        given = (item.definition for item in plan.definitions if item.old is None)
+        change.effects.defaulted.update((table, new.name.lower()) for new in given if new.default)
         change.effects.vacated.update((table, name.lower()) for name in plan.drops)
         for taken in (*(item.definition.name for item in plan.definitions), *plan.renames.values()):
             change.effects.fill(table, taken.lower())

@@ -1,8 +1,8 @@
 """The one engine: observations in, verdicts out.
 
 The worker, `replay`, `check` and local state all decide through a `Ledger`, so they agree. It does
-what spans a source's tables: folding scripts, and telling a swap from a drop. What happens to one
-table is `decision.step`.
+what spans a source's tables: folding scripts, netting transactions, and telling a swap from a drop.
+What happens to one table is `decision.step`.
 """
 
 from collections.abc import Callable, Container, Iterable, Iterator
@@ -17,6 +17,7 @@ from gatekeeper.decision.ledger.records import MARK, StateRecords
 from gatekeeper.decision.ledger.scripts import Scripts
 from gatekeeper.decision.ledger.siblings import Siblings
 from gatekeeper.decision.ledger.tables import Outcome, Tables
+from gatekeeper.decision.ledger.transactions import Transactions
 from gatekeeper.decision.publishing import shown
 from gatekeeper.decision.registration import RegistryAnswer
 from gatekeeper.decision.step import NewTerms, Overdue
@@ -51,6 +52,8 @@ class _Job(NamedTuple):
     source: str
     request: str | None
     out: Outcome
+    end: Position | None = None
+    """Of the transaction that the event is part of. A swap may take all of its statements."""
 
 
 class Ledger:
@@ -65,6 +68,7 @@ class Ledger:
         self._ownership = Ownership(self._tables)
         self._siblings = Siblings(self._records, self._tables)
         self._departures = Departures(self._records)
+        self._transactions = Transactions(self._records)
 
     def amend(self, rulebook: Rulebook) -> None:
         """The terms from now on. Each table keeps its verdict until it is judged again."""
@@ -77,20 +81,30 @@ class Ledger:
 
         Given `on_fault`, nothing is raised: a bad event costs only itself, and holds its table.
         """
-        job = _Job(observation.source, observation.request, Outcome(now))
+        source, transaction = observation.source, observation.transaction
+        job = _Job(source, observation.request, Outcome(now))
         self._tables.tally(job.request, job.out, opened=1)
+        if self._transactions.is_due(source, transaction):
+            self._end_transaction(source, job.out, on_fault)
         for event in observation.events:
-            if on_fault:
-                self._apply_safely(job, event, on_fault)
+            if self._transactions.keep(source, transaction, event, job.request, now):
+                self._tables.tally(job.request, job.out, opened=1)
             else:
-                self._apply(job, event)
+                self._apply_safely(job, event, on_fault)
+        if observation.commits:
+            self._end_transaction(source, job.out, on_fault)
         self._tables.tally(job.request, job.out, opened=-1)
         return job.out
 
-    def follow(self, source: str, script: Script) -> Iterator[tuple[Step, Outcome]]:
-        """Decides a script as `decide` does, and tells which statement gave what."""
-        for position, step in self._scripts(source).fold(script):
-            job = _Job(source, None, Outcome())
+    def follow(
+        self, source: str, script: Script, sift: Callable[[Step], Step] = lambda step: step
+    ) -> Iterator[tuple[Step, Outcome]]:
+        """Decides a script as `decide` does, and tells which statement gave what.
+
+        `sift` sees every statement's events as they were folded, and gives those to be judged.
+        """
+        for position, folded in self._scripts(source).fold(script):
+            job, step = _Job(source, None, Outcome()), sift(folded)
             for event in step.events:
                 self._judge(job, event, position)
             yield step, job.out
@@ -100,9 +114,21 @@ class Ledger:
         self._tables.hear(answer, out := Outcome(now))
         return out
 
-    def expire(self, before: datetime | None = None, now: datetime | None = None) -> Outcome:
-        """Takes as gone the tables renamed away by then. With no time, every wait ends."""
-        out = Outcome(now) if before else self.stop_awaiting_statements(None, now)
+    def expire(
+        self,
+        before: datetime | None = None,
+        now: datetime | None = None,
+        on_fault: OnFault | None = None,
+    ) -> Outcome:
+        """Takes as ended the transactions silent since then, and as gone the tables renamed away.
+
+        With no time, every wait ends.
+        """
+        out = Outcome(now)
+        for source in self._transactions.silent(before):
+            self._end_transaction(source, out, on_fault)
+        if not before:
+            out.extend(self.stop_awaiting_statements(None, now))
         self._depart(self._departures.expired(before), None, out)
         return out
 
@@ -141,7 +167,17 @@ class Ledger:
         """The tables that were renamed away, and have no verdict on that yet."""
         return self._departures.tables()
 
-    def _apply_safely(self, job: _Job, event: Event, on_fault: OnFault) -> None:
+    def _end_transaction(self, source: str, out: Outcome, on_fault: OnFault | None) -> None:
+        end, events = self._transactions.end(source)
+        for event, request in events:
+            if event:
+                self._apply_safely(_Job(source, request, out, end), event, on_fault)
+            self._tables.tally(request, out, opened=-1)
+
+    def _apply_safely(self, job: _Job, event: Event, on_fault: OnFault | None) -> None:
+        if not on_fault:
+            self._apply(job, event)
+            return
         savepoint, alone = self._records.savepoint(), Outcome(job.out.now)
         try:
             self._apply(job._replace(out=alone), event)
@@ -169,10 +205,10 @@ class Ledger:
                 self._apply_gap(job, event)
             case Sighting() | RowsRemoved():
                 for owned in self._ownership.redirected(job.source, event):
-                    self._judge(job, owned, event.position)
+                    self._judge(job, owned, job.end or event.position)
                     self._track(job.source, owned)
             case _:
-                self._judge(job, event, event.position)
+                self._judge(job, event, job.end or event.position)
                 self._track(job.source, event)
 
     def _apply_script(self, job: _Job, script: Script) -> None:

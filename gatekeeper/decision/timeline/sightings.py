@@ -7,6 +7,7 @@ from gatekeeper.decision.objections import with_breaches
 from gatekeeper.decision.state import Era, Standing, TableState
 from gatekeeper.decision.timeline import incidents, lives, placement, rewrites
 from gatekeeper.decision.timeline.aliasing import by_names_and_types, misleads
+from gatekeeper.decision.timeline.backfills import with_backfills
 from gatekeeper.decision.timeline.partitions import with_partitions
 from gatekeeper.decision.timeline.placement import After, Before, Within
 from gatekeeper.decision.timeline.restating import restate
@@ -36,6 +37,7 @@ def apply_sighting(state: TableState, sighting: Sighting, terms: Terms) -> tuple
         sighting = sighting.but(position=position)
     if sighting.route.knows.statements:
         state = placement.without_early_probes(untied(state, sighting, terms), sighting)
+    sighting = with_backfills(state, sighting)
     before, state = state, _noted(state, sighting, terms)
     match placement.place(state, sighting):
         case Within(index):

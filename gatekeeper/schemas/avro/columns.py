@@ -87,6 +87,8 @@ def _field(column: Column | Field, namespace: str) -> dict[str, Any]:
         field["default"] = None
     elif column.default is not None:
         field["default"] = avro_default(field["type"], column.default)
+    elif isinstance(column, Column) and column.backfilled:
+        field["default"] = avro_default(field["type"], "")
     if name != column.name:
         field[SOURCE_NAME] = column.name
     return field
