@@ -14,6 +14,7 @@ from gatekeeper.ddl.catalog.scope import Scope
 from gatekeeper.ddl.dialects import follow, statements
 from gatekeeper.ddl.syntax.grammar import may_hold_ddl
 from gatekeeper.ddl.syntax.scripts import Statement
+from gatekeeper.ddl.transactions import Transactions, Within, rolls_back
 from gatekeeper.model.positions import Position
 from gatekeeper.model.tables import Dialect, TableId
 
@@ -28,6 +29,7 @@ class Step:
     events: tuple[DdlEvent, ...]
     unreadable: str | None = None
     """Set where it is unfollowed for bad syntax or a limit, and not for what the catalog lacks."""
+    within: Within | None = None
 
 
 class Ran(NamedTuple):
@@ -75,7 +77,7 @@ def fold(
     scope = Scope(catalog, dialect, database)
     postgres = dialect is Dialect.POSTGRES
     partitions = Partitions(catalog, judged_apart) if postgres and judged_apart else None
-    count = 0
+    transactions, count = Transactions(text, scope), 0
     for count, statement in enumerate(statements(text, dialect), start=1):
         identity = _identity(statement, scope) if log else ""
         if log and not statement.fault and log.was_applied(identity):
@@ -93,12 +95,14 @@ def fold(
         written = list(catalog.tables_in(journal))
         effects = change.effects.events(written, place, statement.text[:DDL_CHARS])
         events = tuple(partitions.told(effects, written) if partitions else effects)
+        if transaction := transactions.follow(count, statement):
+            events = tuple(transactions.marked(statement, events, written))
         if log:
             undone = _rolled_back(statement, opened, scope)
             within = opened[-1] if opened else None
             log.note(Ran(count - 1, statement.line, identity, journal, events, within, undone))
         if events:
-            yield Step(statement.line, events, change.malformed)
+            yield Step(statement.line, events, change.malformed, transaction)
         if may_hold_ddl(statement.unread):
             raise ScriptError(statement.line, f"{statement.fault}; the rest was not read")
     scope.close(count)
@@ -112,6 +116,6 @@ def _identity(statement: Statement, scope: Scope) -> str:
 
 
 def _rolled_back(statement: Statement, opened: list[Savepoint], scope: Scope) -> list[Savepoint]:
-    if not (statement.tokens and statement.tokens[0].key in ("ROLLBACK", "ABORT")):
+    if not rolls_back(statement):
         return []
     return [point for point in opened if not any(point is p for p in scope.session.savepoints)]

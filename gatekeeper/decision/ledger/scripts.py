@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import Literal
 
 from gatekeeper.cdc.statements import script_id
 from gatekeeper.ddl.catalog.catalog import Catalog
 from gatekeeper.ddl.fold import Step
 from gatekeeper.decision.ledger.attempts import Attempt, Failure
+from gatekeeper.decision.ledger.netting import netted
 from gatekeeper.decision.ledger.records import MARK, StateRecords
 from gatekeeper.model.base import Value
 from gatekeeper.model.errors import InputError
-from gatekeeper.model.events import Script, Unfollowed
+from gatekeeper.model.events import DatabaseDropped, Script, Unfollowed
 from gatekeeper.model.positions import SUBMITTED, Position
 from gatekeeper.model.tables import TableId
 
@@ -60,7 +62,7 @@ class Scripts:
         fallback = {sighting.table: sighting for sighting in script.fallback}
         error = None
         try:
-            for step in attempt.steps(position, judged_apart):
+            for step in _by_transaction(attempt.steps(position, judged_apart)):
                 events = tuple(
                     fallback[event.table].but(position=event.position, rewritten=event.rewritten)
                     if isinstance(event, Unfollowed) and event.table in fallback
@@ -81,6 +83,40 @@ class Scripts:
     def _earlier(self, script: Script) -> _Folded | None:
         text = self._folded.get(script.id)
         return None if text is None else _Folded.model_validate_json(text)
+
+
+def _by_transaction(steps: Iterator[Step]) -> Iterator[Step]:
+    """Nets each transaction. What is rolled back is left out, since nobody ever saw it."""
+    kept: list[Step] = []
+    try:
+        for step in steps:
+            if kept and _transaction(kept[0]) != _transaction(step):
+                yield from _netted(kept)
+                kept = []
+            if step.within and (since := step.within.undoes) is not None:
+                kept = [
+                    replace(each, events=()) if each.within and each.within.number > since else each
+                    for each in kept
+                ]
+            kept.append(step)
+            # The tables of a dropped schema must be gone before the fold makes any of them again.
+            if not step.within or any(isinstance(e, DatabaseDropped) for e in step.events):
+                yield from _netted(kept)
+                kept = []
+    except InputError:
+        yield from _netted(kept)
+        raise
+    yield from _netted(kept)
+
+
+def _transaction(step: Step) -> int | None:
+    return step.within.began if step.within else None
+
+
+def _netted(steps: list[Step]) -> Iterator[Step]:
+    left = iter(netted([event for step in steps for event in step.events]))
+    for step in steps:
+        yield replace(step, events=tuple(filter(None, islice(left, len(step.events)))))
 
 
 def _digest(script: Script) -> str:

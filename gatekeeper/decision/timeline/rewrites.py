@@ -18,6 +18,7 @@ _HOW = {
     Rewrite.COMPUTED: "stored values were rewritten by an expression",
     Rewrite.TRUNCATED: "stored values were cut to fit by an explicit cast",
     Rewrite.REPLACED: "stored values were lost when the column was made again",
+    Rewrite.ROUNDED: "stored values were rounded by a type that the column had on the way",
     Rewrite.RELABELLED: "stored values were changed by the renaming of an enum member",
     Rewrite.UNSEEN: "stored values may have been rewritten by a statement that could not be read",
 }

@@ -29,6 +29,11 @@ Introduce = Callable[[Observation], Observation]
 log = get_logger(__name__)
 
 
+def log_fault(cause: str, _: Event, error: Exception) -> None:
+    """For an event that was kept back, and whose record is no longer at hand."""
+    log.error("could not decide", cause=cause, exc_info=error)
+
+
 class Batch:
     def __init__(
         self, ledger: Ledger, registrar: Registrar, topics: Topics, partition: int, partitions: int

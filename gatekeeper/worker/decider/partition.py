@@ -12,7 +12,7 @@ from gatekeeper.model.tables import TableId
 from gatekeeper.policy.amendments import Amendment, Edit, told
 from gatekeeper.policy.rulebook import Rulebook, digest
 from gatekeeper.worker import metrics
-from gatekeeper.worker.decider.batch import Batch, Introduce
+from gatekeeper.worker.decider.batch import Batch, Introduce, log_fault
 from gatekeeper.worker.decider.inbox import Inbox
 from gatekeeper.worker.decider.journal import Journal
 from gatekeeper.worker.decider.registrar import Registrar
@@ -125,7 +125,7 @@ class PartitionDecider:
         metrics.DECIDER_LAG.labels(self._journal.partition).set(lag)
         if not lag:  # In a backlog, what they wait for may be waiting too.
             renamed = now - timedelta(seconds=self._settings.rename_timeout)
-            batch.add(self._ledger.expire(renamed, now))
+            batch.add(self._ledger.expire(renamed, now, log_fault))
             shown = now - timedelta(seconds=self._settings.statement_timeout)
             batch.add(self._ledger.stop_awaiting_statements(shown, now))
         batch.add(self._ledger.retry_registry(MAX_TABLES_A_CHORE, self._registrar.asked))
