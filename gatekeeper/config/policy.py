@@ -7,6 +7,7 @@ from pydantic import BeforeValidator
 from gatekeeper.config.consumers import Owner
 from gatekeeper.model.base import Section, with_known_keys
 from gatekeeper.model.findings import Rule, Severity
+from gatekeeper.model.helpers import HELPER_TABLES
 from gatekeeper.model.rules import Trait
 from gatekeeper.model.terms import Level, OnDrift
 
@@ -23,7 +24,7 @@ class PolicySettings(Section):
     compatibility: Level = Level.BACKWARD
     on_drift: OnDrift = OnDrift.FAIL
     rules: Rules = {}
-    helper_tables: tuple[str, ...] = ("_*_new", "_*_old", "_*_gho", "_*_ghc", "_*_del")
+    helper_tables: tuple[str, ...] = HELPER_TABLES
     """Patterns for the scratch tables of online schema changes, which get no verdict."""
 
 

@@ -1,5 +1,8 @@
 """Who may not write an era's rows, and why."""
 
+from functools import partial
+
+from gatekeeper.decision.carriage import carried
 from gatekeeper.decision.hindsight import renames_since
 from gatekeeper.decision.judging import breaking, weighed
 from gatekeeper.decision.state import Era, Standing, TableState
@@ -109,7 +112,8 @@ def breaches(
     if consumer.contract is None:
         return []
     if era.shape:
-        found = conform(state.shapes[era.shape], consumer.contract, consumer.match)
+        judged = partial(conform, state.shapes[era.shape], consumer.contract, consumer.match)
+        found = judged() and judged(carried=carried(state, era))
     elif (
         era.had(Rule.TABLE_DROPPED)
         and era.standing is Standing.ACCEPTED

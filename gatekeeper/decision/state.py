@@ -189,6 +189,8 @@ class TableState(Value):
     """The keys of the approvals that it has used, oldest first."""
     early: tuple[Sighting, ...] = ()
     """What rows showed, and is not judged until the statement that may explain it."""
+    midway: Sighting | None = None
+    """A statement that is not judged until the next one, which should finish its work."""
     forgotten: bool = False
     subject: Subject | None = None
     subject_level: Level | None = None

@@ -34,9 +34,10 @@ from gatekeeper.decision.timeline.backfills import awaits_default
 from gatekeeper.decision.timeline.incidents import Incident, apply_incident
 from gatekeeper.decision.timeline.joining import joined
 from gatekeeper.decision.timeline.sightings import apply_sighting
+from gatekeeper.decision.timeline.succession import as_retype, is_midway
 from gatekeeper.model.base import Value
 from gatekeeper.model.errors import Refused
-from gatekeeper.model.events import Command, Sighting
+from gatekeeper.model.events import Command, Dropped, Sighting, Unfollowed
 from gatekeeper.model.terms import Terms
 
 
@@ -49,7 +50,7 @@ class NewTerms(Value):
 
 
 class Overdue(Value):
-    """No statement has come for the rows that wait for one, so they are judged as they look."""
+    """No statement has come for what waits for one, so that is judged as it looks."""
 
     kind: Literal["overdue"] = "overdue"
 
@@ -106,9 +107,16 @@ def apply(
         case _ if state.forgotten:
             return state, _NOTHING_NEW
         case Overdue():
-            return _in_turn(state, state.early, terms, patient=False)
+            waiting = filter(None, (state.midway, *state.early))
+            return _in_turn(state.but(midway=None), waiting, terms, patient=False)
         case Sighting() if not event.route.knows.statements:
             return _in_turn(state, (*state.early, event), terms)
+        case Sighting() if is_midway(state, event):
+            return state.but(midway=as_retype(state, event)), _NOTHING_NEW
+        case Sighting():
+            return _in_turn(state.but(midway=None), (as_retype(state, event), *state.early), terms)
+        case Dropped() | Unfollowed():
+            return _in_turn(state.but(midway=None), (event, *state.early), terms)
         case _:
             return _in_turn(state, (event, *state.early), terms)
 

@@ -7,6 +7,7 @@ the last shape that met it.
 
 from collections.abc import Iterator, Sequence
 
+from gatekeeper.decision.carriage import carried
 from gatekeeper.decision.hindsight import renames_since, shape_as_of
 from gatekeeper.decision.judging import breaking
 from gatekeeper.decision.objections import objections
@@ -79,7 +80,8 @@ def _mapped(
     old, renames = shape_as_of(state, known, index), renames_since(state, known, index)
     columns = mapped(old, state.shapes[era.shape], renames, consumer.fill, kept)
     if consumer.contract:
-        _refuse(breaking(conform(columns.shape, consumer.contract, consumer.match)))
+        sent = carried(state, state.eras[known])
+        _refuse(breaking(conform(columns.shape, consumer.contract, consumer.match, carried=sent)))
     else:
         # A column that was added during the hold is let through, and may itself change next.
         before = _less(written or old, columns.own)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from gatekeeper.decision.carriage import carried
 from gatekeeper.decision.judging import breaking, weighed
 from gatekeeper.decision.objections import breaches, displaced, everyone, is_strict, objections
 from gatekeeper.decision.state import OPEN, Published, Standing, TableState
@@ -55,6 +56,7 @@ def verdict(state: TableState, terms: Terms) -> Verdict:
         current=state.with_aliases(era.fingerprints),
         columns=shape.columns if shape else None,
         key=shape.key if shape else None,
+        carried=carried(state, state.present),
         baseline=state.shapes[base].columns
         if (base := state.baseline) and base != era.shape
         else None,

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
-from fnmatch import fnmatchcase
 
 from gatekeeper.config.exports import ExportFormat, Write
 from gatekeeper.config.sections import Config
@@ -16,6 +15,7 @@ from gatekeeper.export.sinks.connect import open_sink
 from gatekeeper.export.source import Source
 from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.errors import InputError
+from gatekeeper.model.helpers import is_helper_table
 from gatekeeper.model.tables import Dialect, TableId, is_named, is_pattern, table_id
 
 _BOOKKEEPING = "_gatekeeper*"
@@ -51,7 +51,7 @@ class Family:
             table: member(config, pattern.name, table, relation)
             for table, relation in matched.items()
             if wanted.isdisjoint(_ancestors(relation, parents))
-            and not any(fnmatchcase(relation.name, each) for each in passed_over)
+            and not is_helper_table(table, passed_over)
         }
         members = _without_own_output(members)
         if not members:

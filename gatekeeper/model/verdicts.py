@@ -115,6 +115,8 @@ class Verdict(Value):
     columns: tuple[_Column, ...] | None = None
     """Null if the table is dropped or of unknown shape."""
     key: tuple[str, ...] | None = None
+    carried: Annotated[dict[str, AnyType], ABSENT_IF_EMPTY] = {}
+    """The types in which rows send those of `columns` that they do not send as declared."""
     baseline: tuple[_Column, ...] | None = None
     """The shape that the findings compare with, where that is not the present one."""
     position: Position | None = None

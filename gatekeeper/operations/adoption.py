@@ -18,6 +18,7 @@ from gatekeeper.export.family import identify
 from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.errors import InputError
 from gatekeeper.model.events import Observation, Sighting, TableEvent, Unfollowed
+from gatekeeper.model.helpers import is_helper_table
 from gatekeeper.model.positions import Position
 from gatekeeper.model.routes import Route
 from gatekeeper.model.tables import Dialect, TableId, table_id
@@ -129,7 +130,7 @@ def chosen(found: Found, config: Config, patterns: Iterable[str]) -> list[Sighti
         sighting
         for table, sighting in found.sightings.items()
         if any(fnmatchcase(table, pattern) for pattern in wanted)
-        and not any(fnmatchcase(table.rpartition(".")[2], helper) for helper in helpers)
+        and not is_helper_table(table, helpers)
     ]
 
 

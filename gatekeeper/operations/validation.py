@@ -234,7 +234,8 @@ class _Live:
         blocks = (consumer.on_drift or terms.on_drift) is OnDrift.FAIL
         if consumer.contract is None:
             return _found(drift, blocks=blocks).but(columns=shape.columns)
-        broken = conform(shape, consumer.contract, consumer.match)
+        sent = verdict.carried if verdict and not export else None
+        broken = conform(shape, consumer.contract, consumer.match, carried=sent)
         # A contract has no native types. The baseline shows a change such as varchar to nvarchar.
         noticed = (
             finding.but(severity=Severity.NOTICE)

@@ -1,6 +1,6 @@
 """Holds a producer's shape against a consumer's contract."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from gatekeeper.model.columns import ColumnSet
@@ -49,21 +49,31 @@ class Frame(NamedTuple):
 
 
 def conform(
-    producer: ColumnSet, contract: ColumnSet, match: Match, frame: Frame | None = None
+    producer: ColumnSet,
+    contract: ColumnSet,
+    match: Match,
+    frame: Frame | None = None,
+    carried: Mapping[str, Type | None] | None = None,
 ) -> tuple[Finding, ...]:
-    """Every way in which the producer breaks the contract. What is not known breaks nothing."""
+    """Every way in which the producer breaks the contract. What is not known breaks nothing.
+
+    `carried` has the types in which rows send some columns. A contract may name those instead.
+    """
     if match is Match.ANY:
         return ()
-    found = _Comparison(match, frame).members(producer.columns, contract.columns, "")
+    found = _Comparison(match, frame, carried or {}).members(producer.columns, contract.columns, "")
     return tuple(dict.fromkeys(found))
 
 
 class _Comparison:
-    def __init__(self, match: Match, frame: Frame | None) -> None:
+    def __init__(
+        self, match: Match, frame: Frame | None, carried: Mapping[str, Type | None]
+    ) -> None:
         self._match = match
         self._mode = _MODES[match]
         self._readable = match is Match.READABLE
         self._frame = frame
+        self._carried = carried
 
     def members(
         self, given: Sequence[Member], wanted: Sequence[Member], under: str
@@ -79,7 +89,7 @@ class _Comparison:
                     message = "the contract reads it, and the producer lacks it"
                     yield _broken(path, message, _MISSING_HINTS[self._mode.missing])
                 continue
-            if source.type and member.type and not _is_mysql_boolean(source, member.type):
+            if source.type and member.type and not self._arrives_as(source, member.type, under):
                 yield from self._type(source.type, member.type, path)
             if self._readable and source.nullable and member.nullable is False:
                 yield _nulls(path)
@@ -93,6 +103,12 @@ class _Comparison:
                 if expected != found:
                     message = f"out of order; the producer has {offered[found].name} there"
                     yield _broken(under + asked[expected].name, message, "Use the same order.")
+
+    def _arrives_as(self, source: Member, wanted: Type, under: str) -> bool:
+        """MySQL keeps a BOOLEAN as a TINYINT(1), and its readers rightly declare it a boolean."""
+        boolean = Plain("boolean") if getattr(source, "native", None) == "tinyint(1)" else None
+        others = filter(None, (self._carried.get(under + source.name), boolean))
+        return any(not any(self._type(other, wanted, source.name)) for other in others)
 
     def _keyed(self, members: Sequence[Member]) -> dict[str | int, Member]:
         if self._mode.names == "unused":
@@ -155,11 +171,6 @@ class _Comparison:
         if self._readable:
             message += f"; {harm.misfit(given, wanted)} does not fit"
         return _broken(path, message, _RETYPE)
-
-
-def _is_mysql_boolean(source: Member, wanted: Type) -> bool:
-    """MySQL keeps a BOOLEAN as a TINYINT(1), and its readers rightly declare it a boolean."""
-    return wanted == Plain("boolean") and getattr(source, "native", None) == "tinyint(1)"
 
 
 def _case_collisions(members: Sequence[Member], side: str, under: str) -> Iterator[Finding]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from gatekeeper.model.columns import Column, ColumnSet
 from gatekeeper.model.findings import Rule
+from gatekeeper.model.helpers import successor_of
 from gatekeeper.model.types import Field, List, Map, Record, Type, Union
 from gatekeeper.policy import harm
 from gatekeeper.policy.facets import comparable_types, differ_in_encoding
@@ -150,6 +151,7 @@ def _additions(members: Sequence[Member], kept: set[int], under: str) -> Iterato
         name = member.name if plain else _NOT_IN_AVRO_NAMES.sub("_", member.name)
         adjusted.setdefault(name, []).append(member.name)
     twins = {name: names for names in adjusted.values() if len(names) > 1 for name in names}
+    successors = {successor_of(member.name): member.name for member in members}
     for place, member in enumerate(members):
         if place in kept:
             continue
@@ -157,6 +159,9 @@ def _additions(members: Sequence[Member], kept: set[int], under: str) -> Iterato
         if member.default is not None:
             message += f" with the default {_default(member)}"
             hints.append("Backfill: existing rows got the default with no change event.")
+        if replaced := successors.get(member.name):
+            message += f"; pgroll will put it in the place of {replaced}"
+            hints.append(f"If the migration's `up` changes values, refresh copies of {replaced}.")
         if member.name in twins:
             twin = next(name for name in twins[member.name] if name != member.name)
             message += f"; it collides with {twin} where illegal characters become underscores"

@@ -5,6 +5,7 @@ from types import MappingProxyType
 
 from gatekeeper.model.columns import Column, ColumnSet
 from gatekeeper.model.findings import Finding, Rule, Severity
+from gatekeeper.model.helpers import is_helper_column
 from gatekeeper.model.terms import Level, Terms
 from gatekeeper.policy.diff import diff
 from gatekeeper.policy.facets import comparable_types
@@ -29,6 +30,7 @@ def judge(
     `earlier` holds the baselines before `old`, oldest first, for the transitive levels.
     """
     findings = list(by_rules(old, new, terms, renames))
+    old, earlier = _lasting(old, new), [_lasting(each, new) for each in earlier]
     if (severity := terms.severity(Rule.LEVEL)) is not Severity.OFF:
         broken = shape_violations(terms.level, new, (*earlier, old))
         findings += [violation.finding(terms.level, severity) for violation in broken]
@@ -38,12 +40,18 @@ def judge(
 def by_rules(
     old: ColumnSet, new: ColumnSet, terms: Terms, renames: Mapping[str, str]
 ) -> Iterator[Finding]:
-    for rule, path, message, hint, to in diff(old, new, renames):
+    for rule, path, message, hint, to in diff(_lasting(old, new), new, renames):
         if (severity := terms.severity(rule)) is not Severity.OFF:
             message, hint = f"{path}: {message}" if path else message, hint or rule.hint
             yield Finding(
                 rule=rule, severity=severity, column=path, message=message, hint=hint, to=to
             )
+
+
+def _lasting(old: ColumnSet, new: ColumnSet) -> ColumnSet:
+    """Without the helper columns that have done their work. Nobody reads those."""
+    kept = [c for c in old.columns if not is_helper_column(c.name) or c.name in new.by_name]
+    return old if len(kept) == len(old.columns) else old.but(columns=kept)
 
 
 def shape_violations(level: Level, new: ColumnSet, earlier: Sequence[ColumnSet]) -> list[Violation]:

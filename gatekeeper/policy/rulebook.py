@@ -11,6 +11,7 @@ from pydantic import Field
 from gatekeeper.model.approvals import Approval
 from gatekeeper.model.base import Value
 from gatekeeper.model.findings import Rule, Severity
+from gatekeeper.model.helpers import is_helper_table
 from gatekeeper.model.sources import is_among
 from gatekeeper.model.tables import TableId, is_named, usual_topics
 from gatekeeper.model.terms import Consumer, Level, OnDrift, Terms
@@ -95,8 +96,7 @@ class Rulebook(Value):
         return self.but(defaults=self.defaults.but(today=today))
 
     def is_helper(self, table: TableId) -> bool:
-        name = table.rpartition(".")[2]
-        return any(fnmatchcase(name, pattern) for pattern in self.helper_tables)
+        return is_helper_table(table, self.helper_tables)
 
 
 def digest(value: Value) -> str:

@@ -231,7 +231,7 @@ class Tables:
         return state
 
     def _save(self, state: TableState, now: datetime | None) -> None:
-        if state.early:
+        if state.early or state.midway:
             self._early.setdefault(state.table, _Early(since=now).model_dump_json())
         else:
             self._early.pop(state.table, None)
