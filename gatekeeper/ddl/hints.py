@@ -6,11 +6,15 @@ from dataclasses import dataclass, field
 from gatekeeper.ddl.catalog.catalog import Catalog
 from gatekeeper.ddl.catalog.change import Change
 from gatekeeper.ddl.catalog.effects import Effects
+from gatekeeper.ddl.catalog.records import Attribute
 from gatekeeper.ddl.catalog.scope import Scope
 from gatekeeper.ddl.dialects import follow, statements
+from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.errors import InputError
 from gatekeeper.model.events import Rewrite
+from gatekeeper.model.facets import filled
 from gatekeeper.model.tables import Dialect, TableId
+from gatekeeper.model.types import Opaque
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +29,26 @@ class Hints:
     rewritten: dict[TableId, dict[str, Rewrite]] = field(default_factory=dict)
     defaulted: frozenset[str] = frozenset()
     """The lower-case names of the columns that it adds with a default."""
+    rows_added: tuple[TableId, ...] = ()
+    versioned: dict[TableId, bool] = field(default_factory=dict)
+    defined: dict[str, Attribute] = field(default_factory=dict)
+    """By lower-case name: the columns that it redefines, and new generated or spatial ones."""
+
+    def with_srids(self, shape: ColumnSet) -> ColumnSet:
+        stated = {n: c.type for n, c in self.defined.items() if isinstance(c.type, Opaque)}
+        if not stated:
+            return shape
+        return shape.but(
+            columns=[
+                c.but(type=filled(c.type, stated.get(c.name.lower(), c.type)))
+                for c in shape.columns
+            ]
+        )
+
+    def expressions(self, shape: ColumnSet) -> dict[str, str]:
+        """As a sighting has them."""
+        found = ((name, self.defined.get(name.lower())) for name in shape.by_name)
+        return {name: column.expression or "" for name, column in found if column}
 
 
 def hints(text: str, dialect: Dialect, *, source: str = "", database: str | None = None) -> Hints:
@@ -48,4 +72,7 @@ def hints(text: str, dialect: Dialect, *, source: str = "", database: str | None
         tuple(dict.fromkeys(effects.emptied)),
         {table: columns for table, columns in effects.rewritten.items() if columns},
         defaulted=frozenset(name for _, name in effects.defaulted),
+        rows_added=tuple(dict.fromkeys(effects.loaded)),
+        versioned=effects.versioned,
+        defined=effects.defined,
     )

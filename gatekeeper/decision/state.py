@@ -8,7 +8,13 @@ from typing import Annotated, Literal, Self, TypeAlias
 
 from gatekeeper.model.base import ABSENT_IF_EMPTY, Value
 from gatekeeper.model.columns import ColumnSet
-from gatekeeper.model.events import IdentityChanged, RowsAdded, Sighting, Unpublished
+from gatekeeper.model.events import (
+    IdentityChanged,
+    RowsAdded,
+    Sighting,
+    Unpublished,
+    VersioningChanged,
+)
 from gatekeeper.model.findings import Finding, Rule
 from gatekeeper.model.positions import Position
 from gatekeeper.model.routes import Knowledge, Route
@@ -20,7 +26,7 @@ from gatekeeper.policy.rulebook import digest
 
 _NOTHING = Knowledge(-1, "names", "reads")
 
-StreamChange: TypeAlias = RowsAdded | IdentityChanged | Unpublished
+StreamChange: TypeAlias = RowsAdded | IdentityChanged | Unpublished | VersioningChanged
 
 
 class Standing(StrEnum):

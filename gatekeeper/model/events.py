@@ -55,6 +55,11 @@ class Sighting(TableEvent):
     rewritten: Rewritten = {}
     backfilled: Annotated[tuple[str, ...], ABSENT_IF_EMPTY] = ()
     """Columns that, if they are new, came with a value for the rows before them."""
+    expressions: Annotated[dict[str, str], ABSENT_IF_EMPTY] = {}
+    """A digest for each column that the statement defines as generated, if `shape` is a tool's.
+    It is empty for one that it defines anew as a plain column."""
+    renamed_from: Annotated[TableId | None, ABSENT_IF_EMPTY] = None
+    """The table's id before the statement, if that was another."""
     dialect: Dialect | None = None
     """Set where `native` types are in this dialect, so that later DDL can be folded on top."""
     schema_id: str | None = None
@@ -123,7 +128,14 @@ class Unpublished(TableEvent):
     """Empty unless only these left."""
 
 
-StreamEvent: TypeAlias = RowsRemoved | RowsAdded | IdentityChanged | Unpublished
+class VersioningChanged(TableEvent):
+    """MariaDB began or ceased to keep old rows, which changes a key that no catalog shows whole."""
+
+    kind: Literal["versioning-changed"] = "versioning-changed"
+    versioned: bool
+
+
+StreamEvent: TypeAlias = RowsRemoved | RowsAdded | IdentityChanged | Unpublished | VersioningChanged
 """The table keeps its shape, and yet its stream no longer tells what it told."""
 
 

@@ -45,12 +45,17 @@ def with_srid(type_: Opaque, srid: int) -> Opaque:
     return Opaque(f"{type_.name}{_SRID}{srid}")
 
 
+def has_srid(type_: object, bare: Opaque) -> bool:
+    """Whether it is the type `bare` of MySQL, with an SRID."""
+    return isinstance(type_, Opaque) and type_.name.startswith(bare.name + _SRID)
+
+
 def completed(one: Opaque, other: Opaque) -> Opaque:
     """`one`, in a form that it shares with `other` if nothing shows that they differ.
 
     Rows, Debezium and earlier releases leave MySQL's SRID out, so there it is unknown if absent.
     """
-    if other.name.startswith(one.name + _SRID):
+    if has_srid(other, one):
         return other
     if (meant := postgis(one)) and meant == postgis(other):
         return min(one, other, key=str)

@@ -17,10 +17,12 @@ from gatekeeper.model.events import (
     Dropped,
     Event,
     Observation,
+    RowsAdded,
     RowsRemoved,
     Script,
     Sighting,
     Unfollowed,
+    VersioningChanged,
 )
 from gatekeeper.model.positions import Position
 from gatekeeper.model.routes import Route
@@ -32,6 +34,8 @@ _STAMPED_WITH_THE_ROW_BEFORE = ("sqlserver", "db2")
 """Their ALTER has the position of the last row in the old shape, so it is put just after that."""
 _LAST = 1 << 52
 _NO_HINTS = Hints({}, {}, (), ())
+_MAY_SAY_MORE = re.compile(r"(?i)\b(?:srid|ref_system_id|as)\b")
+"""A snapshot has a CREATE for every table, and only these are worth parsing."""
 _ORACLE_NAME = r'(?:"[^"]+"|[\w$#]+)'
 _ORACLE_RENAME = re.compile(
     rf"(?is)\s*(?:ALTER\s+TABLE\s+(?:{_ORACLE_NAME}\.)?(?P<table>{_ORACLE_NAME})\s+)?"
@@ -129,6 +133,10 @@ class _Change:
         if any(change.type == "ALTER" for change in described):
             for table in self._hints.rows_removed:
                 yield RowsRemoved(table=table, position=self._at, ddl=self._ddl)
+            for table in self._hints.rows_added:
+                yield RowsAdded(table=table, position=self._at, ddl=self._ddl)
+            for table, on in self._hints.versioned.items():
+                yield VersioningChanged(table=table, versioned=on, position=self._at, ddl=self._ddl)
 
     def _departure(self, change: TableChange) -> Dropped | None:
         table = self._context.table(change.id)
@@ -152,14 +160,17 @@ class _Change:
     def _sighting(self, change: TableChange) -> Sighting:
         assert change.table
         table, shape = self._context.table(change.id), change.table.shape(self._context.connector)
-        told = self._hints if change.type == "ALTER" else _NO_HINTS
+        telling = change.type == "ALTER" or _MAY_SAY_MORE.search(self._text)
+        told, departure = self._hints if telling else _NO_HINTS, self._departure(change)
         rewritten = _of_table(told.rewritten, table)
         return Sighting(
             table=table,
             position=self._at,
             ddl=self._ddl,
             route=Route.TABLE_CHANGES,
-            shape=shape,
+            shape=told.with_srids(shape),
+            expressions=told.expressions(shape),
+            renamed_from=departure.table if departure else None,
             renames=_of_table(told.column_renames, table),
             rewritten={name: how for name in shape.by_name if (how := rewritten.get(name.lower()))},
             # The connector reports no default for an expression, such as `DEFAULT ('{}')`.

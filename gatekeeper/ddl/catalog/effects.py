@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from typing import NamedTuple, TypeAlias
 
-from gatekeeper.ddl.catalog.records import Table
+from gatekeeper.ddl.catalog.records import Attribute, Table
 from gatekeeper.model.events import (
     DatabaseDropped,
     Dropped,
@@ -16,6 +16,7 @@ from gatekeeper.model.events import (
     StreamEvent,
     Unfollowed,
     Unpublished,
+    VersioningChanged,
 )
 from gatekeeper.model.positions import Position
 from gatekeeper.model.routes import Route
@@ -46,6 +47,10 @@ class Effects:
     """The names of dropped columns, each with its table."""
     defaulted: set[tuple[TableId, str]] = field(default_factory=set)
     """The lower-case names of the columns that MySQL added with a default, each with its table."""
+    defined: dict[str, Attribute] = field(default_factory=dict)
+    """By lower-case name: MySQL's columns that it redefines, or adds as generated or spatial."""
+    versioned: dict[TableId, bool] = field(default_factory=dict)
+    """The tables whose system versioning it adds or drops."""
     emptied: list[TableId] = field(default_factory=list)
     loaded: list[TableId] = field(default_factory=list)
     """Tables that got rows with no insert events."""
@@ -64,6 +69,7 @@ class Effects:
         """Takes over the harm of a block that may not have run, since it may have."""
         self.emptied += doubtful.emptied
         self.loaded += doubtful.loaded
+        self.versioned |= doubtful.versioned
         self.unpublished += doubtful.unpublished
         self.attached += doubtful.attached
         for id_, columns in doubtful.rewritten.items():
@@ -95,6 +101,22 @@ class Effects:
         """A column takes this name, which may be that of one that the statement has dropped."""
         if (table, column) in self.vacated:
             self.rewrite(table, {column: Rewrite.REPLACED})
+
+    def _versioning(
+        self, before: Mapping[TableId, Table], after: Mapping[TableId, Table]
+    ) -> Iterator[tuple[TableId, bool]]:
+        """Where the period's end is a declared column, the shape shows the new key already."""
+        for id_ in dict.fromkeys([*self.versioned, *after]):
+            old, new = before.get(id_), after.get(id_)
+            if not (old and new):
+                versioned = self.versioned.get(id_)
+            elif old.key == new.key:
+                differs = {old.versioned, new.versioned} == {True, False}
+                versioned = new.versioned if differs else self.versioned.get(id_)
+            else:
+                continue
+            if versioned is not None:
+                yield id_, versioned
 
     def events(
         self, written: Iterable[tuple[Table | None, Table | None]], position: Position, ddl: str
@@ -132,6 +154,7 @@ class Effects:
                     shape=shape,
                     renames=renames,
                     rewritten=rewritten,
+                    renamed_from=None if self.origins.get(id_) == id_ else self.origins.get(id_),
                     dialect=table.dialect,
                     position=position,
                     ddl=ddl,
@@ -140,6 +163,8 @@ class Effects:
             yield RowsRemoved(table=id_, position=position, ddl=ddl)
         for id_ in dict.fromkeys(self.loaded):
             yield RowsAdded(table=id_, position=position, ddl=ddl)
+        for id_, versioned in self._versioning(before, after):
+            yield VersioningChanged(table=id_, versioned=versioned, position=position, ddl=ddl)
         for id_, table in after.items():
             old = before.get(self.origins.get(id_, id_))
             if old and _is_reidentified(old, table, self.renames.get(id_, {})):

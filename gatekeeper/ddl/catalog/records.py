@@ -1,8 +1,7 @@
 """What the catalog stores. These are working copies: edit one, then put it back."""
 
 from collections import Counter
-from collections.abc import Mapping
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -11,6 +10,8 @@ from gatekeeper.model.columns import Column, ColumnSet, TypeText
 from gatekeeper.model.events import Identity
 from gatekeeper.model.limits import MAX_COLUMNS
 from gatekeeper.model.tables import Dialect, TableId
+
+IdentityKind: TypeAlias = Literal["default", "index", "full", "nothing"]
 
 
 class _Mutable(BaseModel):
@@ -39,12 +40,29 @@ class Attribute(_Mutable):
     """The schema and name of the sequence that it owns."""
     computed_from: list[str] = Field(default_factory=list)
     """The names in a generated column's expression."""
+    expression: str | None = None
+    """In MySQL, a digest of that expression."""
+    invisible: bool = False
+    """`SELECT *` leaves it out."""
+    period: tuple[str, int] | None = None
+    """The period of MariaDB that it starts (0) or ends (1)."""
     constraint: str | None = None
     """The name of its NOT NULL in PostgreSQL, and of its default in SQL Server."""
     parents: int = 0
     """How many tables it is inherited from."""
     local: bool = True
     """Whether the table also declares it itself, and so keeps it when a parent drops it."""
+
+
+class Listing(_Mutable):
+    """A table's entry in a publication."""
+
+    columns: list[str] = Field(default_factory=list)
+    """Empty for all of them."""
+    row_filter: str | None = None
+    """A digest, as the filter may hold a literal."""
+    filtered_by: list[str] = Field(default_factory=list)
+    """The names in the filter."""
 
 
 class Table(Record):
@@ -59,8 +77,12 @@ class Table(Record):
     constraints: list[str] = Field(default_factory=list)
     """Named constraints that affect no column."""
     unique_indexes: dict[str, list[str]] = Field(default_factory=dict)
-    """Their columns, as one may be promoted to the key."""
+    """Their columns, as one may be promoted to the key or the replica identity."""
+    included: dict[str, list[str]] = Field(default_factory=dict)
+    """The columns that each of those, or the key's, only carries along."""
     charset: str | None = None
+    versioned: bool | None = None
+    """Whether MariaDB keeps the old versions of its rows, if a statement has told."""
     parents: list[str] = Field(default_factory=list)
     partition: bool = False
     of_type: str | None = None
@@ -70,7 +92,12 @@ class Table(Record):
     """At any depth, if it is no partition itself. They need not be in the catalog."""
     retired: bool = False
     """A detached partition whose columns are as they were. To drop or rename it is routine."""
-    identity: Literal["default", "index", "full", "nothing"] = "default"
+    identity: IdentityKind | None = None
+    """PostgreSQL's replica identity, if a statement has set it."""
+    identity_index: str | None = None
+    unlogged: bool = False
+    listings: dict[str, Listing] = Field(default_factory=dict)
+    """By the id of each publication that names the table."""
 
     @property
     def table_id(self) -> TableId:
@@ -93,9 +120,23 @@ class Table(Record):
         )
         return ColumnSet(columns=columns, key=None if self.key is None else tuple(self.key))
 
-    def identity_as(self, renames: Mapping[str, str]) -> Identity:
-        columns = self.key or () if self.identity == "default" else ()
-        return Identity(kind=self.identity, columns=tuple(renames.get(c, c) for c in columns))
+    @property
+    def identifying(self) -> list[str] | None:
+        """The columns of the replica identity's index, if it is one that was seen."""
+        if self.identity_index and self.identity_index == self.key_name:
+            return self.key
+        return self.unique_indexes.get(self.identity_index or "")
+
+    @property
+    def replica_identity(self) -> Identity:
+        match self.identity:
+            case "full" | "nothing":
+                return Identity(kind=self.identity)
+            case "index" if columns := self.identifying:
+                return Identity(kind="index", columns=tuple(columns))
+            case "default" | None if self.identity or not self.seeded:
+                return Identity(kind="default", columns=tuple(self.key or ()))
+        return Identity(kind="unknown")
 
     def folded(self, name: str) -> str:
         """The form in which two column names are compared."""
@@ -119,14 +160,35 @@ class Table(Record):
         check_width(len(self.columns))
 
     def drop(self, name: str) -> list[Attribute]:
-        """Drops a column with those computed from it, and the whole key if it is a part of that."""
+        """Drops a column with those computed from it, and all else that any of them is part of."""
         column = self.column(name)
         gone = [c for c in self.columns if c is column or column.name in c.computed_from]
         names = {each.name for each in gone}
         self.columns = [each for each in self.columns if each.name not in names]
-        if names.intersection(self.key or ()):
-            self.key, self.key_name = [], None
+        if names.intersection([*(self.key or ()), *self.included.get(self.key_name or "", ())]):
+            self.drop_key()
+        for index, columns in list(self.unique_indexes.items()):
+            if names.intersection([*columns, *self.included.get(index, ())]):
+                self.drop_index(index)
+        self.listings = {
+            publication: listing
+            for publication, listing in self.listings.items()
+            if names.isdisjoint([*listing.columns, *listing.filtered_by])
+        }
         return gone
+
+    def drop_key(self) -> None:
+        if self.key_name:
+            self.drop_index(self.key_name)
+        self.key, self.key_name = [], None
+
+    def drop_index(self, name: str) -> None:
+        """With its constraint. An index that later takes the name is not the replica identity."""
+        self.unique_indexes.pop(name, None)
+        self.included.pop(name, None)
+        self.constraints = [other for other in self.constraints if other != name]
+        if name == self.identity_index:
+            self.identity, self.identity_index = "nothing", None
 
     def has_constraint(self, name: str) -> bool:
         names = (self.key_name, *self.constraints, *(c.constraint for c in self.columns))
@@ -138,7 +200,9 @@ class Table(Record):
         def renamed(name: str) -> str:
             return new if self.folded(name) == self.folded(old) else name
 
-        found = self.has_constraint(old) or old in self.unique_indexes
+        found = self.has_constraint(old) or old in (self.identity_index, *self.unique_indexes)
+        self.identity_index = self.identity_index and renamed(self.identity_index)
+        self.included = {renamed(name): pieces for name, pieces in self.included.items()}
         self.key_name = self.key_name and renamed(self.key_name)
         self.constraints = [renamed(name) for name in self.constraints]
         self.unique_indexes = {
@@ -152,7 +216,9 @@ class Table(Record):
         column = self.column(old)
         if self.find(new) not in (None, column):
             raise Unreadable(f"there is a column {new!r} already", "duplicate_column")
-        lists = (self.key or [], *self.unique_indexes.values())
+        lists = [self.key or [], *self.unique_indexes.values(), *self.included.values()]
+        for listing in self.listings.values():
+            lists += [listing.columns, listing.filtered_by]
         for names in (*lists, *(other.computed_from for other in self.columns)):
             names[:] = [new if name == column.name else name for name in names]
         column.name = new
@@ -186,9 +252,38 @@ class Other(Record):
     suffix = "#other"
 
 
+class Publication(Record):
+    """What it says of single tables is in their `listings`, and so follows them."""
+
+    suffix = "#publication"
+    SCHEMA: ClassVar[str] = "pg_catalog"
+    """It is in none, and is filed under one that nobody can drop."""
+    all_tables: bool = False
+    schemas: list[str] = Field(default_factory=list)
+    """How the ids in each of them start."""
+    operations: list[str] = ["insert", "update", "delete", "truncate"]
+    generated: bool = False
+    """Whether it sends generated columns unasked."""
+    presumed: bool = False
+    """It was made elsewhere, so any table may be in it."""
+    left: list[str] = Field(default_factory=list)
+    """But for these."""
+
+    @classmethod
+    def name_in(cls, id_: str) -> str:
+        return id_.rpartition(f"{cls.SCHEMA}.")[2]
+
+
 class Database(Record):
     suffix = "#database"
     charset: str
+
+
+class Server(Record):
+    """The settings with which a new connection starts."""
+
+    suffix = "#server"
+    invisible_keys: bool = False
 
 
 class Routine(Record):
@@ -213,6 +308,8 @@ class Session(Record):
     database: str | None = None
     search_path: list[str] = Field(default_factory=list)
     temporary: list[str] = Field(default_factory=list)
+    invisible_keys: bool | None = None
+    """Whether MySQL makes a key for a new table that has none. Null is as the server says."""
     variables: dict[str, list[str]] = Field(default_factory=dict)
     """The texts that each variable or prepared statement may hold; none if it is null."""
     savepoints: list[Savepoint] = Field(default_factory=list)

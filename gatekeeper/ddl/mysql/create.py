@@ -3,16 +3,12 @@
 from gatekeeper.ddl.catalog.change import Change
 from gatekeeper.ddl.catalog.records import Database, Table, check_width
 from gatekeeper.ddl.catalog.selects import selected
-from gatekeeper.ddl.mysql.definitions import (
-    Definition,
-    at_constraint,
-    read_column,
-    read_constraint,
-    read_options,
-)
+from gatekeeper.ddl.mysql.definitions import Definition, at_constraint, read_column, read_constraint
+from gatekeeper.ddl.mysql.keys import Periods, add_invisible_key, apply_periods
+from gatekeeper.ddl.mysql.options import Options, read_options
 from gatekeeper.ddl.syntax.cursor import Cursor, Name, keywords
 from gatekeeper.ddl.syntax.lexer import Unreadable
-from gatekeeper.model.tables import table_id
+from gatekeeper.model.tables import Dialect, table_id
 
 _QUERY = keywords("AS SELECT IGNORE REPLACE WITH TABLE VALUES")
 
@@ -26,15 +22,19 @@ def build(change: Change, cursor: Cursor, name: Name, table: Table) -> None:
         like.finish()
         cursor.finish()
         return
-    definitions = []
+    definitions: list[Definition] = []
+    periods: Periods = {}
     if cursor.at("(") and cursor.peek(1).key not in _QUERY:
-        definitions = _read_elements(cursor.group(), table)
+        definitions = _read_elements(cursor.group(), table, periods)
     database = table_id(change.catalog.source, change.scope.pieces(name)[0])
     inherited = change.catalog.get(Database, database)
-    table.charset = _read_options(cursor) or (inherited.charset if inherited else None)
+    options = _read_options(cursor)
+    table.charset = options.charset or (inherited.charset if inherited else None)
     table.columns = [definition.column(table.charset) for definition in definitions]
-    if table.key:
-        table.key += [definition.name for definition in definitions if definition.row_end]
+    for definition in (each for each in definitions if each.escapes_tools):
+        change.effects.defined[definition.name.lower()] = definition.column(None)
+    if table.dialect is Dialect.MARIADB:
+        table.versioned = options.versioned or any(each.versioned for each in definitions)
     if cursor.take("PARTITION", "BY"):
         cursor.until(_QUERY)
     if cursor.key in _QUERY or cursor.at("("):
@@ -43,17 +43,20 @@ def build(change: Change, cursor: Cursor, name: Name, table: Table) -> None:
         cursor.finish()
     if not table.columns:
         raise Unreadable("the table has no columns")
+    apply_periods(table, periods)
+    add_invisible_key(change, table, options.engine)
 
 
 def copy(model: Table, table: Table) -> None:
     table.columns, table.key, table.charset = model.columns, model.key, model.charset
+    table.versioned = model.versioned
 
 
-def _read_elements(elements: Cursor, table: Table) -> list[Definition]:
+def _read_elements(elements: Cursor, table: Table, periods: Periods) -> list[Definition]:
     definitions: list[Definition] = []
     for element in elements.split():
         if at_constraint(element):
-            table.key = read_constraint(element) or table.key
+            table.key = read_constraint(element, periods) or table.key
         else:
             definitions.append(definition := read_column(element))
             table.key = [definition.name] if definition.key else table.key
@@ -62,11 +65,11 @@ def _read_elements(elements: Cursor, table: Table) -> list[Definition]:
     return definitions
 
 
-def _read_options(cursor: Cursor) -> str | None:
-    charset = read_options(cursor)
+def _read_options(cursor: Cursor) -> Options:
+    read_options(cursor, options := Options())
     while cursor.take(","):
-        charset = read_options(cursor) or charset
-    return charset
+        read_options(cursor, options)
+    return options
 
 
 def _add_selected(change: Change, cursor: Cursor, table: Table) -> None:

@@ -1,42 +1,33 @@
-"""Reads the parts that MySQL's CREATE TABLE and ALTER TABLE share: columns, keys and options."""
+"""Reads the parts that MySQL's CREATE TABLE and ALTER TABLE share: columns and keys."""
 
 from dataclasses import dataclass
 
 from gatekeeper.ddl.catalog.records import Attribute
 from gatekeeper.ddl.defaults import default_text
+from gatekeeper.ddl.mysql.expressions import digest
+from gatekeeper.ddl.mysql.keys import Periods
 from gatekeeper.ddl.syntax.cursor import Cursor, keywords
 from gatekeeper.ddl.syntax.lexer import Malformed
 from gatekeeper.ddl.types.mysql import (
     DEFAULT_CHARSET,
     Declared,
-    read_charset,
     read_modifier,
     read_type,
     resolve,
 )
-from gatekeeper.model.tables import Dialect
+from gatekeeper.model.spatial import with_srid
+from gatekeeper.model.types import Opaque
 
 ACTION_WORDS = keywords("ADD DROP MODIFY CHANGE ALTER RENAME CONVERT")
 _CONSTRAINTS = keywords("CONSTRAINT PRIMARY UNIQUE FOREIGN CHECK KEY INDEX FULLTEXT SPATIAL")
-_FLAGS = keywords("VIRTUAL STORED PERSISTENT VISIBLE INVISIBLE ENFORCED")
+_FLAGS = keywords("VIRTUAL STORED PERSISTENT VISIBLE ENFORCED CLUSTERED NONCLUSTERED GLOBAL LOCAL")
 _PHRASES = (
     ("NOT", "ENFORCED"),
     ("NOT", "SECONDARY"),
     ("GENERATED", "ALWAYS"),
-    ("WITH", "SYSTEM", "VERSIONING"),
     ("WITHOUT", "SYSTEM", "VERSIONING"),
 )
-_SETTINGS = keywords(
-    """COMMENT COLUMN_FORMAT STORAGE SRID REF_SYSTEM_ID ENGINE_ATTRIBUTE
-    SECONDARY_ENGINE_ATTRIBUTE"""
-)
-_TABLE_OPTIONS = keywords(
-    """ENGINE TYPE AUTO_INCREMENT AUTOEXTEND_SIZE AVG_ROW_LENGTH CHECKSUM COMMENT COMPRESSION
-    CONNECTION DELAY_KEY_WRITE ENCRYPTION ENGINE_ATTRIBUTE INSERT_METHOD KEY_BLOCK_SIZE MAX_ROWS
-    MIN_ROWS PACK_KEYS PASSWORD ROW_FORMAT SECONDARY_ENGINE SECONDARY_ENGINE_ATTRIBUTE STORAGE
-    STATS_AUTO_RECALC STATS_PERSISTENT STATS_SAMPLE_PAGES TABLESPACE UNION PAGE_CHECKSUM
-    TRANSACTIONAL ALGORITHM LOCK"""
-)
+_SETTINGS = keywords("COMMENT COLUMN_FORMAT STORAGE ENGINE_ATTRIBUTE SECONDARY_ENGINE_ATTRIBUTE")
 
 
 @dataclass(slots=True)
@@ -49,14 +40,26 @@ class Definition:
     default: Cursor | None = None
     key: bool = False
     auto_increment: bool = False
-    row_end: bool = False
-    """Closes the period of a system-versioned table, and so joins its key."""
+    invisible: bool = False
+    srid: int | None = None
+    expression: str | None = None
+    """A digest, if it is generated."""
+    versioned: bool = False
+    """One such column makes its new table system-versioned."""
+
+    @property
+    def escapes_tools(self) -> bool:
+        """Whether it says something that Debezium's description of the column leaves out."""
+        return self.srid is not None or self.expression is not None
 
     def column(self, table_charset: str | None) -> Attribute:
         declared = self.declared
         type_, native = resolve(declared, table_charset)
+        if self.srid is not None and isinstance(type_, Opaque):
+            type_ = with_srid(type_, self.srid)
         column = Attribute(name=self.name, type=type_, native=native, nullable=self.nullable)
-        column.auto_increment = self.auto_increment
+        column.auto_increment, column.invisible = self.auto_increment, self.invisible
+        column.expression = self.expression
         charset = declared.charset or table_charset
         if declared.textual and charset not in (DEFAULT_CHARSET, "binary"):
             column.charset = charset
@@ -75,12 +78,20 @@ def at_constraint(cursor: Cursor) -> bool:
         cursor.key in _CONSTRAINTS
         or cursor.at("PERIOD", "FOR")
         or cursor.at("PERIOD", "IF")
-        or (cursor.at("VECTOR") and cursor.peek(1).key in ("KEY", "INDEX", "("))
+        or (cursor.key in ("VECTOR", "COLUMNAR") and cursor.peek(1).key in ("KEY", "INDEX", "("))
     )
 
 
-def read_constraint(cursor: Cursor) -> list[str] | None:
-    """The columns of a primary key; None for any other index or constraint."""
+def read_constraint(cursor: Cursor, periods: Periods) -> list[str] | None:
+    """The columns of a primary key; None for any other index or constraint, and for a period."""
+    if cursor.take("PERIOD"):
+        cursor.take("IF", "NOT", "EXISTS")
+        cursor.expect("FOR")
+        name = cursor.name().lower()
+        periods[name] = [piece.name() for piece in cursor.group().split()]
+        if len(periods[name]) != 2:
+            raise Malformed("a period has two columns")
+        return None
     if cursor.take("CONSTRAINT") and cursor.key not in _CONSTRAINTS:
         cursor.take("IF", "NOT", "EXISTS")
         cursor.name()
@@ -122,29 +133,6 @@ def read_default(cursor: Cursor) -> Cursor:
     return cursor.since(start)
 
 
-def read_options(cursor: Cursor) -> str | None:
-    """Moves past table options, and gives the character set if they name one."""
-    charset = None
-    while True:
-        start = cursor.index
-        cursor.take("DEFAULT")
-        if named := read_charset(cursor):
-            charset = named
-        elif (
-            cursor.take_any(_TABLE_OPTIONS)
-            or cursor.take("DATA", "DIRECTORY")
-            or cursor.take("INDEX", "DIRECTORY")
-            or (cursor.dialect is Dialect.MARIADB and cursor.peek(1).key == "=" and cursor.name())
-        ):
-            cursor.take("=")
-            cursor.skip()
-        elif not (
-            cursor.take("WITH", "SYSTEM", "VERSIONING") or cursor.take("START", "TRANSACTION")
-        ):
-            cursor.index = start
-            return charset
-
-
 def _read_attribute(cursor: Cursor, column: Definition) -> bool:
     if cursor.take("NOT", "NULL"):
         column.nullable = False
@@ -159,9 +147,21 @@ def _read_attribute(cursor: Cursor, column: Definition) -> bool:
     elif cursor.take("UNIQUE"):
         cursor.take("KEY")
     elif cursor.take("AS", "ROW"):
-        column.nullable, column.row_end = False, cursor.next().key == "END"
-    elif cursor.take("AS") or cursor.take("CHECK"):
+        cursor.next()
+        column.nullable = False
+    elif cursor.take("AS"):
+        column.expression = digest(cursor.group())
+    elif cursor.take("CHECK"):
         cursor.group()
+    elif cursor.take("INVISIBLE"):
+        column.invisible = True
+    elif cursor.take("WITH", "SYSTEM", "VERSIONING"):
+        column.versioned = True
+    elif cursor.take_any(("SRID", "REF_SYSTEM_ID")):
+        cursor.take("=")
+        column.srid = cursor.integer()
+    elif cursor.take("AUTO_RANDOM"):
+        cursor.sizes()
     elif cursor.take("CONSTRAINT"):
         if not cursor.at("CHECK"):
             cursor.name()

@@ -9,6 +9,7 @@ from dataclasses import replace
 from gatekeeper.ddl.catalog.records import Attribute, Table
 from gatekeeper.ddl.mysql.alter import Alteration, Redefinition
 from gatekeeper.ddl.mysql.definitions import set_default
+from gatekeeper.ddl.mysql.keys import apply_periods
 from gatekeeper.ddl.syntax.cursor import Cursor
 from gatekeeper.ddl.syntax.lexer import Unreadable
 from gatekeeper.ddl.types.mysql import DEFAULT_CHARSET, Declared, read_type, refit, resolve
@@ -17,7 +18,9 @@ from gatekeeper.model.tables import Dialect
 
 def rebuild(plan: Alteration, table: Table) -> None:
     before = {column.name.lower(): column for column in table.columns}
-    table.charset = plan.charset or plan.convert_to or table.charset
+    table.charset = plan.options.charset or plan.convert_to or table.charset
+    if plan.options.versioned is not None:
+        table.versioned = plan.options.versioned
     definitions = _in_force(plan, before)
     made = [_column(item, plan, table) for item in definitions]
     changed = {i.old.lower(): new for i, new in zip(definitions, made, strict=True) if i.old}
@@ -29,6 +32,7 @@ def rebuild(plan: Alteration, table: Table) -> None:
     # First the columns that were there, each in its place.
     successors = {n: changed.get(n, column) for n, column in before.items() if n not in drops}
     for name, column in successors.items():
+        column.period = before[name].period
         if name not in changed:
             column.name = renames.get(name, column.name)
             if plan.convert_to:
@@ -54,9 +58,13 @@ def rebuild(plan: Alteration, table: Table) -> None:
         target = successors.get(name.lower()) or table.find(name)
         if target or name.lower() not in plan.conditional:
             set_default(target or table.column(name), expression)
+    for name, invisible in plan.invisible.items():
+        if target := successors.get(name.lower()):
+            target.invisible = invisible
     if not table.columns:
         raise Unreadable("no column would be left")
     table.key = _key(plan, table, successors)
+    apply_periods(table, plan.periods)
 
 
 def _in_force(plan: Alteration, before: dict[str, Attribute]) -> list[Redefinition]:

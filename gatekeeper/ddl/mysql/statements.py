@@ -3,9 +3,11 @@
 from functools import partial
 
 from gatekeeper.ddl.catalog.change import RUN_TIME, Change
+from gatekeeper.ddl.catalog.effects import Effects
 from gatekeeper.ddl.catalog.records import Database, Other, Table
 from gatekeeper.ddl.mysql.alter import Alteration, read_alteration
 from gatekeeper.ddl.mysql.create import build, copy
+from gatekeeper.ddl.mysql.keys import follow_set
 from gatekeeper.ddl.mysql.rebuild import rebuild
 from gatekeeper.ddl.procedural import dynamic
 from gatekeeper.ddl.syntax.cursor import Cursor
@@ -13,7 +15,8 @@ from gatekeeper.ddl.syntax.grammar import named_tables, pass_quietly, read_head,
 from gatekeeper.ddl.syntax.lexer import Unreadable
 from gatekeeper.ddl.syntax.scripts import Statement
 from gatekeeper.ddl.types.mysql import read_charset
-from gatekeeper.model.tables import table_id
+from gatekeeper.model.events import Rewrite
+from gatekeeper.model.tables import TableId, table_id
 
 
 def follow(change: Change, statement: Statement) -> None:
@@ -32,7 +35,7 @@ def follow(change: Change, statement: Statement) -> None:
         case "CREATE", "TABLE":
             _create_table(change, cursor, temporary="TEMPORARY" in modifiers)
         case "ALTER", "TABLE":
-            _alter_table(change, cursor)
+            _alter_table(change, cursor, ignore="IGNORE" in modifiers)
         case "DROP", "TABLE" | "VIEW" | "SEQUENCE":
             tables = kind == "TABLE" and not statement.for_views
             _drop(change, cursor, tables=tables, temporary="TEMPORARY" in modifiers)
@@ -64,35 +67,71 @@ def _create_table(change: Change, cursor: Cursor, *, temporary: bool) -> None:
         change.create(name, partial(build, change, cursor, name), if_absent=if_absent)
 
 
-def _alter_table(change: Change, cursor: Cursor) -> None:
+def _alter_table(change: Change, cursor: Cursor, *, ignore: bool) -> None:
     if_exists = cursor.take("IF", "EXISTS")
     name = cursor.dotted()
     _skip_wait(cursor)
+    unique = cursor.holds("UNIQUE") or cursor.holds("ADD", "PRIMARY")
     plan = read_alteration(cursor)
+    plan.removes_rows |= ignore and unique  # Of rows that are alike, it keeps the first.
     table = change.scope.table(name)
     if table and if_exists and not change.catalog.has(Table, table):
         change.effects.skipped.append(table)
         return
-    if plan.affects_columns or plan.charset:
+    recomputed = _recomputed(change, table, plan)
+    if plan.affects_columns or plan.affects_later_statements:
         change.alter(table, partial(rebuild, plan), if_known=not plan.affects_columns)
     if table:
-        changed = {item.old: item.definition.name for item in plan.definitions if item.old}
-        change.effects.rename_columns(table, changed | plan.renames)
-        given = (item.definition for item in plan.definitions if item.old is None)
-        change.effects.defaulted.update((table, new.name.lower()) for new in given if new.default)
-        change.effects.vacated.update((table, name.lower()) for name in plan.drops)
-        for taken in (*(item.definition.name for item in plan.definitions), *plan.renames.values()):
-            change.effects.fill(table, taken.lower())
-    if plan.removes_rows:
-        change.empty(table)
+        _note_columns(change.effects, table, plan, recomputed)
+    _note_rows(change, table, plan)
     if plan.exchanged:
-        change.empty(change.scope.table(plan.exchanged))
+        _note_rows(change, change.scope.table(plan.exchanged), plan)
     if plan.split_off:
         change.create(plan.split_off, partial(copy, change.known(name)))
     if plan.absorbed:
         change.drop(plan.absorbed)
     if plan.new_name:
         change.rename(name, plan.new_name)
+    elif table and plan.options.versioned is not None:
+        change.effects.versioned[table] = plan.options.versioned
+
+
+def _recomputed(change: Change, table: TableId | None, plan: Alteration) -> list[str]:
+    """The columns that get an expression which they are not known to have had."""
+    generated = [item for item in plan.definitions if item.old and item.definition.expression]
+    known = change.catalog.get(Table, table) if table and generated else None
+    columns = known.columns if known and not known.unknown else []
+    had = {column.name.lower(): column.expression for column in columns}
+    return [
+        item.definition.name.lower()
+        for item in generated
+        if item.old and had.get(item.old.lower()) != item.definition.expression
+    ]
+
+
+def _note_columns(
+    effects: Effects, table: TableId, plan: Alteration, recomputed: list[str]
+) -> None:
+    changed = {item.old: item.definition.name for item in plan.definitions if item.old}
+    effects.rename_columns(table, changed | plan.renames)
+    effects.rewrite(table, dict.fromkeys(recomputed, Rewrite.COMPUTED))
+    effects.vacated.update((table, name.lower()) for name in plan.drops)
+    for item in plan.definitions:
+        new, name = item.definition, item.definition.name.lower()
+        effects.fill(table, name)
+        if new.default and not item.old:
+            effects.defaulted.add((table, name))
+        if item.old or new.escapes_tools:
+            effects.defined[name] = new.column(None)
+    for name in plan.renames.values():
+        effects.fill(table, name.lower())
+
+
+def _note_rows(change: Change, table: TableId | None, plan: Alteration) -> None:
+    if plan.removes_rows:
+        change.empty(table)
+    if table and plan.adds_rows:
+        change.effects.loaded.append(table)
 
 
 def _drop(change: Change, cursor: Cursor, *, tables: bool, temporary: bool) -> None:
@@ -154,6 +193,7 @@ def _other(change: Change, cursor: Cursor) -> None:
             _skip_wait(cursor)
             cursor.finish()
         case "SET":
+            follow_set(change, cursor)
             for item in cursor.split():
                 if item.key.startswith("@") and not item.key.startswith("@@"):
                     dynamic.assign(change, item.next().key, _past(item, ":", "="))

@@ -94,6 +94,8 @@ class Cursor:
 
     def dotted(self) -> Name:
         """A qualified name. A part that is left out, as in `db..t`, is empty."""
+        if self.dialect in (Dialect.MYSQL, Dialect.MARIADB):
+            self.take(".")  # ODBC's way to say that it is in the current database
         pieces = [self.name()]
         while self.take("."):
             pieces.append("" if self.at(".") else self.name())

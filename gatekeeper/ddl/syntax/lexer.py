@@ -81,6 +81,11 @@ _GRAMMARS = {
 }
 _COMMENT_MARK = re.compile(r"/\*|\*/")
 _EXECUTABLE = re.compile(r"(M?)!(\d{5,6})?")
+_FOR_TIDB = re.compile(
+    r"T!(?:\[(?:(?:auto_rand|auto_rand_base|auto_id_cache|clustered_index|force_inc|global_index"
+    r"|placement|ttl|affinity),?)++\]|(?!\[))"
+)
+"""TiDB runs these, and they may be all that an ALTER has. It skips a feature that it lacks."""
 _ESCAPES = {"0": "\0", "b": "\b", "n": "\n", "r": "\r", "t": "\t", "Z": "\x1a"}
 _ESCAPES |= {"%": "\\%", "_": "\\_"}
 
@@ -122,7 +127,11 @@ class Lexer:
 
     def _comment(self) -> None:
         mark = _EXECUTABLE.match(self.text, self.offset) if self._mysql else None
-        if mark and self._executes(bool(mark[1]), int(mark[2] or 0)):
+        if mark and not self._executes(bool(mark[1]), int(mark[2] or 0)):
+            mark = None
+        elif not mark and self._dialect is Dialect.MYSQL:
+            mark = _FOR_TIDB.match(self.text, self.offset)
+        if mark:
             self._executing, self.offset = True, mark.end()
             return
         if self._mysql:

@@ -34,6 +34,10 @@ class Departures:
     def tables(self) -> list[TableId]:
         return list(map(TableId, self._records))
 
+    def destination(self, table: TableId) -> TableId | None:
+        text = self._records.get(table)
+        return Departure.model_validate_json(text).event.renamed_to if text else None
+
     def came_back(self, table: TableId, position: Position) -> None:
         if table in self._records:
             self._take(lambda d: d.event.table == table and (position.compare(d.record) or 0) >= 0)

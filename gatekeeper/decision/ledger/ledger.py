@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeAlias
 
 from gatekeeper.ddl.catalog.catalog import Catalog
 from gatekeeper.ddl.fold import Step
+from gatekeeper.decision.ledger import generated
 from gatekeeper.decision.ledger.departures import Departure, Departures
 from gatekeeper.decision.ledger.ownership import Ownership
 from gatekeeper.decision.ledger.records import MARK, StateRecords
@@ -23,6 +24,7 @@ from gatekeeper.decision.registration import RegistryAnswer
 from gatekeeper.decision.step import NewTerms, Overdue
 from gatekeeper.decision.timeline.incidents import Incident
 from gatekeeper.decision.verdict import verdict
+from gatekeeper.model.eras import order
 from gatekeeper.model.errors import InputError
 from gatekeeper.model.events import (
     Command,
@@ -248,6 +250,8 @@ class Ledger:
             in_step = event.route.knows.statements and not event.adopt
             if in_step or catalog.shape(event.table) is None:
                 catalog.define(event.table, event.shape, event.dialect, event.partitions)
+                if event.expressions:
+                    generated.remember(event, catalog)
 
     def _judge(
         self, job: _Job, event: Sighting | Incident | DatabaseDropped, record: Position
@@ -265,15 +269,35 @@ class Ledger:
         else:
             if isinstance(event, Sighting):
                 event = self._siblings.introduced(job.source, event)
+                if event.expressions:
+                    event = generated.without_repeats(event, self._catalog(job.source))
+            swapped = isinstance(event, Sighting) and self._takes_a_twins_name(event)
             # Rows and probes travel apart from DDL, so they say nothing of a swap's other half.
             stated = isinstance(event, Sighting) and event.route.knows.statements
             if stated or isinstance(event, Dropped | Unfollowed):
                 self._departures.came_back(event.table, record)
                 self._depart(self._departures.overtaken(job.source, record), job.request, job.out)
             self._tables.submit(event.table, job.source, event, job.request, job.out)
+            if swapped:
+                gone = RowsRemoved(table=event.table, position=event.position, ddl=event.ddl)
+                self._tables.submit(event.table, job.source, gone, job.request, job.out)
             if stated and isinstance(event, Sighting) and event.dialect is Dialect.POSTGRES:
                 for accept in self._ownership.superseded_holds(job.source, event):
                     self._apply(job, accept)
+
+    def _takes_a_twins_name(self, sighting: Sighting) -> bool:
+        """Whether other rows now go by the table's id, with no change of shape to tell of it.
+
+        A helper's copy has the same rows, and so has a table that returns from a spare name.
+        """
+        origin = sighting.renamed_from
+        if not origin or self._tables.rulebook.is_helper(origin):
+            return False
+        eras = self._tables.foreseen(sighting.table).eras
+        if not eras or origin == self._departures.destination(sighting.table):
+            return False
+        since = order(sighting.position, eras[-1])
+        return sighting.shape.fingerprint in eras[-1].fingerprints and (since is None or since > 0)
 
     def _depart(self, departures: list[Departure], request: str | None, out: Outcome) -> None:
         for gone in departures:

@@ -22,7 +22,12 @@ _HOW = {
     Rewrite.RELABELLED: "stored values were changed by the renaming of an enum member",
     Rewrite.UNSEEN: "stored values may have been rewritten by a statement that could not be read",
 }
-_RULES = Rule.VALUES_REWRITTEN, Rule.COLUMN_DROPPED, *rules_with(Trait.OF_THE_STREAM)
+_RULES = (
+    Rule.VALUES_REWRITTEN,
+    Rule.COLUMN_DROPPED,
+    Rule.KEY_CHANGED,
+    *rules_with(Trait.OF_THE_STREAM),
+)
 """As incidents, these pass from an era that nobody has answered for to the next."""
 
 

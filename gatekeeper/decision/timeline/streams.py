@@ -15,7 +15,13 @@ from gatekeeper.decision.timeline import rewrites
 from gatekeeper.decision.timeline.placement import elapsed
 from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.eras import earliest, order
-from gatekeeper.model.events import Identity, IdentityChanged, RowsAdded, Unpublished
+from gatekeeper.model.events import (
+    Identity,
+    IdentityChanged,
+    RowsAdded,
+    Unpublished,
+    VersioningChanged,
+)
 from gatekeeper.model.findings import Finding, Rule, Severity
 from gatekeeper.model.terms import Terms
 
@@ -29,6 +35,14 @@ _HINTS = {
     "publish it, refresh them, then accept.",
     "column": "Publish it again and refresh the copies, or stop reading it; then accept.",
     "identity": "Put the replica identity back, or accept once no consumer needs the old values.",
+    "versioning": "Debezium cannot follow this statement, and needs a new snapshot. "
+    "Rebuild the targets that upsert or compact by the key, then accept.",
+}
+_VERSIONING = {
+    True: "system versioning was added: the key gains the end of each row's period, "
+    "and the log has old versions of rows beside the current ones",
+    False: "system versioning was dropped: the key loses the end of each row's period, "
+    "and the old versions of rows went with no delete events",
 }
 
 
@@ -109,6 +123,8 @@ def _tells(told: StreamChange, event: StreamChange) -> bool:
             ours, theirs = told.after, event.after
             keyed = ours.kind in ("default", "index")
             return ours.kind == theirs.kind and not (keyed and {*ours.columns} ^ {*theirs.columns})
+        case VersioningChanged(), VersioningChanged():
+            return told.versioned == event.versioned
     return told.kind == event.kind
 
 
@@ -167,6 +183,8 @@ def _incidents(
         case IdentityChanged():
             shape = state.shapes.get(state.eras[index - 1].shape or "", _NO_COLUMNS)
             yield from _of_identity(_relied_on(state, index, event), event.after, shape)
+        case VersioningChanged(versioned=versioned):
+            yield _incident(Rule.KEY_CHANGED, _VERSIONING[versioned], "versioning")
         case _:
             assert_never(event)
 
