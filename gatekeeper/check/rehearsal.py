@@ -1,7 +1,7 @@
 """Judges a change before it is made, by rehearsing it on a ledger of its own."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from copy import copy, deepcopy
 from glob import escape
@@ -9,6 +9,7 @@ from itertools import count
 from typing import NamedTuple, Self, TypeAlias
 
 from gatekeeper.check.approving import Drafter, Judged, concluded, is_lost
+from gatekeeper.check.creations import Creations
 from gatekeeper.check.live import (
     as_spoiled,
     in_service,
@@ -18,10 +19,11 @@ from gatekeeper.check.live import (
     without_its_statement,
 )
 from gatekeeper.check.placing import infer_scopes
-from gatekeeper.check.report import CheckReport, Place, TableReport
+from gatekeeper.check.report import CheckReport, Place, PlacedFinding, TableReport
 from gatekeeper.check.scope import Scope, SqlText, reachable
 from gatekeeper.check.trail import Trail
 from gatekeeper.ddl.catalog.change import ScriptError
+from gatekeeper.ddl.fold import Step
 from gatekeeper.decision.ledger.ledger import Ledger
 from gatekeeper.decision.ledger.records import StateRecords
 from gatekeeper.decision.ledger.tables import Outcome
@@ -122,6 +124,7 @@ class Rehearsal:
         """Each statement that could not be parsed, with its place. Its table is unknown."""
         self._rulebook, self._dialect, self._scope = rulebook, dialect, scope
         self._numbers = count()
+        self._sift: Callable[[Step], Step] = lambda step: step
         self._live: dict[TableId, Verdict] = {}
         self._trails: defaultdict[TableId, Trail] = defaultdict(Trail)
         self._touched: dict[TableId, Place] = {}
@@ -162,13 +165,12 @@ class Rehearsal:
         """With `every_table`, those that the inputs leave alone are held to their contracts too."""
         self._recall(self._last_revisions())
         approvals = list(unspent(self._rulebook.approvals, list(self._live.values())))
-        trial, changed, pauses = self._fork(approvals), set(), False
-        for entry, place in trial._perform(inputs):
+        trial, revisions, on_the_way = self._tried(inputs, approvals)
+        changed, pauses = set(), False
+        for entry, place in revisions:
             self._trails[entry.table].note(entry, place)
             changed.add(entry.table)
             pauses |= entry.paused
-        if self.unreadable:
-            raise InputError("\n".join(self.unreadable))
         drafts, best = self._drafted(inputs, approvals, drafter) if pauses else ({}, trial)
 
         results = []
@@ -182,10 +184,39 @@ class Rehearsal:
                 trail, terms = self._trails[table], self._rulebook.terms(table)
                 findings = trail.findings(verdict, trial._touched.get(table, _NOWHERE))
                 report = TableReport.of(verdict, findings, terms, trail.approved)
+                if not report.paused:
+                    report = report.but(on_the_way=on_the_way.get(table, ()))
                 at_best, spent = best._verdict(table) or verdict, self._spent(verdict)
                 stated = Judged.of(report, drafts.get(table, ()), at_best, terms, spent)
                 results.append(trial._as_the_worker_sees(stated, drafter))
         return results
+
+    def _tried(
+        self, inputs: Sequence[Input], approvals: Sequence[Approval]
+    ) -> tuple[Self, list[_Revision], dict[TableId, list[PlacedFinding]]]:
+        """The run that counts, and for what the worker would hold each table that is being made.
+
+        Where a creation ends is known only afterwards, so a first run judges every statement.
+        """
+        deployed = {each.name for each in inputs if isinstance(each, SqlText) and each.unchanged}
+        creations, trial = Creations(self.ledger.tables(), deployed), self._fork(approvals)
+        trial._sift = creations.watch
+        revisions = list(trial._perform(inputs))
+        if self.unreadable:
+            raise InputError("\n".join(self.unreadable))
+        if not creations.take_several_steps:
+            return trial, revisions, {}
+        trails: defaultdict[TableId, Trail] = defaultdict(Trail)
+        for entry, place in revisions:
+            trails[entry.table].note(entry, place)
+        held = {
+            table: [each for each in trails[table].findings(last, _NOWHERE) if each.breaking]
+            for table in creations.new
+            if (last := trial.ledger.verdict(table)) and last.paused
+        }
+        self._sift = creations.sift
+        trial = self._fork(approvals)
+        return trial, list(trial._perform(inputs)), held
 
     def _as_the_worker_sees(self, stated: Judged, drafter: Drafter) -> Judged:
         """Judges a table whose DDL is not watched again, with its renames left out.
@@ -300,7 +331,7 @@ class Rehearsal:
             position=self._position(given.name, 0),
         )
         try:
-            for step, outcome in self.ledger.follow(self._scope.source or "", script):
+            for step, outcome in self.ledger.follow(self._scope.source or "", script, self._sift):
                 if step.unreadable:
                     self.unreadable.append(f"{given.name}:{step.line}: {step.unreadable}")
                 events = [event for event in step.events if isinstance(event, TableEvent)]

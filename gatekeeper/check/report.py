@@ -52,6 +52,8 @@ class TableReport(Value):
     """What approvals would accept. These are not among `findings`."""
     advice: tuple[str, ...] = ()
     """Why an approval did not apply, or why none would help."""
+    on_the_way: Annotated[tuple[PlacedFinding, ...], ABSENT_IF_EMPTY] = ()
+    """It is new, and passes as the files leave it. Step by step, it would be held for these."""
 
     @classmethod
     def of(
@@ -90,6 +92,8 @@ class CheckReport(Value):
     """The entries of the config that would allow what blocks."""
     approvals_yaml: str | None = None
     """The same, ready to paste."""
+    notes: tuple[str, ...] = ()
+    """What may make the answer mean less than it seems to, such as an empty file."""
 
     @classmethod
     def of(cls, tables: Sequence[TableReport], approvals: Sequence[ApprovalEntry] = ()) -> Self:

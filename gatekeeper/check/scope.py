@@ -23,6 +23,8 @@ from gatekeeper.policy.rulebook import Rulebook
 class SqlText(NamedTuple):
     name: str
     text: str
+    unchanged: bool = False
+    """It is among the new files only because it follows one that changed, and may have run."""
 
 
 class Scope(NamedTuple):

@@ -70,6 +70,7 @@ def check(
     try:
         old, new = check_inputs.old_and_new(files, live=live, changed=changed)
         verdicts = check_inputs.live_verdicts(config) if live else []
+        empty: list[tuple[str, str]] = []
         if any(map(is_schema, (*old, *new))):
             versions = [*old, *new]
             report = check_inputs.check_schemas(book, versions, references or [], table, verdicts)
@@ -77,8 +78,10 @@ def check(
             held = read_events([*old, *new], config)
             before = [each for file in held[: len(old)] for each in file]
             after = [each for file in held[len(old) :] for each in file]
+            after = check_inputs.with_unchanged(after, files) if changed and not live else after
             known = [*book.consumers, *book.families, *(verdict.table for verdict in verdicts)]
             dialect = dialect_of(dialect, [*before, *after], known)
+            empty += notes.empty_files([*old, *new], held, dialect)
             report = engine.check(
                 book,
                 before,
@@ -96,7 +99,8 @@ def check(
         if output is Format.GITHUB:
             display.annotate_error(error)
         raise
-    remarks = list(notes.in_another_case(report, book))
+    remarks = [f"{file}: {why}" for file, why in empty]
+    remarks += [*notes.held_on_the_way(report), *notes.in_another_case(report, book)]
     guessed = not (live or table or (source and database))
     if guessed:
         remarks += notes.unplaced(report, book)
@@ -107,8 +111,10 @@ def check(
     for note in remarks:
         typer.echo(f"note: {note}", err=True)
     if output is Format.JSON:
-        emit_json(report)
+        emit_json(report.but(notes=remarks))
     elif output is Format.GITHUB:
+        for file, why in empty:
+            display.warn(file, 1, why, github=True)
         display.annotate(report)
     else:
         display.show(report, dialect)

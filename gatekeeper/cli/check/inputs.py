@@ -6,8 +6,9 @@ from pathlib import Path
 
 from gatekeeper.check.approving import Drafter, concluded
 from gatekeeper.check.placing import completions
+from gatekeeper.check.rehearsal import Input
 from gatekeeper.check.report import CheckReport, PlacedFinding
-from gatekeeper.check.scope import Scope
+from gatekeeper.check.scope import Scope, SqlText
 from gatekeeper.cli.inputs import expanded, is_schema, schema_name
 from gatekeeper.cli.migrations import is_flyways, is_undo, listing, location
 from gatekeeper.config.sections import Config
@@ -61,6 +62,14 @@ def _around(changed: list[Path]) -> tuple[list[str], list[str]]:
         raise InputError(f"{min(strays)}: not a .sql or .avsc migration")
     first = min(map(files.index, changed), default=0)
     return [*map(str, files[:first])], [*map(str, files[first:])]
+
+
+def with_unchanged(new: Sequence[Input], changed: Sequence[str]) -> list[Input]:
+    paths = set(map(Path, changed))
+    return [
+        each._replace(unchanged=Path(each.name) not in paths) if isinstance(each, SqlText) else each
+        for each in new
+    ]
 
 
 def live_verdicts(config: Config) -> list[Verdict]:

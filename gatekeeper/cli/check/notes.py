@@ -1,17 +1,55 @@
 """Tells of the terms and statements that a check may have been meant to apply, and did not."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 from gatekeeper.check.rehearsal import Input
 from gatekeeper.check.report import CheckReport
 from gatekeeper.check.scope import Scope, SqlText, survey
+from gatekeeper.contracts.sources import read_text
+from gatekeeper.ddl.dialects import statements
 from gatekeeper.model.tables import Dialect, TableId, is_named
 from gatekeeper.policy.approvals import naming
 from gatekeeper.policy.rulebook import Rulebook
 
 _WILDCARDS = frozenset("*?[]")
+_FAILED = "Did the command that wrote it fail?"
+_NO_RECORD = re.compile(r"[\s\ufeff\[\]]*")
+_PREAMBLE = re.compile(
+    r"(?i)SET\s+(?!STATEMENT\b)|SELECT\s+pg_catalog\.set_config\b|\\(?:un)?restrict\b"
+)
+
+
+def empty_files(
+    names: Sequence[str], held: Sequence[Sequence[Input]], dialect: Dialect
+) -> Iterator[tuple[str, str]]:
+    """Each with its note. After an empty dump every table is new, and so any change passes."""
+    for name, inputs in dict(zip(names, held, strict=True)).items():
+        match inputs:
+            case [SqlText(text=sql)] if _says_nothing(sql, dialect):
+                yield name, f"the file is empty: it holds no statement. {_FAILED}"
+            # Records that show no change give no input either.
+            case [] if _NO_RECORD.fullmatch(read_text(Path(name))):
+                yield name, f"the file is empty: it holds no record. {_FAILED}"
+
+
+def _says_nothing(sql: str, dialect: Dialect) -> bool:
+    """A dump that fails after it has connected leaves its comments and its settings."""
+    return all(_PREAMBLE.match(each.text) for each in statements(sql, dialect))
+
+
+def held_on_the_way(report: CheckReport) -> Iterator[str]:
+    if tables := [table for table in report.tables if table.on_the_way]:
+        first, others = tables[0].on_the_way[0], len(tables) - 1
+        yield (
+            f"{tables[0].table}{f' and {others} more' * bool(others)}: a new table is judged as "
+            "these files leave it. If they are run as a migration, and not in one PostgreSQL "
+            f"transaction, the worker holds it until an accept: {first.rule} at "
+            f"{first.file}:{first.line}"
+        )
 
 
 def unplaced(report: CheckReport, rulebook: Rulebook) -> Iterator[str]:
