@@ -1,6 +1,7 @@
 """Folds a script onto a catalog, statement by statement, and says what each did to the tables."""
 
 import hashlib
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -11,6 +12,7 @@ from gatekeeper.ddl.catalog.effects import DdlEvent
 from gatekeeper.ddl.catalog.partitions import Partitions
 from gatekeeper.ddl.catalog.records import Savepoint
 from gatekeeper.ddl.catalog.scope import Scope
+from gatekeeper.ddl.catalog.streams import Streams
 from gatekeeper.ddl.dialects import follow, statements
 from gatekeeper.ddl.syntax.grammar import may_hold_ddl
 from gatekeeper.ddl.syntax.scripts import Statement
@@ -19,6 +21,8 @@ from gatekeeper.model.positions import Position
 from gatekeeper.model.tables import Dialect, TableId
 
 DDL_CHARS = 2000
+_MAY_LOG_IN = re.compile(r"(?i)\bdblink\w*\s*\(")
+"""Such a statement is not shown, as its connection string may hold a password."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,33 +82,47 @@ def fold(
     postgres = dialect is Dialect.POSTGRES
     partitions = Partitions(catalog, judged_apart) if postgres and judged_apart else None
     transactions, count = Transactions(text, scope), 0
-    for count, statement in enumerate(statements(text, dialect), start=1):
-        identity = _identity(statement, scope) if log else ""
-        if log and not statement.fault and log.was_applied(identity):
-            continue
-        opened = scope.session.savepoints.copy()
-        change = Change(scope, statement.line, statements, follow)
-        with catalog.journal() as journal:
-            change.attempt(statement)
-            if partitions:
-                partitions.relist(change.effects, list(catalog.tables_in(journal)))
-        scope.note(journal)
-        for table in change.effects.skipped:
-            on_skip(statement.line, table)
-        place = position.model_copy(update={"order": (*position.order, count - 1)})
-        written = list(catalog.tables_in(journal))
-        effects = change.effects.events(written, place, statement.text[:DDL_CHARS])
-        events = tuple(partitions.told(effects, written) if partitions else effects)
-        if transaction := transactions.follow(count, statement):
-            events = tuple(transactions.marked(statement, events, written))
-        if log:
-            undone = _rolled_back(statement, opened, scope)
-            within = opened[-1] if opened else None
-            log.note(Ran(count - 1, statement.line, identity, journal, events, within, undone))
-        if events:
-            yield Step(statement.line, events, change.malformed, transaction)
-        if may_hold_ddl(statement.unread):
-            raise ScriptError(statement.line, f"{statement.fault}; the rest was not read")
+    streams, error = Streams(catalog, partitions), None
+    try:
+        for count, statement in enumerate(statements(text, dialect), start=1):
+            identity = _identity(statement, scope) if log else ""
+            if log and not statement.fault and log.was_applied(identity):
+                continue
+            opened = scope.session.savepoints.copy()
+            change = Change(scope, statement.line, statements, follow)
+            with catalog.journal() as journal:
+                change.attempt(statement)
+                if partitions:
+                    partitions.relist(change.effects, list(catalog.tables_in(journal)))
+            scope.note(journal)
+            for table in change.effects.skipped:
+                on_skip(statement.line, table)
+            place = position.model_copy(update={"order": (*position.order, count - 1)})
+            written = list(catalog.tables_in(journal))
+            ddl = None if _MAY_LOG_IN.search(statement.text) else statement.text[:DDL_CHARS]
+            effects = filter(streams.is_news, change.effects.events(written, place, ddl))
+            events = tuple(partitions.told(effects, written) if partitions else effects)
+            if transaction := transactions.follow(count, statement):
+                events = tuple(transactions.marked(statement, events, written))
+            if log:
+                undone = _rolled_back(statement, opened, scope)
+                within = opened[-1] if opened else None
+                log.note(Ran(count - 1, statement.line, identity, journal, events, within, undone))
+            if events:
+                yield Step(statement.line, events, change.malformed, transaction)
+            if postgres and not rolls_back(statement):
+                streams.note(change.effects, written, statement.line, ddl)
+            if postgres and (not scope.session.savepoints or transactions.may_write(statement)):
+                for line, events in streams.compared(place):
+                    yield Step(line, events, within=transaction)
+            if may_hold_ddl(statement.unread):
+                raise ScriptError(statement.line, f"{statement.fault}; the rest was not read")
+    except ScriptError as raised:
+        error = raised
+    for line, events in streams.compared(position.but(order=(*position.order, count)), last=True):
+        yield Step(line, events)
+    if error:
+        raise error
     scope.close(count)
 
 

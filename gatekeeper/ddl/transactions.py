@@ -73,6 +73,9 @@ class Transactions:
                 event = event.but(before=old.shape if old else ColumnSet(columns=()))
             yield event
 
+    def may_write(self, statement: Statement) -> bool:
+        return bool(self._targets(statement))
+
     def _targets(self, statement: Statement) -> list[TableId | None]:
         verb = statement.tokens[0].key if statement.tokens else ""
         if verb in _WRITE_NOTHING or (verb == "DO" and not _MAY_WRITE.search(statement.text)):

@@ -107,7 +107,8 @@ class RowsAdded(TableEvent):
 class Identity(Value):
     """PostgreSQL's replica identity: what an update or a delete tells of the row as it was."""
 
-    kind: Literal["default", "index", "full", "nothing"] = "default"
+    kind: Literal["default", "index", "full", "nothing", "unknown"] = "default"
+    """It is unknown if DDL text never showed it, or its index."""
     columns: tuple[str, ...] = ()
     """Of the key or the index, by the names that they have after the statement."""
 

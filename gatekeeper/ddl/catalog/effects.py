@@ -4,10 +4,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from typing import NamedTuple, TypeAlias
 
+from gatekeeper.ddl.catalog.feeds import Feed
 from gatekeeper.ddl.catalog.records import Attribute, Table
 from gatekeeper.model.events import (
     DatabaseDropped,
     Dropped,
+    Identity,
     IdentityChanged,
     Rewrite,
     RowsAdded,
@@ -55,6 +57,10 @@ class Effects:
     loaded: list[TableId] = field(default_factory=list)
     """Tables that got rows with no insert events."""
     unpublished: list[Silenced] = field(default_factory=list)
+    identities: dict[str, Identity | None] = field(default_factory=dict)
+    """The tables whose replica identity it sets, with that if the catalog has no record of one."""
+    feeds: dict[tuple[str, str], Feed] = field(default_factory=dict)
+    """By table and publication, what was being sent where it may now be less."""
     databases: list[str] = field(default_factory=list)
     attached: list[tuple[str, str]] = field(default_factory=list)
     """Each parent, with its new partition."""
@@ -71,6 +77,8 @@ class Effects:
         self.loaded += doubtful.loaded
         self.versioned |= doubtful.versioned
         self.unpublished += doubtful.unpublished
+        self.identities |= doubtful.identities
+        self.feeds = doubtful.feeds | self.feeds
         self.attached += doubtful.attached
         for id_, columns in doubtful.rewritten.items():
             self.rewrite(id_, columns)
@@ -97,6 +105,14 @@ class Effects:
     def rewrite(self, table: TableId, columns: Mapping[str, Rewrite]) -> None:
         self.rewritten[table] = {**self.rewritten.get(table, {}), **columns}
 
+    def vacate(self, table: TableId, column: str) -> None:
+        """A column is dropped. If it was renamed first, another may have its old name by now."""
+        self.vacated.add((table, column))
+        renames = self.renames.get(table, {})
+        if first := next((old for old, new in renames.items() if new == column), None):
+            self.renames[table] = {old: new for old, new in renames.items() if old != first}
+            self.rewrite(table, {first: Rewrite.REPLACED})
+
     def fill(self, table: TableId, column: str) -> None:
         """A column takes this name, which may be that of one that the statement has dropped."""
         if (table, column) in self.vacated:
@@ -119,7 +135,10 @@ class Effects:
                 yield id_, versioned
 
     def events(
-        self, written: Iterable[tuple[Table | None, Table | None]], position: Position, ddl: str
+        self,
+        written: Iterable[tuple[Table | None, Table | None]],
+        position: Position,
+        ddl: str | None,
     ) -> Iterator[DdlEvent]:
         """The net of the statement: a table that came and went within it has no event."""
         pairs = list(written)
@@ -159,27 +178,22 @@ class Effects:
                     position=position,
                     ddl=ddl,
                 )
-        for id_ in dict.fromkeys(self.emptied):
+        # A block that drops a table and makes it again leaves its shape, and none of its rows.
+        remade = (t for t in self.dropped if t in before and t in after and t not in self.origins)
+        for id_ in dict.fromkeys([*self.emptied, *(t for t in remade if t not in moved)]):
             yield RowsRemoved(table=id_, position=position, ddl=ddl)
         for id_ in dict.fromkeys(self.loaded):
             yield RowsAdded(table=id_, position=position, ddl=ddl)
         for id_, versioned in self._versioning(before, after):
             yield VersioningChanged(table=id_, versioned=versioned, position=position, ddl=ddl)
-        for id_, table in after.items():
-            old = before.get(self.origins.get(id_, id_))
-            if old and _is_reidentified(old, table, self.renames.get(id_, {})):
-                was = old.identity_as(self.renames.get(id_, {}))
+        for name, now in self.identities.items():
+            if now:
+                was = Identity(kind="unknown")
                 yield IdentityChanged(
-                    table=id_, before=was, after=table.identity_as({}), position=position, ddl=ddl
+                    table=TableId(name), before=was, after=now, position=position, ddl=ddl
                 )
         for id_, cause, columns in dict.fromkeys(self.unpublished):
             yield Unpublished(table=id_, cause=cause, columns=columns, position=position, ddl=ddl)
-
-
-def _is_reidentified(before: Table, after: Table, renames: Mapping[str, str]) -> bool:
-    """Under the default identity, a new key is a change of key and no more."""
-    was, now = before.identity_as(renames), after.identity_as({})
-    return was != now and not was.kind == now.kind == "default"
 
 
 def _of_lasting_columns(

@@ -6,7 +6,7 @@ from typing import TypeAlias
 from gatekeeper.ddl.catalog.catalog import Catalog
 from gatekeeper.ddl.catalog.effects import DdlEvent, Effects
 from gatekeeper.ddl.catalog.records import Table
-from gatekeeper.model.events import DatabaseDropped, Dropped, RowsRemoved, Sighting, Unfollowed
+from gatekeeper.model.events import DatabaseDropped, Dropped, Sighting, StreamEvent, Unfollowed
 from gatekeeper.model.tables import TableId
 
 Written: TypeAlias = Sequence[tuple[Table | None, Table | None]]
@@ -76,7 +76,7 @@ class Partitions:
                 routine = root in after and after[root].unknown
             if not routine or self._judged_apart(event.table):
                 yield event
-            elif root and isinstance(event, RowsRemoved):
+            elif root and isinstance(event, StreamEvent):
                 yield event.but(table=root)
 
     def _index(self, written: Iterable[tuple[Table | None, Table | None]]) -> None:

@@ -6,19 +6,21 @@ from functools import partial
 
 from gatekeeper.ddl.catalog.change import RUN_TIME, Change
 from gatekeeper.ddl.catalog.records import Attribute, Table
+from gatekeeper.ddl.catalog.streams import UNLOGGED
 from gatekeeper.ddl.literals import text_literal
-from gatekeeper.ddl.postgres import create, sequences
+from gatekeeper.ddl.postgres import create, indexes, sequences
 from gatekeeper.ddl.postgres.conversions import conversion
 from gatekeeper.ddl.postgres.syntax import Action, Alter, Constraint, Verb
 from gatekeeper.ddl.postgres.usertypes import typed
 from gatekeeper.ddl.syntax.cursor import Name
 from gatekeeper.ddl.syntax.lexer import Unreadable
-from gatekeeper.model.events import Rewrite
+from gatekeeper.model.events import Identity, Rewrite
 from gatekeeper.model.tables import TableId
 
 _KEY_NAME = re.compile(r"(?i).*_pkey\d*|pk_.*|.*_pk")
 _OTHER_NAME = re.compile(r"(?i)(.*_)?(fk|fkey|key|check|chk|ck|excl|uniq|unique|uq|uk|ux)\d*(_.*)?")
 _FAMILY = (Verb.ATTACH, Verb.DETACH, Verb.INHERIT, Verb.NO_INHERIT)
+_STREAM = (Verb.SET_IDENTITY, Verb.SET_LOGGED, Verb.SET_UNLOGGED)
 
 
 def alter_table(change: Change, statement: Alter) -> None:
@@ -29,17 +31,39 @@ def alter_table(change: Change, statement: Alter) -> None:
         change.effects.skipped.append(id_)
         return
     actions = sorted(statement.actions, key=lambda action: action.verb.rank)
-    if edits := [action for action in actions if action.verb not in _FAMILY]:
+    if edits := [action for action in actions if action.verb not in (*_FAMILY, *_STREAM)]:
         edit = _Edit(change, statement.name, statement.only)
         change.alter(id_, partial(edit.run, edits), if_known=not any(map(_shapes, edits)))
     for action in actions:
         _note_rewrite(change, id_, action)
         if action.verb is Verb.RENAME_COLUMN:
             change.effects.rename_columns(id_, {action.name: action.text})
+            change.effects.fill(id_, action.text)
+        elif action.verb in _STREAM:
+            _set_stream(change, id_, action)
         elif action.verb in (Verb.ATTACH, Verb.DETACH):
             _relate(change, statement.name, action.table, action.verb)
         elif action.verb in _FAMILY:
             _relate(change, action.table, statement.name, action.verb)
+
+
+def _set_stream(change: Change, id_: TableId, action: Action) -> None:
+    """These need no columns, and reach no partition. Rows may be all that is known of the table."""
+    table = change.catalog.get(Table, id_)
+    if RUN_TIME in id_:
+        if action.verb is not Verb.SET_LOGGED and action.identity != "full":
+            raise Unreadable("its stream may carry less")
+    elif action.verb is Verb.SET_IDENTITY:
+        stated = Identity(kind="unknown" if action.name else action.identity)
+        change.effects.identities[id_] = None if table else stated
+        if table:
+            table.identity, table.identity_index = action.identity, action.name or None
+    elif table:
+        table.unlogged = action.verb is Verb.SET_UNLOGGED
+    elif action.verb is Verb.SET_UNLOGGED:
+        change.effects.unpublish(id_, UNLOGGED)
+    if table:
+        change.catalog.put(table)
 
 
 def _note_rewrite(change: Change, id_: TableId, action: Action) -> None:
@@ -47,7 +71,7 @@ def _note_rewrite(change: Change, id_: TableId, action: Action) -> None:
     if action.casts is None or action.verb is Verb.SET_EXPRESSION:
         change.effects.rewrite(id_, {action.name: Rewrite.COMPUTED})
     elif action.verb is Verb.DROP_COLUMN:
-        change.effects.vacated.add((id_, action.name))
+        change.effects.vacate(id_, action.name)
     elif action.verb is Verb.ADD_COLUMN and action.definition:
         change.effects.fill(id_, action.definition.name)
 
@@ -56,7 +80,7 @@ def _shapes(action: Action) -> bool:
     """Whether the action would change a shape, as far as can be told without the table."""
     if action.verb is Verb.DROP_CONSTRAINT:
         return bool(_KEY_NAME.fullmatch(action.name)) or action.name.endswith("_not_null")
-    quiet = action.constraint and action.constraint.kind == "other"
+    quiet = action.constraint and action.constraint.kind in ("unique", "other")
     return not quiet and action.verb is not Verb.RENAME_CONSTRAINT
 
 
@@ -123,6 +147,7 @@ class _Edit:
                     member.rename(old, new)
                     if member is not table:
                         self.change.effects.rename_columns(member.table_id, {old: new})
+                        self.change.effects.fill(member.table_id, new)
             case _:
                 for member in self._family(table):
                     self._set(action, member)
@@ -162,6 +187,7 @@ class _Edit:
 
     def _drop(self, name: str, table: Table) -> None:
         for gone in table.drop(name):
+            self.change.effects.vacated.add((table.table_id, gone.name))
             if gone.sequence:
                 sequences.move(self.change, gone.sequence, None)
         pending = list(self._children(table))
@@ -172,13 +198,13 @@ class _Edit:
                 column.local |= self.only
                 if column.parents <= 0 and not column.local:
                     child.drop(name)
-                    self.change.effects.vacated.add((child.table_id, name))
+                    self.change.effects.vacate(child.table_id, name)
                     pending += self._children(child)
 
     def _constrain(self, constraint: Constraint, table: Table) -> None:
         create.constrain(table, self.name[-1], constraint)
         required = table.key if constraint.kind == "key" else constraint.columns
-        for member in self._family(table)[1:] if constraint.kind != "other" else ():
+        for member in self._family(table)[1:] if constraint.kind in ("key", "not null") else ():
             for name in required or ():
                 member.column(name).nullable = False
             if constraint.kind == "key" and member.partition and not member.key:
@@ -189,11 +215,13 @@ class _Edit:
         if _is_key(table, name):
             for member in self._family(table):
                 if member is table or member.partition:
-                    member.key, member.key_name = [], None
+                    member.drop_key()
         elif name in names:
             self._apply(Action(Verb.DROP_NOT_NULL, names[name].name), table)
-        elif name in table.constraints:
-            table.constraints.remove(name)
+        elif name in (*table.constraints, table.identity_index):
+            for member in self._family(table)[1:] if name in table.unique_indexes else ():
+                indexes.release(member, table.unique_indexes[name])
+            table.drop_index(name)
         elif table.key and (
             RUN_TIME in name or not (table.key_name or _OTHER_NAME.fullmatch(name))
         ):
@@ -217,6 +245,7 @@ def _relate(change: Change, parent_name: Name, child_name: Name, verb: Verb) -> 
     parent, child = (change.catalog.get(Table, id_) for id_ in (parent_id, child_id))
     if verb is Verb.ATTACH and parent_id != child_id:
         change.effects.attached.append((parent_id, child_id))
+        change.effects.loaded += [parent_id] if RUN_TIME not in parent_id else []
     elif verb is Verb.DETACH:
         change.effects.detached.append(child_id)
         change.empty(change.scope.table(parent_name))

@@ -4,7 +4,7 @@ from gatekeeper.ddl.catalog.change import Change
 from gatekeeper.ddl.catalog.records import Attribute, Other, Table, UserType, check_width
 from gatekeeper.ddl.catalog.selects import selected
 from gatekeeper.ddl.defaults import default_text, next_value
-from gatekeeper.ddl.postgres import sequences
+from gatekeeper.ddl.postgres import indexes, sequences
 from gatekeeper.ddl.postgres.syntax import Constraint, CreateTable, Definition, Like
 from gatekeeper.ddl.postgres.usertypes import typed
 from gatekeeper.ddl.syntax.cursor import Cursor, Name
@@ -16,7 +16,7 @@ from gatekeeper.model.tables import Dialect
 def build(change: Change, statement: CreateTable, table: Table) -> None:
     if replaced := change.catalog.get(Table, table.id):
         sequences.release(change, replaced.columns)
-    table.partition = statement.partition
+    table.partition, table.unlogged = statement.partition, statement.unlogged
     columns: dict[str, Attribute] = {}
     constraints: list[Constraint] = []
     for parent in map(change.known, statement.parents):
@@ -92,6 +92,8 @@ def constrain(table: Table, table_name: str, constraint: Constraint) -> None:
         raise Unreadable(f"there is a constraint {constraint.name!r} already", "duplicate_object")
     elif constraint.kind == "other":
         table.constraints += {constraint.name} - {"", *table.constraints}
+    elif constraint.kind == "unique":
+        _make_unique(table, table_name, constraint)
     elif table.key:
         raise Unreadable("the table has a primary key already", "invalid_table_definition")
     elif constraint.index and constraint.index not in table.unique_indexes:
@@ -100,6 +102,8 @@ def constrain(table: Table, table_name: str, constraint: Constraint) -> None:
         table.key = list(table.unique_indexes.pop(constraint.index, constraint.columns))
         implicit = sequences.implicit_name(table_name, "", "pkey")
         table.key_name = constraint.name or constraint.index or implicit
+        table.rename_constraint(constraint.index, table.key_name)
+        indexes.include(table, table.key_name, constraint.included)
 
 
 def set_default(change: Change, column: Attribute, expression: str) -> None:
@@ -116,6 +120,18 @@ def set_default(change: Change, column: Attribute, expression: str) -> None:
 def names_in(expression: str) -> list[str]:
     tokens = Cursor.over(expression, Dialect.POSTGRES).tokens
     return sorted({token.value for token in tokens if token.kind in ("word", "quoted")})
+
+
+def _make_unique(table: Table, table_name: str, constraint: Constraint) -> None:
+    """The constraint and its index have one name."""
+    columns, included = constraint.columns, constraint.included
+    implicit = indexes.made_up(table, table_name, columns + included, "key")
+    name = constraint.name or constraint.index or implicit
+    if constraint.index:
+        table.rename_constraint(constraint.index, name)
+    else:
+        indexes.add(table, name, columns, included)
+    table.constraints += {name} - {*table.constraints}
 
 
 def _describe(change: Change, column: Attribute, definition: Definition) -> None:

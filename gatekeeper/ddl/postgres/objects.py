@@ -2,16 +2,19 @@
 
 from gatekeeper.ddl.catalog.change import Change
 from gatekeeper.ddl.catalog.records import Other, Table, UserType
-from gatekeeper.ddl.postgres import sequences, usertypes
+from gatekeeper.ddl.postgres import indexes, publications, sequences, usertypes
+from gatekeeper.ddl.postgres.family import descendants
 from gatekeeper.ddl.postgres.syntax import Alter, Verb
 from gatekeeper.ddl.syntax.cursor import Name, keywords
 from gatekeeper.model.tables import TableId
 
-DROPPABLE = keywords("TABLE TYPE DOMAIN SEQUENCE VIEW DATABASE SCHEMA EXTENSION FUNCTION ROUTINE")
+DROPPABLE = keywords(
+    "TABLE TYPE DOMAIN SEQUENCE VIEW DATABASE SCHEMA EXTENSION FUNCTION ROUTINE INDEX PUBLICATION"
+)
 _EXTENSION_TYPES = {"postgis": ("geometry", "geography", "box2d", "box3d")}
 
 
-def drop(change: Change, kind: str, name: Name, *, cascade: bool) -> None:
+def drop(change: Change, kind: str, name: Name, *, cascade: bool, if_exists: bool) -> None:
     match kind:
         case "TABLE":
             _drop_table(change, name)
@@ -21,6 +24,10 @@ def drop(change: Change, kind: str, name: Name, *, cascade: bool) -> None:
             sequences.move(change, _qualified(change, name), None)
         case "SEQUENCE" | "VIEW":
             change.catalog.remove(Other, change.scope.id(name, Other))
+        case "INDEX":
+            indexes.drop(change, name)
+        case "PUBLICATION":
+            publications.drop(change, name[-1], if_exists=if_exists)
         case "DATABASE":
             change.drop_database(name[-1])
         case "SCHEMA" if cascade:  # without it, the schema was empty
@@ -41,7 +48,7 @@ def truncate(change: Change, name: Name, *, only: bool) -> None:
     id_ = change.scope.table(name)
     change.empty(id_)
     if table := change.catalog.get(Table, id_ or ""):
-        for relative in [] if only else _descendants(change, table):
+        for relative in [] if only else descendants(change, table):
             change.empty(relative.table_id)
         _empty_parents(change, table)
 
@@ -65,7 +72,7 @@ def move(change: Change, statement: Alter, kind: str) -> None:
                 sequences.move(change, column.sequence, (action.text, column.sequence[-1]))
     elif kind in ("SEQUENCE", "VIEW") or change.catalog.has(Other, id_) or id_.endswith("_seq"):
         sequences.move(change, old, new)
-    elif not _rename_index(change, old, action.text) and kind == "TABLE":
+    elif not indexes.rename(change, statement.name, action.text) and kind == "TABLE":
         if statement.if_exists:
             change.effects.skipped.append(id_)
         else:
@@ -74,6 +81,7 @@ def move(change: Change, statement: Alter, kind: str) -> None:
 
 def rename_schema(change: Change, old: str, new: str) -> None:
     prefix = f"{change.scope.prefix()}{old}."
+    publications.rename_schema(change, old, new)
     for kind, move_one in (
         (Table, change.rename),
         (Other, lambda a, b: sequences.move(change, a, b)),
@@ -89,36 +97,16 @@ def _drop_table(change: Change, name: Name) -> None:
     table = change.catalog.get(Table, change.scope.table(name) or "")
     if table:
         sequences.release(change, table.columns)
-        for child in _descendants(change, table):
+        for child in descendants(change, table):
             change.catalog.remove(Table, child.id)
         _empty_parents(change, table)
     change.drop(name)
-
-
-def _descendants(change: Change, table: Table) -> list[Table]:
-    found = {table.id: table}
-    pending = [table]
-    while pending:
-        children = [child for child in change.children(pending.pop()) if child.id not in found]
-        found |= {child.id: child for child in children}
-        pending += children
-    return list(found.values())[1:]
 
 
 def _empty_parents(change: Change, table: Table) -> None:
     """A partition's rows are its parent's rows."""
     for parent in table.parents if table.partition else ():
         change.empty(TableId(parent))
-
-
-def _rename_index(change: Change, old: Name, new: str) -> bool:
-    """A key's constraint has the name of its index."""
-    schema = change.scope.id((*old[:-1], "t")).removesuffix("t")
-    for table in change.catalog.mentioning(Table, old[-1]):
-        if table.id.startswith(schema) and table.rename_constraint(old[-1], new):
-            change.catalog.put(table)
-            return True
-    return old[-1].endswith(("_pkey", "_idx", "_key"))
 
 
 def _drop_callers(change: Change, function: str) -> None:

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Literal
 
 import postgast
 from google.protobuf.message import DecodeError
 from postgast import pg_query_pb2 as pb
 
-from gatekeeper.ddl.catalog.records import check_width
+from gatekeeper.ddl.catalog.records import IdentityKind, check_width
 from gatekeeper.ddl.postgres.syntax import (
     Action,
     Alter,
@@ -18,6 +18,8 @@ from gatekeeper.ddl.postgres.syntax import (
     CreateType,
     Definition,
     Like,
+    Publish,
+    PublishedTable,
     Syntax,
     Verb,
 )
@@ -42,6 +44,15 @@ _VERBS = {
     pb.AT_DetachPartition: Verb.DETACH,
     pb.AT_AddInherit: Verb.INHERIT,
     pb.AT_DropInherit: Verb.NO_INHERIT,
+    pb.AT_ReplicaIdentity: Verb.SET_IDENTITY,
+    pb.AT_SetLogged: Verb.SET_LOGGED,
+    pb.AT_SetUnLogged: Verb.SET_UNLOGGED,
+}
+_IDENTITIES: dict[str, IdentityKind] = {"d": "default", "i": "index", "f": "full", "n": "nothing"}
+_PUBLICATION_VERBS: dict[int, Literal["add", "drop", "set"]] = {
+    pb.AP_AddObjects: "add",
+    pb.AP_DropObjects: "drop",
+    pb.AP_SetObjects: "set",
 }
 _RENAMES = {
     pb.OBJECT_COLUMN: Verb.RENAME_COLUMN,
@@ -53,6 +64,8 @@ _INTERVAL_BITS = {"year": 2, "month": 1, "day": 3, "hour": 10, "minute": 11, "se
 _ALL_INTERVAL_FIELDS = 0x7FFF
 _LIKE_DEFAULTS, _LIKE_GENERATED, _LIKE_INDEXES = 1 << 3, 1 << 4, 1 << 6
 _MOST_TERMS = 2000
+_CASTING = ("int2", "int4", "int8", "float4", "float8", "numeric", "text")
+"""Types whose names also serve as functions that cast."""
 
 
 def parse(statement: Statement) -> Syntax | None:
@@ -79,6 +92,8 @@ def parse(statement: Statement) -> Syntax | None:
         case pb.CompositeTypeStmt():
             attributes = [_definition(item.column_def) for item in node.coldeflist]
             return CreateType(_relation(node.typevar), attributes=attributes)
+        case pb.CreatePublicationStmt() | pb.AlterPublicationStmt():
+            return _publish(node)
         case pb.AlterEnumStmt():
             return AlterEnum(
                 _strings(node.type_name),
@@ -162,7 +177,27 @@ def _create_table(node: pb.CreateStmt) -> CreateTable:
         [_relation(item.range_var) for item in node.inh_relations],
         node.HasField("partbound"),
         _strings(node.of_typename.names) or None,
+        node.relation.relpersistence == "u",
     )
+
+
+def _publish(node: pb.CreatePublicationStmt | pb.AlterPublicationStmt) -> Publish:
+    statement = Publish(node.pubname, "create", node.for_all_tables, [], [], {})
+    if isinstance(node, pb.AlterPublicationStmt):
+        statement.verb = _PUBLICATION_VERBS[node.action] if node.pubobjects else "configure"
+    for option in (item.def_elem for item in node.options):
+        bare = _strings(option.arg.type_name.names)  # as in `publish = insert`
+        statement.options[option.defname] = option.arg.string.sval or "".join(bare)
+    for member in (item.publication_obj_spec for item in node.pubobjects):
+        if not member.HasField("pubtable"):
+            statement.schemas.append(member.name or None)
+            continue
+        entry = member.pubtable
+        row_filter = _expression(entry.where_clause) if entry.HasField("where_clause") else None
+        name, only = _relation(entry.relation), not entry.relation.inh
+        columns = list(_strings(entry.columns))
+        statement.tables.append(PublishedTable(name, only, columns, row_filter))
+    return statement
 
 
 def _action(command: pb.AlterTableCmd) -> Action:
@@ -183,6 +218,9 @@ def _action(command: pb.AlterTableCmd) -> Action:
             action.constraint = _constraint(operand.constraint)
         case "partition_cmd":
             action.table = _relation(operand.partition_cmd.name)
+        case "replica_identity_stmt":
+            stated = operand.replica_identity_stmt
+            action.identity, action.name = _IDENTITIES[stated.identity_type], stated.name
         case "range_var":
             action.table = _relation(operand.range_var)
         case _:
@@ -198,6 +236,10 @@ def _casts(node: pb.Node, column: str) -> tuple[Declared, ...] | None:
             return _casts(node.collate_clause.arg, column)
         case "type_cast" if (inner := _casts(node.type_cast.arg, column)) is not None:
             return (*inner, _type(node.type_cast.type_name))
+        case "func_call" if len(node.func_call.args) == 1:
+            name, inner = _strings(node.func_call.funcname), _casts(node.func_call.args[0], column)
+            if inner is not None and name[:-1] in ((), ("pg_catalog",)) and name[-1] in _CASTING:
+                return (*inner, Declared(name))
     return None
 
 
@@ -217,8 +259,11 @@ def _definition(node: pb.ColumnDef) -> Definition:
 
 def _constraint(node: pb.Constraint, *column: str) -> Constraint:
     columns = list(column or _strings(node.keys))
+    included = list(_strings(node.including))
     if node.contype == pb.CONSTR_PRIMARY:
-        return Constraint("key", node.conname, columns, node.indexname)
+        return Constraint("key", node.conname, columns, node.indexname, included)
+    if node.contype == pb.CONSTR_UNIQUE:
+        return Constraint("unique", node.conname, columns, node.indexname, included)
     required = node.contype == pb.CONSTR_NOTNULL
     return Constraint("not null" if required else "other", node.conname, columns)
 

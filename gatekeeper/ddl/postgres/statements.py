@@ -4,11 +4,19 @@ from functools import partial
 
 from gatekeeper.ddl.catalog.change import Change
 from gatekeeper.ddl.catalog.records import Other, Table
-from gatekeeper.ddl.postgres import blocks, objects, session, usertypes
+from gatekeeper.ddl.postgres import blocks, indexes, objects, publications, session, usertypes
 from gatekeeper.ddl.postgres.alter import alter_table
 from gatekeeper.ddl.postgres.create import build, build_from_query
 from gatekeeper.ddl.postgres.parser import parse, parse_block
-from gatekeeper.ddl.postgres.syntax import Action, Alter, AlterEnum, CreateTable, CreateType, Verb
+from gatekeeper.ddl.postgres.syntax import (
+    Action,
+    Alter,
+    AlterEnum,
+    CreateTable,
+    CreateType,
+    Publish,
+    Verb,
+)
 from gatekeeper.ddl.procedural import dynamic, flow
 from gatekeeper.ddl.syntax.cursor import Cursor
 from gatekeeper.ddl.syntax.grammar import (
@@ -37,7 +45,7 @@ def follow(change: Change, statement: Statement) -> None:
             cursor.take("IF", "NOT", "EXISTS")
             change.catalog.put(Other(id=change.scope.id(cursor.dotted())))
         case "CREATE", "INDEX" if "UNIQUE" in modifiers:
-            _create_unique_index(change, cursor)
+            indexes.create(change, cursor)
         case "CREATE", "FUNCTION" | "PROCEDURE":
             dynamic.define_routine(change, cursor.dotted(), cursor)
         case "ALTER", "TABLE" if "FOREIGN" in modifiers:
@@ -54,6 +62,12 @@ def follow(change: Change, statement: Statement) -> None:
             cursor.expect("RENAME", "TO")
             rename = objects.rename_schema if kind == "SCHEMA" else Change.rename_database
             rename(change, old, cursor.name())
+        case "ALTER", "PUBLICATION" if cursor.peek(1).key == "RENAME":
+            old = cursor.name()
+            cursor.expect("RENAME", "TO")
+            publications.rename(change, old, cursor.name())
+        case "CREATE" | "ALTER", "PUBLICATION":
+            _parsed(change, statement, kind)
         case "DROP", "OWNED":
             raise Unreadable("DROP OWNED drops tables that it does not name")
         case "DROP", _ if kind:
@@ -74,6 +88,8 @@ def _parsed(change: Change, statement: Statement, kind: str) -> None:
             objects.move(change, syntax, kind)
         case Alter() if kind == "TABLE":
             alter_table(change, syntax)
+        case Publish():
+            publications.follow(change, syntax)
 
 
 def _create_table(change: Change, cursor: Cursor, statement: Statement) -> None:
@@ -88,22 +104,6 @@ def _create_table(change: Change, cursor: Cursor, statement: Statement) -> None:
         return
     names = [item.name() for item in head.group().split()] if head.at("(") else []
     change.create(name, partial(build_from_query, change, cursor, names), if_absent=if_absent)
-
-
-def _create_unique_index(change: Change, cursor: Cursor) -> None:
-    cursor.take("CONCURRENTLY")
-    cursor.take("IF", "NOT", "EXISTS")
-    if cursor.at("ON"):
-        return
-    index = cursor.name()
-    cursor.expect("ON")
-    cursor.take("ONLY")
-    table = change.scope.table(cursor.dotted())
-    cursor.until(("(",))
-    pieces = cursor.group().split()
-    if not any(piece.holds("(") for piece in pieces):
-        entry = {index: [piece.name() for piece in pieces]}
-        change.alter(table, lambda known: known.unique_indexes.update(entry), if_known=True)
 
 
 def _own_sequence(change: Change, cursor: Cursor) -> None:
@@ -123,7 +123,9 @@ def _own_sequence(change: Change, cursor: Cursor) -> None:
 def _drop(change: Change, cursor: Cursor, kind: str) -> None:
     if kind not in objects.DROPPABLE:
         return
-    cursor.take("IF", "EXISTS")
+    if kind == "INDEX":
+        cursor.take("CONCURRENTLY")
+    if_exists = cursor.take("IF", "EXISTS")
     cascade = cursor.tokens[-1].key == "CASCADE"
     for item in cursor.split():
         name = item.dotted()
@@ -132,7 +134,7 @@ def _drop(change: Change, cursor: Cursor, kind: str) -> None:
             item.group()
         item.take_any(("CASCADE", "RESTRICT"))
         item.finish()
-        objects.drop(change, kind, name, cascade=cascade)
+        objects.drop(change, kind, name, cascade=cascade, if_exists=if_exists)
 
 
 def _other(change: Change, cursor: Cursor) -> None:

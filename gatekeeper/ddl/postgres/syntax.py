@@ -4,18 +4,20 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Literal, TypeAlias
 
+from gatekeeper.ddl.catalog.records import IdentityKind
 from gatekeeper.ddl.syntax.cursor import Name
 from gatekeeper.ddl.types.postgres import Declared
 
 
 @dataclass(slots=True)
 class Constraint:
-    kind: Literal["key", "not null", "other"]
+    kind: Literal["key", "unique", "not null", "other"]
     name: str
     """Empty if the server is left to choose it."""
     columns: list[str]
     index: str = ""
-    """The unique index that gives a key its columns."""
+    """The unique index that gives it its columns."""
+    included: list[str] = field(default_factory=list)
 
 
 @dataclass(slots=True)
@@ -45,6 +47,7 @@ class CreateTable:
     parents: list[Name]
     partition: bool
     of_type: Name | None
+    unlogged: bool = False
 
 
 class Verb(Enum):
@@ -60,6 +63,9 @@ class Verb(Enum):
     SET_EXPRESSION = auto()
     ADD_CONSTRAINT = auto()
     SET_DEFAULT = auto()
+    SET_IDENTITY = auto()
+    SET_LOGGED = auto()
+    SET_UNLOGGED = auto()
     RENAME_COLUMN = auto()
     RENAME_CONSTRAINT = auto()
     ATTACH = auto()
@@ -79,7 +85,7 @@ class Verb(Enum):
 class Action:
     verb: Verb
     name: str = ""
-    """Of the column or constraint."""
+    """Of the column, constraint or index."""
     text: str = ""
     """A new name, or an expression."""
     definition: Definition | None = None
@@ -89,6 +95,7 @@ class Action:
     conditional: bool = False
     casts: tuple[Declared, ...] | None = ()
     """What USING casts the column to. None if it does anything else."""
+    identity: IdentityKind = "default"
 
 
 @dataclass(slots=True)
@@ -120,4 +127,25 @@ class AlterEnum:
     if_absent: bool
 
 
-Syntax: TypeAlias = CreateTable | Alter | CreateType | AlterEnum
+@dataclass(slots=True)
+class PublishedTable:
+    name: Name
+    only: bool
+    columns: list[str]
+    row_filter: str | None
+
+
+@dataclass(slots=True)
+class Publish:
+    """CREATE or ALTER PUBLICATION."""
+
+    name: str
+    verb: Literal["create", "add", "drop", "set", "configure"]
+    all_tables: bool
+    tables: list[PublishedTable]
+    schemas: list[str | None]
+    """None is the current one."""
+    options: dict[str, str]
+
+
+Syntax: TypeAlias = CreateTable | Alter | CreateType | AlterEnum | Publish

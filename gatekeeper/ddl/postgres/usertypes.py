@@ -57,15 +57,16 @@ def alter(change: Change, statement: Alter | AlterEnum) -> None:
                 pass  # its columns are opaque, and one more member leaves them so
             case AlterEnum():
                 _publish(change, name, _with_member(record, statement))
-                for table in _users(change, Table, name) if statement.old else ():
-                    relabelled = {c.name: Rewrite.RELABELLED for c in _uses(table, name)}
-                    change.effects.rewrite(table.table_id, relabelled)
+                if statement.old:
+                    _rewrite(change, name, Rewrite.RELABELLED)
             case Alter(actions=[Action(Verb.RENAME, text=new)]):
                 move(change, name, (*name[:-1], new))
             case Alter(actions=[Action(Verb.SET_SCHEMA, text=schema)]):
                 move(change, name, (*name[:-2], schema, name[-1]))
             case Alter(actions=[action, *_]) if action.verb is not Verb.RENAME_CONSTRAINT:
                 _publish(change, name, _with_attributes(change, record, statement.actions))
+                if _remakes_an_attribute(statement.actions):
+                    _rewrite(change, name, Rewrite.COMPUTED)
     except Unreadable as error:
         if error.condition in change.caught:
             raise
@@ -94,7 +95,8 @@ def drop(change: Change, name: Name, *, cascade: bool) -> None:
     for table in _users(change, Table, name):
         for column in _uses(table, name):
             if table.find(column.name):
-                table.drop(column.name)
+                for gone in table.drop(column.name):
+                    change.effects.vacate(table.table_id, gone.name)
         change.save(table)
         if table.of_type == change.scope.id(name):
             change.drop(change.scope.name_of(table.id))
@@ -104,6 +106,20 @@ def drop(change: Change, name: Name, *, cascade: bool) -> None:
         else:
             user.attributes = [a for a in user.attributes if a not in _uses(user, name)]
             _publish(change, change.scope.name_of(user.id), user)
+
+
+def _remakes_an_attribute(actions: list[Action]) -> bool:
+    dropped = {action.name for action in actions if action.verb is Verb.DROP_COLUMN}
+    added = (action.definition for action in actions if action.verb is Verb.ADD_COLUMN)
+    return any(each and each.name in dropped for each in added)
+
+
+def _rewrite(change: Change, name: Name, how: Rewrite) -> None:
+    """In every column that holds the type, also within a domain or a composite."""
+    for table in _users(change, Table, name):
+        change.effects.rewrite(table.table_id, {column.name: how for column in _uses(table, name)})
+    for user in _users(change, UserType, name):
+        _rewrite(change, change.scope.name_of(user.id), how)
 
 
 def _with_member(record: UserType | None, statement: AlterEnum) -> UserType:

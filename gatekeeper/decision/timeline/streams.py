@@ -204,12 +204,12 @@ def _relied_on(state: TableState, index: int, event: IdentityChanged) -> Identit
 
 def _of_identity(before: Identity, after: Identity, shape: ColumnSet) -> Iterator[Finding]:
     # Under DEFAULT the identity is the key, and what becomes of that is `key-changed`.
-    if before == after or before.kind == after.kind == "default":
+    if before.kind == after.kind == "default" or (before == after and before.kind != "unknown"):
         return
     change = f"the replica identity went from {_spelled(before)} to {_spelled(after)}"
     had, has = _carried(before, shape), _carried(after, shape)
     lost = [name for name in had if name not in has]
-    if after.kind == "full" or not (lost or (before.kind == "full" and not had)):
+    if after.kind == "full" or not (lost or before.kind in ("full", "unknown")):
         yield Finding(rule=Rule.IDENTITY_CHANGED, severity=Severity.NOTICE, message=change)
         return
     what = "the whole old row" if before.kind == "full" else f"the old {', '.join(lost)}"
@@ -218,6 +218,8 @@ def _of_identity(before: Identity, after: Identity, shape: ColumnSet) -> Iterato
         if has
         else "PostgreSQL refuses updates and deletes while it is published"
     )
+    if "unknown" in (before.kind, after.kind) and after.kind != "nothing":
+        harm = "updates and deletes may carry less of the old row"
     yield _incident(Rule.IDENTITY_CHANGED, f"{change}: {harm}", "identity")
 
 
@@ -230,6 +232,7 @@ def _spelled(identity: Identity) -> str:
     return {
         "default": f"the key {columns}" if identity.columns else "DEFAULT with no key",
         "index": f"an index on {columns}" if identity.columns else "an index that is gone",
+        "unknown": "one that was never seen",
     }.get(identity.kind, identity.kind.upper())
 
 
