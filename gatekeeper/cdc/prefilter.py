@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from itertools import compress, count, repeat
 from operator import gt, itemgetter, not_
 
-from gatekeeper.cdc.framing import ID_BYTES, PAYLOAD
+from gatekeeper.cdc.framing import ID_BYTES, PAYLOAD, WIDE_BYTES, WIDE_START, is_reference
 from gatekeeper.cdc.reader import Reading
 from gatekeeper.cdc.record import Row
 from gatekeeper.model.columns import ColumnSet
@@ -27,8 +27,6 @@ _JSON_TRUNCATE = (
     PAYLOAD + b'{"before":null,"after":null',
     PAYLOAD + b' {"before": null, "after": null',
 )
-_plain_id = itemgetter(slice(ID_BYTES[0]))
-_second_datum_byte = itemgetter(ID_BYTES[0] + 1)
 
 
 class KnownSchemas:
@@ -36,20 +34,23 @@ class KnownSchemas:
 
     def __init__(self) -> None:
         self._ids: set[bytes] = set()
+        self._id_bytes = ID_BYTES[0]
+        """The length of the latest id, which is nearly always that of them all."""
         self._schemas: dict[bytes, tuple[bytes, ...]] = {}
         self._shortest = 0
         """No JSON schema here is shorter, so the search for one's end can start there."""
 
     def add(self, signature: bytes) -> None:
-        if signature[0] in ID_BYTES:
+        if is_reference(signature):
             self._ids.add(signature)
+            self._id_bytes = len(signature) if signature[0] in ID_BYTES else self._id_bytes
             return
         self._shortest = min(self._shortest or len(signature), len(signature))
         self.discard(signature)
         self._schemas[signature[-_TAIL:]] += (signature + PAYLOAD,)
 
     def discard(self, signature: bytes) -> None:
-        if signature[0] in ID_BYTES:
+        if is_reference(signature):
             self._ids.discard(signature)
             return
         alike = self._schemas.get(signature[-_TAIL:], ())
@@ -64,14 +65,14 @@ class KnownSchemas:
     ) -> Iterator[int]:
         """The indexes of the values that must be read. It sees changes to the set as it goes.
 
-        `header_id` gives a record's schema header. It is asked last, as it costs the most.
+        `header_id` gives a record's `header_signature`. It is asked last, as it costs the most.
         """
         ids, start = self._ids, 0
         while True:
             shortest = self._shortest
             for index in self._suspects(values[start:] if start else values, start):
                 value = values[index] or b""
-                end = ID_BYTES.get(value[0])
+                end = WIDE_BYTES if value.startswith(WIDE_START) else ID_BYTES.get(value[0])
                 if end and value[:end] in ids and not value.startswith(_AVRO_TRUNCATE, end):
                     continue
                 if not ids or header_id(index) not in ids or value.startswith(_AVRO_TRUNCATE):
@@ -96,8 +97,9 @@ class KnownSchemas:
         return compress(indexes, map(not_, self._known_as_json(rows)))
 
     def _are_all_avro(self, rows: list[bytes]) -> bool:
+        id_of, second_datum_byte = itemgetter(slice(self._id_bytes)), itemgetter(self._id_bytes + 1)
         with suppress(IndexError):
-            return self._ids.issuperset(map(_plain_id, rows)) and all(map(_second_datum_byte, rows))
+            return self._ids.issuperset(map(id_of, rows)) and all(map(second_datum_byte, rows))
         return False
 
     def _known_as_json(self, rows: list[bytes]) -> Iterator[bool]:

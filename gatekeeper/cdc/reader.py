@@ -1,6 +1,7 @@
 """Recognises a Kafka record's format, and reads it."""
 
 import json
+from base64 import b64decode
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from decimal import Decimal
@@ -9,14 +10,14 @@ from typing import Any, NamedTuple
 
 from pydantic_core import from_json
 
-from gatekeeper.cdc import canal, submitted
-from gatekeeper.cdc.connect.avro import avro_decoder
+from gatekeeper.cdc import canal, cloudevents, submitted
 from gatekeeper.cdc.debezium import rows as debezium_rows
 from gatekeeper.cdc.debezium import schema_changes, trigger
-from gatekeeper.cdc.debezium.rows import Layout, avro_layout, layout_of
-from gatekeeper.cdc.framing import KEY_SCHEMA_HEADER, SCHEMA_HEADER, frame
+from gatekeeper.cdc.debezium.rows import Layout, layout_of
+from gatekeeper.cdc.framing import ApicurioId, frame, is_reference, key_frame
 from gatekeeper.cdc.maxwell import Maxwell
 from gatekeeper.cdc.record import Document, Origin, Row, Unreadable, holding
+from gatekeeper.cdc.registered import NEEDS_REGISTRY, SCHEMAS_KEPT, RegisteredSchemas
 from gatekeeper.cdc.statements import tables_changed
 from gatekeeper.model.errors import InputError
 from gatekeeper.model.events import Observation
@@ -25,7 +26,6 @@ from gatekeeper.model.routes import Route
 from gatekeeper.model.sources import SourceSettings, is_among
 from gatekeeper.model.translations import TRANSLATED_HEADER
 
-_SCHEMAS_KEPT = 10_000
 _SALVAGED_BYTES = 100_000
 _BARE = Layout("other")
 
@@ -41,14 +41,17 @@ class Reader:
     """Not thread-safe. Each read raises `Unreadable`, or whatever `schemas` raises."""
 
     def __init__(
-        self, sources: Mapping[str, SourceSettings], schemas: Callable[[str], str] | None = None
+        self,
+        sources: Mapping[str, SourceSettings],
+        schemas: Callable[[str], str] | None = None,
+        apicurio_id: ApicurioId | None = None,
     ) -> None:
-        """`schemas` gives the Avro text of a registry id or GUID, and is asked for each record."""
+        """`schemas` gives a registry's schema by its id, and is asked for each record."""
         self._sources = sources
-        self._schemas = schemas
+        self._schemas = RegisteredSchemas(schemas, apicurio_id)
         self._maxwell = Maxwell()
-        self._avro = lru_cache(_SCHEMAS_KEPT)(_avro_schema)
-        self._wrapper = lru_cache(_SCHEMAS_KEPT)(_wrapper_layout)
+        self._json = lru_cache(SCHEMAS_KEPT)(_json_layout)
+        self._wrapper = lru_cache(SCHEMAS_KEPT)(_wrapper_layout)
 
     def read(self, value: bytes | None, origin: Origin) -> Reading:
         """A record's value, as it is in Kafka."""
@@ -71,12 +74,10 @@ class Reader:
         """A record's key, if that is a JSON object or an Avro record."""
         if not (key := origin.key):
             return None
-        reference = origin.headers.get(KEY_SCHEMA_HEADER)
         with suppress(Unreadable), holding():
-            framed = frame(key, {SCHEMA_HEADER: reference})
-            if framed and framed.schema_id and self._schemas:
-                layout, decode = self._avro(framed.schema_id, self._schemas(framed.schema_id))
-                return layout, decode(framed.body)
+            framed = key_frame(key, origin.headers)
+            if framed and framed.schema_id:
+                return self._schemas.decode(framed, origin)
             if framed and (wrapped := self._wrapper(framed.signature)):
                 return wrapped, dict(json.loads(framed.body, parse_float=Decimal)["payload"])
             return _BARE, {**json.loads(key)}
@@ -90,16 +91,16 @@ class Reader:
             raise InputError("a relay translated it; read a gated topic with a plain consumer")
         framed = frame(value, origin.headers)
         if framed and framed.schema_id:
-            if self._schemas is None:
-                raise InputError("Avro records need a schema registry")
-            # Kept by its text too, since a registry that lost its disk gives an id out again.
-            layout, decode = self._avro(framed.schema_id, self._schemas(framed.schema_id))
-            payload = decode(framed.body)
+            layout, payload = self._schemas.decode(framed, origin)
+            if not is_reference(
+                framed.signature
+            ):  # The prefilter knows Avro's ids alone.
+                return Reading(self._content(payload, layout, origin)[0])
         elif framed and (wrapped := self._wrapper(framed.signature)):
             # With `decimal.format=NUMERIC` a float would lose digits.
             layout, payload = wrapped, json.loads(framed.body, parse_float=Decimal)["payload"]
         else:
-            return Reading(self._unwrap(json.loads(value), origin))
+            return Reading(self._unwrap(_parsed(value), origin))
         content, uniform = self._content(payload, layout, origin)
         return Reading(content, framed.signature if uniform else None)
 
@@ -117,14 +118,18 @@ class Reader:
         return content if isinstance(content, Observation) else None
 
     def _unwrap(self, document: object, origin: Origin) -> Row | Observation | None:
-        layout = _BARE
+        layout, payload = self._unwrapped(document)
+        return self._content(payload, layout, origin)[0]
+
+    def _unwrapped(self, document: object) -> tuple[Layout, Any]:
         match document:
             case {"schema": None | {"type": _} as schema, "payload": payload, **others} if (
                 not others
             ):
-                layout = layout_of(schema, Route.JSON_ROWS) if schema else _BARE
-                document = payload
-        return self._content(document, layout, origin)[0]
+                return self._json(json.dumps(schema, default=float)) if schema else _BARE, payload
+            case {"schemaId": int(), "payload": _, **others} if not others:
+                raise InputError(NEEDS_REGISTRY)
+        return _BARE, document
 
     def _content(
         self, payload: object, layout: Layout, origin: Origin
@@ -132,14 +137,29 @@ class Reader:
         """What the record says, and whether its layout alone tells the table and the shape."""
         if payload is None or layout.kind == "quiet":
             return None, layout.kind == "quiet"
+        if event := cloudevents.binary_attributes(origin):
+            return cloudevents.row(event, payload, layout, origin, self._sources), False
         if not isinstance(payload, dict):
             raise InputError("the value is not a JSON object")
+        if cloudevents.is_structured(payload):
+            layout, data = self._event_data(payload, origin)
+            return cloudevents.row(payload, data, layout, origin, self._sources), False
         match layout.kind:
             case "envelope":
                 return debezium_rows.enveloped_row(payload, layout, origin)
             case "flattened":
                 return debezium_rows.flattened_row(payload, layout, origin, self._sources)
         return self._recognise(payload, origin), False
+
+    def _event_data(self, event: Document, origin: Origin) -> tuple[Layout, Any]:
+        """Avro has its id in front. The converter's `dataschema` is wrong for one of 8 bytes."""
+        data = event.get("data_base64") or event.get("data")
+        if not (data and "avro" in str(event.get("datacontenttype"))):
+            return self._unwrapped(data)
+        framed = frame(data if isinstance(data, bytes) else b64decode(data), {})
+        if not (framed and framed.schema_id):
+            raise InputError("the CloudEvent's Avro data does not start with a schema id")
+        return self._schemas.decode(framed, origin)
 
     def _recognise(self, document: Document, origin: Origin) -> Row | Observation | None:
         match document:
@@ -169,9 +189,13 @@ class Reader:
         return next(named, origin.topic)
 
 
-def _avro_schema(schema_id: str, text: str) -> tuple[Layout, Callable[[bytes], Any]]:
-    schema = json.loads(text)
-    return avro_layout(schema, schema_id), avro_decoder(schema)
+def _parsed(text: bytes) -> Any:
+    """Where a schema says what a number is, `decimal.format=NUMERIC` must lose no digits."""
+    return json.loads(text, parse_float=Decimal if b'"data":{"schema":' in text else None)
+
+
+def _json_layout(schema: str) -> Layout:
+    return layout_of(cloudevents.as_envelope(json.loads(schema)), Route.JSON_ROWS)
 
 
 def _wrapper_layout(start: bytes) -> Layout | None:
@@ -182,5 +206,5 @@ def _wrapper_layout(start: bytes) -> Layout | None:
         return None
     match wrapper:
         case {"schema": {"type": _} as schema} if len(wrapper) == 2:
-            return layout_of(schema, Route.JSON_ROWS)
+            return layout_of(cloudevents.as_envelope(schema), Route.JSON_ROWS)
     return None

@@ -1,7 +1,7 @@
 """The config file as a whole, and its smaller sections."""
 
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, SecretStr, model_validator
 
@@ -25,6 +25,8 @@ class RegistrySettings(Section):
     ca_file: Path | None = None
     timeout: Annotated[float, Field(gt=0)] = 2.0
     """Seconds for one request."""
+    apicurio_id: Literal["global", "content"] | None = None
+    """Which of Apicurio's ids stands in front of a record's data: its converter's `use-id`."""
 
 
 class WorkerSettings(Section):

@@ -12,7 +12,7 @@ from confluent_kafka import (
     TopicPartition,
 )
 
-from gatekeeper.cdc.framing import SCHEMA_HEADER
+from gatekeeper.cdc.framing import header_signature
 from gatekeeper.cdc.prefilter import KnownSchemas
 from gatekeeper.cdc.record import Origin
 
@@ -81,7 +81,7 @@ def runs(batch: list[Message]) -> Iterator[tuple[Partition, list[Message]]]:
 def unknown_schemas(run: list[Message], known: KnownSchemas) -> Iterator[int]:
     """The indexes of the records that must be read."""
     values = list(map(Message.value, run))
-    return known.strangers(values, lambda index: headers(run[index]).get(SCHEMA_HEADER))
+    return known.strangers(values, lambda index: header_signature(headers(run[index])))
 
 
 def origin(message: Message) -> Origin:

@@ -59,7 +59,7 @@ def sample(config: Config, tables: Collection[TableId]) -> Sample:
     if left_out := len(ranked[MAX_PARTITIONS:]):
         found.gaps.append(f"{left_out} less likely partitions were not read")
     with Tail(config) as tail, open_registry(config) as registry:
-        reader = Reader(config.sources, registry.schema)
+        reader = Reader(config.sources, registry.schema, config.registry.apicurio_id)
         # A rank at a time, so that a topic which may not be read hides no likelier one.
         for _, places in groupby(ranked[:MAX_PARTITIONS], lambda place: place[0]):
             starts = [TopicPartition(topic, n, _from_end(RECORDS)) for _, topic, n in places]

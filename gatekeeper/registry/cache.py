@@ -86,8 +86,9 @@ class SchemaCache:
 
     def _first(self, schema_id: str) -> _Entry:
         wanted_at = self._wanted_at.pop(schema_id, time.monotonic())
+        arrived_at = self._arrived_at if math.isfinite(self._arrived_at) else math.inf
         try:
-            entry = _Entry(self._fetch(schema_id), wanted_at)
+            entry = _Entry(self._fetch(schema_id, arrived_at), wanted_at)
         except Unavailable:
             self._wanted_at[schema_id] = wanted_at
             raise

@@ -1,7 +1,14 @@
 """Opens the registry that the config names."""
 
+import re
+
+from pydantic import SecretStr
+
 from gatekeeper.config.sections import Config
+from gatekeeper.registry.apicurio import Apicurio
 from gatekeeper.registry.protocol import Registry
+
+_APICURIO = re.compile(r"/apis/ccompat/v\d+")
 
 
 def open_registry(config: Config) -> Registry:
@@ -10,7 +17,9 @@ def open_registry(config: Config) -> Registry:
     if config.registry.url:
         from gatekeeper.registry.remote import Remote
 
-        return Registry(Remote(config.registry))
+        url, found = _APICURIO.subn("/apis/registry/v2", config.registry.url.get_secret_value())
+        own = Apicurio(Remote(config.registry.but(url=SecretStr(url)))) if found else None
+        return Registry(Remote(config.registry), own)
 
     from gatekeeper.registry.embedded import Embedded
 

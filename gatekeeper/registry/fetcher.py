@@ -1,16 +1,20 @@
 """Fetches the schemas that records name, so that a slow registry stops only their partitions."""
 
+import math
 import time
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 
+from gatekeeper.cdc.framing import UnknownSchema
 from gatekeeper.model.errors import InputError, Unavailable
 from gatekeeper.registry.protocol import Registry
 from gatekeeper.registry.rest import Rejected
 
 RETRY_AFTER = 0.5
-UNKNOWN_FOR = 30.0
-"""Seconds that the registry must keep denying an id before its records count as garbage."""
+UNKNOWN_FOR = 3.0
+"""Seconds that a replica of the registry may lag. An id that it still denies is garbage."""
+
+_FETCHES_KEPT = 10_000
 
 _PATIENCE = 0.05
 """A registry that answers within this many seconds costs no pause of a partition."""
@@ -32,19 +36,29 @@ class SchemaFetcher:
         self._unknown_for = unknown_for
         self._pool = ThreadPoolExecutor(4, "schema-fetcher")
         self._fetches: dict[str, _Fetch] = {}
+        self._down_at = -math.inf
 
-    def __call__(self, schema_id: str) -> str:
-        """The Avro text. `Unavailable` means ask again; `InputError`, that it cannot be had."""
+    def __call__(self, schema_id: str, arrived_at: float = math.inf) -> str:
+        """The Avro text. `Unavailable` means ask again; `InputError`, that it cannot be had.
+
+        A schema is registered before its record arrives, so the wait for it counts from then.
+        A backlog with a thousand unknown ids waits once, and not once for each.
+        """
         now = time.monotonic()
         if (fetch := self._fetches.get(schema_id)) is None:
+            if len(self._fetches) >= _FETCHES_KEPT:
+                del self._fetches[next(iter(self._fetches))]
             fetch = self._fetches[schema_id] = _Fetch(self._ask(schema_id), now)
             wait([fetch.answer], _PATIENCE)
         if fetch.answer.done():
             try:
                 text = fetch.answer.result()
             except Unavailable as error:
-                denied = isinstance(error, Rejected) and error.status == 404
-                fetch.denied_since = (fetch.denied_since or now) if denied else None
+                if isinstance(error, Rejected) and error.status == 404:
+                    since = max(min(now, arrived_at), self._down_at)
+                    fetch.denied_since = fetch.denied_since or since
+                else:
+                    fetch.denied_since, self._down_at = None, now
                 fetch.failure = str(error)
                 if now - fetch.started >= RETRY_AFTER:
                     fetch.answer, fetch.started = self._ask(schema_id), now
@@ -53,7 +67,8 @@ class SchemaFetcher:
                 return text
         if fetch.denied_since and now - fetch.denied_since >= self._unknown_for:
             raise InputError(f"the registry has no schema {schema_id}")
-        raise Unavailable(f"schema {schema_id} cannot be fetched: {fetch.failure}")
+        failure = UnknownSchema if fetch.denied_since else Unavailable
+        raise failure(f"schema {schema_id} cannot be fetched: {fetch.failure}")
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)

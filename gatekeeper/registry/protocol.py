@@ -6,9 +6,11 @@ from typing import Any, Self, TypeVar
 
 from pydantic import Field, TypeAdapter, ValidationError
 
+from gatekeeper.cdc.framing import numbering
 from gatekeeper.model.base import Value
 from gatekeeper.model.errors import InputError, Unavailable
 from gatekeeper.model.terms import Level
+from gatekeeper.registry.apicurio import Apicurio
 from gatekeeper.registry.references import resolve
 from gatekeeper.registry.rest import Call, Endpoint, Reference, Schema, Version, unless
 
@@ -34,8 +36,17 @@ class _Configured(Value):
 class Registry:
     """Threads may share it. Any call may block for a few seconds and then raise `Unavailable`."""
 
-    def __init__(self, endpoint: Endpoint) -> None:
-        self.endpoint = endpoint
+    def __init__(self, endpoint: Endpoint, apicurio: Apicurio | None = None) -> None:
+        self.endpoint, self._apicurio = endpoint, apicurio
+
+    @property
+    def apicurio(self) -> Apicurio:
+        if self._apicurio is None:
+            raise InputError(
+                "its schema has one of Apicurio's ids, and registry.url is not Apicurio's, "
+                "which ends in /apis/ccompat/v6, v7 or v8"
+            )
+        return self._apicurio
 
     def ping(self) -> None:
         """Returns if the registry answers and takes our credentials."""
@@ -45,10 +56,12 @@ class Registry:
         raise Unavailable("no schema registry answers there; check registry.url and its path")
 
     def schema(self, schema_id: str) -> str:
-        """Avro text that stands alone, by the decimal id or the GUID that a record carries.
+        """Avro text that stands alone, by the id that a record carries.
 
         Raises `Rejected` with status 404 for an unknown id, and `InputError` if it is not Avro.
         """
+        if numbering(schema_id):
+            return self.apicurio.schema(schema_id)
         schema = self.stored(schema_id)
         if not schema.is_avro:
             raise InputError(f"schema {schema_id} is {schema.kind}; only Avro can be read")
@@ -130,6 +143,8 @@ class Registry:
 
     def close(self) -> None:
         self.endpoint.close()
+        if self._apicurio:
+            self._apicurio.endpoint.close()
 
     def __enter__(self) -> Self:
         return self

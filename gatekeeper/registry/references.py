@@ -1,7 +1,7 @@
 """Makes an Avro schema with references stand alone."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from gatekeeper.model.errors import InputError
@@ -12,21 +12,27 @@ _NESTED = {"array": "items", "map": "values"}
 
 def resolve(schema: Schema, fetch: Callable[[Reference], Schema]) -> str:
     """The schema's text, with each imported type defined where it is first named."""
-    if not schema.references:
-        return schema.text
+    imports: dict[tuple[str, int], tuple[str, str]] = {}
+    pending = list(schema.references or ())
+    while pending:
+        reference = pending.pop(0)
+        if (reference.subject, reference.version) not in imports:
+            target = fetch(reference)
+            imports[reference.subject, reference.version] = reference.name, target.text
+            pending += target.references or ()
+    return inline(schema.text, list(imports.values()))
+
+
+def inline(text: str, imports: Sequence[tuple[str, str]]) -> str:
+    """As `resolve`, given the name and text of each reference at any depth."""
+    if not imports:
+        return text
     imported: dict[str, Any] = {}
-    fetched: set[tuple[str, int]] = set()
-    pending = list(schema.references)
     try:
-        while pending:
-            reference = pending.pop(0)
-            if (reference.subject, reference.version) not in fetched:
-                fetched.add((reference.subject, reference.version))
-                target = fetch(reference)
-                definition = json.loads(target.text)
-                imported.setdefault(_defined_name(definition) or reference.name, definition)
-                pending += target.references or ()
-        return json.dumps(_inline(json.loads(schema.text), "", imported), separators=(",", ":"))
+        for name, imported_text in imports:
+            definition = json.loads(imported_text)
+            imported.setdefault(_defined_name(definition) or name, definition)
+        return json.dumps(_inline(json.loads(text), "", imported), separators=(",", ":"))
     except (ValueError, RecursionError):
         raise InputError("a schema or one of its references is not readable JSON") from None
 

@@ -8,7 +8,8 @@ from functools import partial
 
 from confluent_kafka import Message
 
-from gatekeeper.cdc.framing import frame, key_schema_id
+from gatekeeper.cdc import cloudevents
+from gatekeeper.cdc.framing import frame, key_frame, meanings, numbering
 from gatekeeper.cdc.reader import Reading
 from gatekeeper.cdc.record import Row
 from gatekeeper.config.relays import RelaySettings
@@ -52,7 +53,7 @@ class RelayOutlet:
         verdict, plan = self._gate.verdict(admission.table), admission.translation
         output, rewriter = self._settings.output(partition.topic), None
         try:
-            self._enter(f"{output}-key", _key_schema_id(row, message))
+            self._enter(f"{output}-key", self._key_schema_id(row, message))
             if verdict and plan:
                 rewriter = self._rewriter(verdict, plan, row, message, f"{output}-value")
                 self.readiness.foresee(verdict, row.shape, admission.era)
@@ -101,14 +102,18 @@ class RelayOutlet:
         self, verdict: Verdict, plan: Translation, row: Row, message: Message, subject: str
     ) -> Rewriter:
         schema: str | bytes
+        if cloudevents.MARK in row.metadata:
+            raise Waiting("cannot be translated: its rows are CloudEvents")
         if row.schema_id:
             schema = row.schema_id
             build = partial(rewriting.for_avro, verdict, plan, schema, self._registry, subject)
-        elif row.route is Route.JSON_ROWS:
-            schema = schema_text(message.value() or b"")
+        elif row.route is Route.JSON_ROWS and (inline := schema_text(message.value() or b"")):
+            schema = inline
             build = partial(rewriting.for_json, verdict, plan, schema)
         else:
-            raise Waiting("cannot be translated: its rows are not Avro, nor JSON with schemas")
+            raise Waiting(
+                "cannot be translated: its rows are not Avro, nor JSON with its schema"
+            )
         # The fingerprint tells a schema from another that a registry has since given its id to.
         key = subject, verdict.table, schema, row.shape and row.shape.fingerprint, repr(plan)
         rewriter = self._errands.result(key, "its translation", build)
@@ -119,7 +124,7 @@ class RelayOutlet:
 
     def _key_fields(self, row: Row, message: Message) -> Collection[str]:
         """Rows alone do not tell the worker the key, and `message.key.columns` may set another."""
-        if schema_id := _key_schema_id(row, message):
+        if schema_id := self._key_schema_id(row, message):
             fetch = partial(subjects.field_names, self._registry, schema_id)
             return self._errands.result(schema_id, "its key's schema", fetch)
         with suppress(ValueError):
@@ -127,6 +132,15 @@ class RelayOutlet:
                 case {"schema": _, "payload": dict(fields)} | dict(fields):
                     return fields.keys()
         return ()
+
+    def _key_schema_id(self, row: Row, message: Message) -> str | None:
+        """Beside a JSON value, a key that starts as Avro does is more likely a raw number."""
+        framed = key_frame(message.key(), headers(message)) if row.schema_id else None
+        if not (framed and framed.schema_id):
+            return None
+        ids = meanings(framed, self._gate.config.registry.apicurio_id)
+        kind = numbering(row.schema_id or "")
+        return next((each for each in ids if numbering(each) == kind), ids[0])
 
     def _enter(self, subject: str, schema_id: str | None) -> None:
         if schema_id:
@@ -152,11 +166,6 @@ class RelayOutlet:
         lacking = (p.like for p in plans if p and verdict.wire_schemas.keys().isdisjoint(p.like))
         if any(row.shape.fingerprint in like for like in lacking) and (seen := row.sighting()):
             self._gate.report(row.source, seen)
-
-
-def _key_schema_id(row: Row, message: Message) -> str | None:
-    """Beside a JSON value, a key that starts as Avro does is more likely a raw number."""
-    return key_schema_id(message.key(), headers(message)) if row.schema_id else None
 
 
 def _rewritten(message: Message, rewriter: Rewriter) -> Message:

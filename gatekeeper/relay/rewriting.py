@@ -7,7 +7,7 @@ from typing import NamedTuple
 from confluent_kafka import Message
 
 from gatekeeper.cdc.debezium.rows import avro_layout
-from gatekeeper.cdc.framing import SCHEMA_HEADER, schema_reference
+from gatekeeper.cdc.framing import EITHER, frame, numbering
 from gatekeeper.kafka.polling import header_list
 from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.tables import TableId
@@ -34,18 +34,20 @@ class Rewriter(NamedTuple):
     changed: set[str]
     """Their fields that are written under another name or type."""
     translate: Callable[[bytes], bytes]
-    old_reference: bytes = b""
-    new_reference: bytes = b""
-    """How Avro records name the schema that is written, and the one that they have."""
+    schema_id: str | None = None
+    """Of the Avro schema that is written. Each record names it where it named its own."""
 
     def __call__(self, message: Message) -> Message:
         """Raises `Inexact`, or whatever a decoder does."""
         value, headers = message.value() or b"", header_list(message)
-        if self.new_reference and any(name == SCHEMA_HEADER for name, _ in headers):
-            headers = [(n, self.old_reference if n == SCHEMA_HEADER else v) for n, v in headers]
-            value = self.translate(value)
+        if self.schema_id and (framed := frame(value, dict(headers))):
+            reference, value = framed.reference(self.schema_id), self.translate(framed.body)
+            if framed.header:
+                headers = [(n, reference if n == framed.header else v) for n, v in headers]
+            else:
+                value = reference + value
         else:
-            value = self.old_reference + self.translate(value[len(self.new_reference) :])
+            value = self.translate(value)
         return Message(
             topic=message.topic(),
             partition=message.partition(),
@@ -75,19 +77,20 @@ def for_avro(
     translator = AvroTranslator(
         plan, next(iter(earlier.values()), None), registry.schema(schema_id)
     )
-    if written := next((each for each, text in earlier.items() if translator.writes(text)), None):
+    same = (each for each, text in earlier.items() if translator.writes(text))
+    if written := next((each for each in same if _can_stand_for(each, schema_id)), None):
         subjects.repeat(registry, subject, written)
     else:
-        written = subjects.register(registry, subject, translator.schema)
+        written = subjects.register(registry, subject, translator.schema, schema_id)
     return Rewriter(
-        verdict.table,
-        plan.into,
-        translator.shape,
-        translator.rows.changed,
-        translator,
-        schema_reference(written),
-        schema_reference(schema_id),
+        verdict.table, plan.into, translator.shape, translator.rows.changed, translator, written
     )
+
+
+def _can_stand_for(earlier: str, schema_id: str) -> bool:
+    """Readers look the number up as they would the record's own, so the numbering must be one."""
+    kind = numbering(schema_id)
+    return numbering(earlier) in (kind, kind and EITHER)
 
 
 def _earlier_schemas(

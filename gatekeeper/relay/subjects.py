@@ -6,8 +6,9 @@ topic's subject, and fails if it is not there.
 
 import json
 
+from gatekeeper.cdc.framing import numbering
 from gatekeeper.logs import get_logger
-from gatekeeper.model.errors import InputError
+from gatekeeper.model.errors import InputError, Unavailable
 from gatekeeper.model.terms import Level
 from gatekeeper.registry.protocol import Registry
 from gatekeeper.registry.rest import Rejected, unless
@@ -15,16 +16,23 @@ from gatekeeper.registry.rest import Rejected, unless
 _log = get_logger(__name__)
 
 
-def register(registry: Registry, subject: str, text: str) -> str:
-    """A schema of the relay's own making. Returns its id."""
+def register(registry: Registry, subject: str, text: str, like: str) -> str:
+    """A schema of the relay's own making. Returns its id, in the numbering of the id `like`."""
     _open(registry, subject)
-    if registered := registry.register(subject, text):
+    if not (registered := registry.register(subject, text)):
+        raise InputError(f"the level of the subject {subject} refuses it; set that level to NONE")
+    if not (kind := numbering(like)):
         return str(registered.id)
-    raise InputError(f"the level of the subject {subject} refuses it; set that level to NONE")
+    for version in sorted(registry.versions(subject), reverse=True):
+        if schema_id := registry.apicurio.id_of(subject, version, text, kind):
+            return schema_id
+    raise Unavailable(f"the subject {subject} does not list the relay's schema yet")
 
 
 def repeat(registry: Registry, subject: str, schema_id: str) -> None:
     """Enters a source's schema. A refusal stops no row, since most readers go by the id alone."""
+    if numbering(schema_id):
+        return  # Confluent's converter cannot read such records, and Apicurio's needs no subject.
     try:
         schema = registry.stored(schema_id)
         _open(registry, subject)

@@ -95,7 +95,7 @@ def _last_rows(config: Config, tail: Tail, spans: Mapping[Partition, range]) -> 
     """Of each table in each span of offsets."""
     rulebook = Rulebook(helper_tables=config.policy.helper_tables)
     with open_registry(config) as registry:
-        reader = Reader(config.sources, registry.schema)
+        reader = Reader(config.sources, registry.schema, config.registry.apicurio_id)
         for partition, span in spans.items():
             rows = {}
             for message in tail.read([partition.at(span.start)]) if span else ():

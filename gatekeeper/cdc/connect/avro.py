@@ -5,12 +5,14 @@ from collections.abc import Callable
 from io import BytesIO
 from typing import Any
 
-from gatekeeper.cdc.connect.schema import DECIMAL, Schema
+from gatekeeper.cdc.connect.schema import DECIMAL, PROPAGATED, Schema
 from gatekeeper.model.errors import InputError
 from gatekeeper.model.limits import MAX_COLUMNS, MAX_DEPTH
 
 _MAX_TYPES = 16 * MAX_COLUMNS
 """Named types can refer to each other so that a short schema expands without practical end."""
+
+_MISFIT = "the Avro data does not fit its schema"
 
 _PRIMITIVES = {
     "int": "int32",
@@ -46,11 +48,16 @@ def avro_decoder(avro: Any) -> Callable[[bytes], Any]:
     physical = physical_schema(avro)
 
     def decode(datum: bytes) -> Any:
+        stream = BytesIO(datum)
         try:
-            return fastavro.schemaless_reader(BytesIO(datum), physical, None)
+            decoded = fastavro.schemaless_reader(stream, physical, None)
         except Exception:
             # fastavro has no one exception for bad data, and its messages can quote the data.
-            raise InputError("the Avro data does not fit its schema") from None
+            raise InputError(_MISFIT) from None
+        # The start of a row often decodes under a schema that is not its own.
+        if stream.tell() < len(datum):
+            raise InputError(_MISFIT)
+        return decoded
 
     return decode
 
@@ -81,7 +88,7 @@ class _Conversion:
             case list():
                 return self._union(avro, namespace, depth)
             case str() if named := self._named.get(f"{namespace}.{avro}") or self._named.get(avro):
-                return self.convert(*named, depth)
+                return _used_again(self.convert(*named, depth))
             case str():
                 avro = {"type": avro}
         if "name" in avro:
@@ -121,6 +128,16 @@ class _Conversion:
             fields = [t | {"field": t.get("name", t["type"]), "optional": True} for t in types]
             types = [{"type": "struct", "fields": fields}]
         return types[0] | {"optional": "null" in branches}
+
+
+def _used_again(schema: dict[str, Any]) -> dict[str, Any]:
+    """Avro defines a name once, so what it says of a source column is true of its first use alone.
+
+    Of two bare `numeric` columns, `price` defines `VariableScaleDecimal` and `tax` only names it.
+    With the definition's parameters, both would be called `price`.
+    """
+    parameters = schema["parameters"].items()
+    return schema | {"parameters": {n: v for n, v in parameters if not n.startswith(PROPAGATED)}}
 
 
 def _semantic(avro: Any, full_name: str) -> dict[str, Any]:

@@ -28,7 +28,7 @@ from gatekeeper.model.types import (
 Schema: TypeAlias = Mapping[str, Any]
 
 DECIMAL = "org.apache.kafka.connect.data.Decimal"
-_PROPAGATED = "__debezium.source.column."
+PROPAGATED = "__debezium.source.column."
 _MAX_SCALE = 16383
 """PostgreSQL's, which is the largest."""
 
@@ -74,7 +74,7 @@ _SEMANTICS: dict[str, Semantic] = {
 def column(field: Schema) -> Column:
     """A struct's member, as the nearest canonical type of its encoding."""
     return Column(
-        name=_parameter(field, _PROPAGATED + "name") or field["field"],
+        name=_parameter(field, PROPAGATED + "name") or field["field"],
         type=_type(field, 0),
         nullable=bool(field.get("optional")),
         default=_default(field),
@@ -143,9 +143,9 @@ def _type(schema: Schema, depth: int) -> Type:
 def _declared_length(schema: Schema) -> int | None:
     """From `column.propagate.source.type`, unless a handling mode made the column a string."""
     family = "CHAR" if schema["type"] == "string" else "BINARY"
-    if family not in (_parameter(schema, _PROPAGATED + "type") or ""):
+    if family not in (_parameter(schema, PROPAGATED + "type") or ""):
         return None
-    return _length(_parameter(schema, _PROPAGATED + "length"))
+    return _length(_parameter(schema, PROPAGATED + "length"))
 
 
 def _default(schema: Schema) -> str | None:

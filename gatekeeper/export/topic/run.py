@@ -205,7 +205,8 @@ class TopicRun:
     def _decoder(self) -> Iterator[Decoder]:
         gate = self.clearance.gate
         with open_registry(gate.config) as registry:
-            reader = Reader(gate.config.sources, cache(registry.schema))
+            config = gate.config
+            reader = Reader(config.sources, cache(registry.schema), config.registry.apicurio_id)
             yield Decoder(self.export, reader, History(self.clearance.verdict, gate.store))
 
     def _is_ours(self, row: Row) -> bool:

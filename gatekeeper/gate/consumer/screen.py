@@ -67,7 +67,7 @@ class Screen:
         self._rulebook = Rulebook(helper_tables=gate.config.policy.helper_tables)
         self._registry = open_registry(gate.config)
         self._schemas = SchemaCache(self._registry)
-        self._reader = Reader(gate.config.sources, self._schemas)
+        self._reader = Reader(gate.config.sources, self._schemas, gate.config.registry.apicurio_id)
         self._passes = Passes(gate)
         self._met: set[TableId] = set()
         """The tables whose consumers were compared with our name."""

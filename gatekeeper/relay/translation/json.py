@@ -23,8 +23,12 @@ _value = msgspec.json.Decoder(float_hook=decimal.Decimal).decode
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 
 
-def schema_text(record: bytes) -> bytes:
-    return bytes(_record(record).schema)
+def schema_text(record: bytes) -> bytes | None:
+    """None unless the record is JsonConverter's."""
+    try:
+        return bytes(_record(record).schema)
+    except msgspec.DecodeError:
+        return None
 
 
 class JsonTranslator:

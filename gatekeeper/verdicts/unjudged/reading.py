@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from confluent_kafka import KafkaError, Message
 
+from gatekeeper.cdc.framing import UnknownSchema
 from gatekeeper.cdc.reach import reach_of_event
 from gatekeeper.cdc.reader import Reader
 from gatekeeper.cdc.record import Unreadable
@@ -47,7 +48,7 @@ class StatementReader:
 
     def __init__(self, config: Config) -> None:
         self._config = config
-        self._reader = Reader(config.sources, self._schema)
+        self._reader = Reader(config.sources, self._schema, config.registry.apicurio_id)
         self._resources = ExitStack()
         self._stuck: dict[Partition, Message] = {}
         """A record whose schema could not be had, kept so that trying again costs no fetch."""
@@ -133,7 +134,7 @@ class StatementReader:
             return self._schemas(schema_id)
         except InputError as error:
             # The worker's registry may have what ours lacks, so this is no dead letter.
-            raise Unavailable(str(error)) from error
+            raise UnknownSchema(str(error)) from error
 
     @cached_property
     def _schemas(self) -> SchemaFetcher:

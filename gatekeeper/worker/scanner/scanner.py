@@ -67,7 +67,7 @@ class Scanner:
         self._config = config
         self._topics = Topics(config)
         self._schemas = SchemaCache(registry)
-        self._reader = Reader(config.sources, self._schemas)
+        self._reader = Reader(config.sources, self._schemas, config.registry.apicurio_id)
         self._arrivals = Arrivals()
         self._lanes: dict[Partition, _Lane] = {}
         self._waiting: dict[Partition, list[Message]] = {}
