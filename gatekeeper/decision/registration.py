@@ -1,6 +1,7 @@
 """What a table has yet to tell the registry, and what the registry's answer does to it."""
 
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from gatekeeper.decision.judging import settle
 from gatekeeper.decision.state import Standing, TableState, Unregistered
@@ -37,16 +38,29 @@ class Refusal:
 
 
 @dataclass(frozen=True, slots=True)
+class Unfit:
+    """The registry will not store the shape at all: it finds the schema invalid, or too large.
+
+    To ask again would get the same answer. The message quotes nothing of the schema.
+    """
+
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
 class Outage:
     """The registry gave no answer that can be used. The message holds no credential."""
 
     message: str
 
 
+Result: TypeAlias = Subject | Refusal | Unfit | Outage
+
+
 @dataclass(frozen=True, slots=True)
 class RegistryAnswer:
     asked: Registration
-    result: Subject | Refusal | Outage | None
+    result: Result | None
     """None where there is no registry to ask, as in `check` and `replay`."""
 
 
@@ -58,7 +72,8 @@ def with_due_baselines(state: TableState, terms: Terms) -> TableState:
         for pending in state.unregistered
         if all(column.type for column in state.shapes[pending.shape].columns)
     )
-    if not due and state.registered and state.subject_level is not terms.level:
+    relevelled = state.subject_level is not terms.level and not state.unstored
+    if not due and state.registered and relevelled:
         due = (Unregistered(shape=state.registered, forced=True),)
     if due == state.unregistered:
         return state
@@ -70,12 +85,14 @@ def next_registration(state: TableState, terms: Terms) -> Registration | None:
     if not state.unregistered:
         return None
     pending = state.unregistered[0]
+    # Where it lacks the baseline, the registry would judge again what has been accepted since.
+    forced = pending.forced or state.unstored is not None
     return Registration(
         table=state.table,
         shape=state.shapes[pending.shape],
         level=terms.level,
         previous=state.subject,
-        forced=pending.forced or terms.severity(Rule.LEVEL) is not Severity.BREAKING,
+        forced=forced or terms.severity(Rule.LEVEL) is not Severity.BREAKING,
         level_changed=state.subject_level not in (None, terms.level),
     )
 
@@ -85,25 +102,50 @@ def answered(state: TableState, answer: RegistryAnswer, terms: Terms) -> TableSt
         return state
     match answer.result:
         case None:
-            return state.but(unregistered=(), outage=None, registered=None)
+            return state.but(unregistered=(), outage=None, unstored=None, registered=None)
         case Subject() as subject:
-            return state.but(
+            return _without_refusal(state).but(
                 subject=subject,
                 subject_level=terms.level,
                 registered=state.unregistered[0].shape,
                 unregistered=state.unregistered[1:],
                 outage=None,
+                unstored=None,
             )
         case Outage(message):
             # The first message stands, so that each retry is not another record.
             return state.but(outage=state.outage or message)
-        case Refusal(message):
-            refusal = Finding(
-                rule=Rule.LEVEL,
-                severity=Severity.BREAKING,
-                message=f"the registry refused the shape: {message}",
-                hint="Its subject may have a stricter level. Accepting starts a new generation.",
-            )
-            state = state.but(baseline=state.registered, unregistered=(), outage=None)
-            incidents = (*state.present.incidents, refusal)
-            return settle(state.with_era(-1, incidents=incidents, standing=Standing.HELD), terms)
+        case Refusal(message) if not answer.asked.forced:
+            hint = "Its subject may have a stricter level. Accepting starts a new generation."
+            return _held(state, Rule.LEVEL, message, hint, terms)
+        case Unfit(message) if _is_news(state, terms):
+            return _held(state, Rule.REGISTRY_REFUSED, message, Rule.REGISTRY_REFUSED.hint, terms)
+        case Refusal(message) | Unfit(message):
+            # To hold it would undo the accept that sent it, and so would every later one.
+            first, *rest = state.unregistered
+            unstored = state.unstored if rest and not first.forced else message
+            return _without_refusal(state).but(unregistered=rest, outage=None, unstored=unstored)
+
+
+def _is_news(state: TableState, terms: Terms) -> bool:
+    """Whether it is the present that the registry will not store, and nobody has let that be."""
+    first, *later = state.unregistered
+    answered_for = state.unstored or first.forced
+    return (
+        not (later or answered_for) and terms.severity(Rule.REGISTRY_REFUSED) is Severity.BREAKING
+    )
+
+
+def _held(state: TableState, rule: Rule, why: str, hint: str | None, terms: Terms) -> TableState:
+    message = f"the registry refused the shape: {why}"
+    refusal = Finding(rule=rule, severity=Severity.BREAKING, message=message, hint=hint)
+    state = state.but(baseline=state.registered, unregistered=(), outage=None)
+    incidents = (*state.present.incidents, refusal)
+    return settle(state.with_era(-1, incidents=incidents, standing=Standing.HELD), terms)
+
+
+def _without_refusal(state: TableState) -> TableState:
+    """Where the config has made a notice of it, the registry's later answer takes its place."""
+    era = state.present
+    kept = [f for f in era.findings if f.breaking or f.rule is not Rule.REGISTRY_REFUSED]
+    return state if len(kept) == len(era.findings) else state.with_era(-1, findings=kept)

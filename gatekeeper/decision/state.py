@@ -203,6 +203,8 @@ class TableState(Value):
     registered: str | None = None
     unregistered: tuple[Unregistered, ...] = ()
     outage: str | None = None
+    unstored: Annotated[str | None, ABSENT_IF_EMPTY] = None
+    """Why the registry lacks the baseline, which stands all the same."""
     published: Published | None = None
     unpublished: Occasion | None = None
     """Set while the verdict of a change waits for the registry's answer."""

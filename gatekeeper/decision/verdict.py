@@ -33,6 +33,7 @@ def verdict(state: TableState, terms: Terms) -> Verdict:
         *(f for name, c in terms.consumers.items() for f in breaches(state, era, name, c, terms)),
         *(f for name, c in terms.consumers.items() for f in displaced(state, era, name, c)),
         *outage,
+        *_unstored(state, terms),
     ]
     owners = _owners(terms)
     if owners or terms.owner:
@@ -83,7 +84,7 @@ def verdict(state: TableState, terms: Terms) -> Verdict:
         topics=state.topics,
         kin=state.kin,
         spent=state.spent,
-        subject=state.subject,
+        subject=None if state.unstored else state.subject,
         at=published.at,
         paused_since=published.paused_since,
     )
@@ -175,5 +176,17 @@ def _outage(state: TableState) -> Iterator[Finding]:
             rule=Rule.REGISTRY_UNAVAILABLE,
             severity=Severity.BREAKING,
             message=f"the new baseline could not be registered: {state.outage}",
-            hint="This clears by itself once the registry answers.",
+            hint="It is tried again until the registry takes it. If the message shows a wrong "
+            "URL, credential, grant or mode, mend that. To go on without the registry, set the "
+            "rule registry-unavailable to notice.",
+        )
+
+
+def _unstored(state: TableState, terms: Terms) -> Iterator[Finding]:
+    if state.unstored and terms.severity(Rule.REGISTRY_REFUSED) is not Severity.OFF:
+        yield Finding(
+            rule=Rule.REGISTRY_REFUSED,
+            severity=Severity.NOTICE,
+            message=f"the baseline stands, and is not in the registry: {state.unstored}",
+            hint="The registry is asked again at the table's next change.",
         )

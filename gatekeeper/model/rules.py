@@ -117,6 +117,12 @@ class Rule(StrEnum):
     TABLE_DROPPED = "table-dropped", _BREAKING, None, _HURTS_THE_TABLE
     SHAPE_UNKNOWN = "shape-unknown", _BREAKING, None, _HURTS_THE_TABLE
     REGISTRY_UNAVAILABLE = "registry-unavailable", _BREAKING, None, Trait.OUTLASTS_ACCEPT
+    REGISTRY_REFUSED = (
+        "registry-refused",
+        _BREAKING,
+        "Accept it: that asks the registry once more, and the table goes on whatever it answers.",
+        Trait.OF_A_TABLE,
+    )
     LEVEL = "level", _BREAKING, None, _TRANSLATABLE
     CONTRACT = "contract", _BREAKING, None, Trait.OUTLASTS_ACCEPT | _TRANSLATABLE
     MANUAL_PAUSE = "manual-pause", _BREAKING, None, Trait.OUTLASTS_ACCEPT | Trait.FIXED

@@ -14,6 +14,12 @@ from gatekeeper.model.errors import Unavailable
 ROOTS = ("subjects", "schemas", "compatibility", "config", "mode")
 MEDIA_TYPE = "application/vnd.schemaregistry.v1+json"
 
+_OF_THE_CONTENT = frozenset({400, 413, 414, 422})
+_READ_ONLY = 42205
+_EMPTY_BRACES = re.compile(r'(:\s*)"\{\}"')
+_QUOTATION = re.compile(r"""(?s)(?:[{\["]|(?<!\w)'|(?<=: )[-\d]).*?(?=\b[Dd]etails:|\Z)""")
+"""From where a message starts to quote, up to the cause that Confluent puts after the schema."""
+
 
 @dataclass(frozen=True, slots=True)
 class Call:
@@ -51,6 +57,25 @@ class Rejected(Unavailable):
         """Branch on this first: registries agree on the HTTP status more than on `code`."""
         self.code = code
         self.reason = reason
+
+    @property
+    def of_the_content(self) -> bool:
+        """Whether what was sent is at fault, and not the caller's grants or the registry's mode."""
+        return self.status in _OF_THE_CONTENT and self.code != _READ_ONLY
+
+    @property
+    def unquoted(self) -> str:
+        """The message for a verdict. A registry may quote a default, or the whole schema."""
+        reason = _QUOTATION.sub("... ", self.reason).strip()
+        return f"the registry answered {self.status}: {reason[:300]}"
+
+
+def schema_body(text: str) -> dict[str, str]:
+    """Apicurio 2 takes the quotes off a member that is `"{}"`, and then refuses what it has made.
+
+    So the default of `jsonb DEFAULT '{}'` is sent with an escape. As JSON it is the same schema.
+    """
+    return {"schema": _EMPTY_BRACES.sub(r'\1"\\u007b}"', text)}
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-from gatekeeper.decision.registration import Outage, Refusal, Registration
+from gatekeeper.decision.registration import Outage, Refusal, Registration, Result, Unfit
 from gatekeeper.model.errors import GatekeeperError, Unavailable
 from gatekeeper.model.verdicts import Subject
 from gatekeeper.registry.protocol import Registry
@@ -32,7 +32,7 @@ class Subjects:
         # is asked for several at once. So only the calls around a registration overlap.
         self._turn = threading.Lock()
 
-    def register(self, batch: Sequence[Registration]) -> list[Subject | Refusal | Outage]:
+    def register(self, batch: Sequence[Registration]) -> list[Result]:
         """One answer for each, in order. Threads may share it.
 
         Never raises for the registry's sake, and gives up within seconds when it is down.
@@ -51,10 +51,12 @@ class _Batch:
         self._turn = turn
         self._outage: Unavailable | None = None
 
-    def answer(self, wanted: Registration) -> Subject | Refusal | Outage:
+    def answer(self, wanted: Registration) -> Result:
         try:
             with self._unless_down():
                 return self._register(wanted)
+        except Rejected as rejection:
+            return (Unfit if rejection.of_the_content else Outage)(rejection.unquoted)
         except GatekeeperError as error:
             return Outage(str(error))
 

@@ -6,7 +6,7 @@ import pytest
 
 from gatekeeper.config.sections import Config
 from gatekeeper.decision.ledger.tables import Outcome
-from gatekeeper.decision.registration import Outage, RegistryAnswer
+from gatekeeper.decision.registration import Outage, Refusal, RegistryAnswer, Unfit
 from gatekeeper.model.events import Observation
 from gatekeeper.model.terms import Level
 from gatekeeper.registry.connect import open_registry
@@ -121,3 +121,81 @@ def test_a_subject_made_stricter_by_hand_holds_the_table_until_an_accept(story, 
 def test_a_new_level_in_the_config_reaches_the_subject(story, registry):
     story.restart(policy={"compatibility": "NONE"}).tell(ddl(20, OLD + ", a int NOT NULL"))
     assert (story.verdict.action, registry.versions(SUBJECT)) == ("resume", [1, 2])
+
+
+class Picky(Switch):
+    """It will not store a shape with the column `odd`."""
+
+    answer = Unfit("the registry answered 413: too large")
+
+    def register(self, batch):
+        (asked,) = batch
+        return (
+            [self.answer] if self.up and "odd" in asked.shape.by_name else super().register(batch)
+        )
+
+
+ODD = OLD + ", odd int"
+
+
+@pytest.fixture
+def picky(registry):
+    return Story(Picky(Subjects(registry, "gatekeeper")))
+
+
+@pytest.mark.parametrize("earlier", [[], [ddl(10, OLD)]], ids=["a new table", "a change"])
+def test_a_refusal_is_asked_once_and_an_accept_ends_it_for_good(picky, registry, earlier):
+    picky.tell(*earlier, ddl(20, ODD), row(21, ODD))
+    refusal = picky.verdict.findings[0]
+    assert (picky.verdict.action, refusal.rule) == ("pause", "registry-refused")
+    assert "413: too large" in refusal.message
+    assert picky.ledger.retry_registry(10).registrations == []
+
+    picky.command("accept")
+    assert (picky.verdict.action, picky.verdict.subject) == ("resume", None)
+    assert picky.admits(row(21, ODD))
+    picky.tell(ddl(30, ODD + ", a int"))
+    assert (picky.verdict.action, picky.rules) == ("resume", ["column-added", "registry-refused"])
+
+    assert picky.tell(ddl(40, OLD + ", a int")).rules[0] == "column-dropped"
+    picky.command("accept")
+    assert (picky.rules, picky.verdict.subject.name) == ([], SUBJECT)
+
+
+def test_a_revert_ends_a_refusal(picky):
+    assert picky.tell(ddl(10, OLD), ddl(20, ODD), ddl(30, OLD)).actions[1:] == ["pause", "resume"]
+
+
+@pytest.mark.parametrize(
+    "policy", [{"rules": {"registry-refused": "notice"}}, {"on_drift": "warn"}]
+)
+def test_the_config_ends_a_refusal_and_a_new_level_does_not_bring_it_back(picky, policy):
+    picky.tell(ddl(10, OLD), ddl(20, ODD)).restart(policy=policy)
+    assert picky.actions[1:] == ["pause", "resume"]
+    picky.restart(policy=policy | {"compatibility": "FULL"}).tell(ddl(30, ODD + ", a int"))
+    assert (picky.verdict.action, picky.verdict.subject) == ("resume", None)
+
+
+def test_an_accept_stands_though_every_generation_refuses_the_shape(picky):
+    picky.registrar.answer = Refusal("all refuse the schema")
+    assert picky.tell(ddl(10, OLD), ddl(20, ODD)).rules[0] == "level"
+    assert picky.command("accept").verdict.action == "resume"
+
+
+def test_an_outage_that_ends_in_a_refusal_can_be_accepted(picky):
+    picky.tell(ddl(10, OLD)).registrar.up = False
+    picky.tell(ddl(20, ODD), ddl(30, ODD + ", a int"), row(31, ODD + ", a int"))
+    picky.registrar.up = True
+    picky.note(picky.ledger.retry_registry(10))
+    assert [f.rule for f in picky.verdict.findings if f.breaking] == ["registry-refused"]
+    assert picky.command("accept").verdict.action == "resume"
+    assert picky.verdict.blocked == ()
+
+
+def test_an_outage_ends_as_its_hint_says_though_the_registry_never_answers(story):
+    story.registrar.up = False
+    story.tell(ddl(20, OLD + ", a int")).command("accept")
+    assert story.verdict.action == "pause"
+    assert "registry-unavailable to notice" in story.verdict.findings[-1].hint
+    story.restart(policy={"rules": {"registry-unavailable": "notice"}})
+    assert story.verdict.action == "resume"

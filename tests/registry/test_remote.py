@@ -12,7 +12,7 @@ import pytest
 import trustme
 
 from gatekeeper.config.sections import RegistrySettings
-from gatekeeper.decision.registration import Outage
+from gatekeeper.decision.registration import Outage, Unfit
 from gatekeeper.model.errors import InputError, Unavailable
 from gatekeeper.model.verdicts import Subject
 from gatekeeper.registry.protocol import Registry
@@ -177,3 +177,38 @@ def test_a_private_authority_is_trusted_only_when_it_is_configured(tmp_path):
                 registry.ping()
         finally:
             server.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "kind"),
+    [
+        *((status, status, Unfit) for status in (400, 413, 414)),
+        *((422, code, Unfit) for code in (42201, 42208, 42209)),
+        *((status, status, Outage) for status in (401, 403, 404, 408, 429, 500)),
+        (422, 42205, Outage),
+    ],
+)
+def test_only_a_fault_of_the_schema_is_a_final_answer(status, code, kind):
+    registry, _ = scripted(always(status, json={"error_code": code, "message": "no"}))
+    (answer,) = Subjects(registry, "gk").register([baseline(id="int32")])
+    assert type(answer) is kind
+    assert str(status) in answer.message
+
+
+@pytest.mark.parametrize(
+    ("said", "shown"),
+    [
+        (
+            f'Invalid schema {{schema={{"default":"{SECRET}"}}}} with refs [] of type AVRO, '
+            f'details: Invalid default for field pin: "{SECRET}" not a "int"',
+            "Invalid schema ... details: Invalid default for field pin: ...",
+        ),
+        ("Invalid default for field pin: 4711 not a string", "Invalid default for field pin: ..."),
+        (f"It can't take '{SECRET}'", "It can't take ..."),
+        ("Schema is over 1000000 bytes.", "Schema is over 1000000 bytes."),
+    ],
+)
+def test_a_refusal_gives_the_registry_s_words_and_none_of_the_schema(said, shown):
+    registry, _ = scripted(always(422, json={"error_code": 42201, "message": said}))
+    answers = Subjects(registry, "gk").register([baseline(id="int32")])
+    assert answers == [Unfit(f"the registry answered 422: {shown}")]

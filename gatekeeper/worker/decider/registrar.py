@@ -5,14 +5,13 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor, Future
 from typing import TypeAlias
 
-from gatekeeper.decision.registration import Outage, Refusal, Registration, RegistryAnswer
+from gatekeeper.decision.registration import Outage, Registration, RegistryAnswer, Result
 from gatekeeper.model.tables import TableId
-from gatekeeper.model.verdicts import Subject
 from gatekeeper.worker import metrics
 
 MAX_BATCH = 100
 
-Register: TypeAlias = Callable[[Sequence[Registration]], list[Subject | Refusal | Outage]]
+Register: TypeAlias = Callable[[Sequence[Registration]], list[Result]]
 
 
 class Registrar:
