@@ -12,7 +12,7 @@ from gatekeeper.model.errors import InputError, Unavailable
 from gatekeeper.model.terms import Level
 from gatekeeper.registry.apicurio import Apicurio
 from gatekeeper.registry.references import resolve
-from gatekeeper.registry.rest import Call, Endpoint, Reference, Schema, Version, unless
+from gatekeeper.registry.rest import Call, Endpoint, Reference, Schema, Version, schema_body, unless
 
 _Reply = TypeVar("_Reply")
 _PAGE = 1000
@@ -99,7 +99,7 @@ class Registry:
     def lookup(self, subject: str, text: str) -> Version | None:
         """The version of the subject that is this schema."""
         with unless(404):
-            return self.ask(Version, Call("POST", ("subjects", subject), {"schema": text}))
+            return self.ask(Version, Call("POST", ("subjects", subject), schema_body(text)))
         return None
 
     def register(
@@ -107,7 +107,7 @@ class Registry:
     ) -> Registered | None:
         """None if the subject's level refuses it. A schema that it has already is not checked."""
         referring = {"references": list(map(dict, references))} if references else {}
-        call = Call("POST", ("subjects", subject, "versions"), {"schema": text, **referring})
+        call = Call("POST", ("subjects", subject, "versions"), {**schema_body(text), **referring})
         with unless(409):
             return self.ask(Registered, call)
         return None
@@ -115,7 +115,7 @@ class Registry:
     def check(self, subject: str, version: int, text: str) -> Compatibility | None:
         """At the subject's level, against that version. None if there is no such version."""
         path = ("compatibility", "subjects", subject, "versions", str(version))
-        call = Call("POST", path, {"schema": text}, {"verbose": "true"})
+        call = Call("POST", path, schema_body(text), {"verbose": "true"})
         with unless(404):
             return self.ask(Compatibility, call)
         return None
