@@ -1,4 +1,4 @@
-"""Canal's flat JSON messages."""
+"""Canal's flat JSON messages, which TiCDC writes too."""
 
 from functools import lru_cache
 
@@ -8,11 +8,26 @@ from gatekeeper.cdc.record import Document, Origin, Row, holding
 from gatekeeper.cdc.statements import changes_tables, script_id
 from gatekeeper.ddl.native import column_type
 from gatekeeper.model.columns import Column, ColumnSet
+from gatekeeper.model.errors import InputError
 from gatekeeper.model.events import Observation, Script
 from gatekeeper.model.routes import Route
 from gatekeeper.model.tables import Dialect, table_id
+from gatekeeper.model.types import UNKNOWN, Decimal, Sized, Temporal, Type
 
 _OPS = {"INSERT": "c", "UPDATE": "u", "DELETE": "d", "INIT": "r"}
+_KEY_ALONE = {"onlyHandleKey", "claimCheckLocation"}
+"""TiCDC's marks on a row that was too large for Kafka."""
+
+_UNSIZED: dict[str, Type] = {
+    "char": Sized("string", UNKNOWN),
+    "binary": Sized("bytes", UNKNOWN),
+    "bit": Sized("bits", UNKNOWN),
+    "decimal": Decimal(UNKNOWN, UNKNOWN),
+    "time": Temporal("time", UNKNOWN, False),
+    "datetime": Temporal("timestamp", UNKNOWN, False),
+    "timestamp": Temporal("timestamp", UNKNOWN, True),
+}
+"""In DDL, these have a default size. From TiCDC, `decimal` is of any size, and not (10,0)."""
 
 
 def message(flat: Document, source: str, origin: Origin) -> Row | Observation | None:
@@ -36,14 +51,26 @@ def message(flat: Document, source: str, origin: Origin) -> Row | Observation | 
     if not flat.get("data"):
         return None
     image, types = flat["data"][0], flat.get("mysqlType")
-    key = tuple(flat.get("pkNames") or ())
+    key, op = tuple(flat.get("pkNames") or ()), _OPS[flat["type"].upper()]
+    if op != "d" and _KEY_ALONE & (flat.get("_tidb") or {}).keys():
+        raise InputError("TiCDC sent only the row's key, by its `large-message-handle-option`")
+    # Canal's batches are never numbered 0.
+    ticdc = flat.get("id") == 0 or "_tidb" in flat
+    shape: ColumnSet | None = names_only(tuple(image))
+    if op == "d" and (image.keys() <= set(key) if key else ticdc):
+        shape = None  # With no primary key, TiCDC may send the columns of a unique one.
+    elif types:
+        # TiCDC writes the types in the random order of a Go map.
+        names = image if ticdc and image.keys() == types.keys() else types
+        bare = ticdc and not any("(" in declared for declared in types.values())
+        shape = _shape(tuple((name, types[name]) for name in names), key, bare)
     return Row(
         source=source,
         table=table,
-        op=_OPS[flat["type"].upper()],
+        op=op,
         position=position,
         route=Route.CANAL_ROWS if types else Route.BARE_ROWS,
-        shape=_shape(tuple(types.items()), key) if types else names_only(tuple(image)),
+        shape=shape,
         image=image,
         further_images=tuple(flat["data"][1:]),
         earlier_images=tuple(flat.get("old") or ()),
@@ -53,9 +80,11 @@ def message(flat: Document, source: str, origin: Origin) -> Row | Observation | 
 
 
 @lru_cache(maxsize=4096)
-def _shape(types: tuple[tuple[str, str], ...], key: tuple[str, ...]) -> ColumnSet:
+def _shape(types: tuple[tuple[str, str], ...], key: tuple[str, ...], bare: bool) -> ColumnSet:
     columns = []
     for name, declared in types:
         type_, native = column_type(Dialect.MYSQL, declared)
+        if bare and (unsized := _UNSIZED.get(declared.partition(" ")[0])):
+            type_, native = unsized, declared
         columns.append(Column(name=name, type=type_, native=native))
     return ColumnSet(columns=tuple(columns), key=key)

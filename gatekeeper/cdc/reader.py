@@ -4,6 +4,7 @@ import json
 from base64 import b64decode
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -19,6 +20,7 @@ from gatekeeper.cdc.maxwell import Maxwell
 from gatekeeper.cdc.record import Document, Origin, Row, Unreadable, holding
 from gatekeeper.cdc.registered import NEEDS_REGISTRY, SCHEMAS_KEPT, RegisteredSchemas
 from gatekeeper.cdc.statements import tables_changed
+from gatekeeper.model.casing import in_lower_case, lower_case_sources, lower_cased
 from gatekeeper.model.errors import InputError
 from gatekeeper.model.events import Observation
 from gatekeeper.model.limits import MAX_RECORD_BYTES
@@ -47,7 +49,7 @@ class Reader:
         apicurio_id: ApicurioId | None = None,
     ) -> None:
         """`schemas` gives a registry's schema by its id, and is asked for each record."""
-        self._sources = sources
+        self._sources, self._lower_case = sources, lower_case_sources(sources)
         self._schemas = RegisteredSchemas(schemas, apicurio_id)
         self._maxwell = Maxwell()
         self._json = lru_cache(SCHEMAS_KEPT)(_json_layout)
@@ -59,16 +61,20 @@ class Reader:
             return Reading()
         try:
             with holding():
-                return self._read(value, origin)
+                reading = self._read(value, origin)
+                return self._in_its_case(reading) if self._lower_case else reading
         except Unreadable as error:
-            if error.holds or not (lost := Reader(self._sources)._salvage(value, origin)):
+            if not (lost := error.holds or Reader(self._sources)._salvage(value, origin)):
                 raise
-            raise Unreadable(str(error), lost.source, tables_changed(lost)) from None
+            tables = tables_changed(lost)
+            if lost.source in self._lower_case:
+                tables = {lower_cased(table, lost.source): at for table, at in tables.items()}
+            raise Unreadable(str(error), lost.source, tables) from None
 
     def read_json(self, document: object, origin: Origin) -> Reading:
         """A value that is already parsed."""
         with holding():
-            return Reading(self._unwrap(document, origin))
+            return self._in_its_case(Reading(self._unwrap(document, origin)))
 
     def read_key(self, origin: Origin) -> tuple[Layout, Document] | None:
         """A record's key, if that is a JSON object or an Avro record."""
@@ -92,9 +98,7 @@ class Reader:
         framed = frame(value, origin.headers)
         if framed and framed.schema_id:
             layout, payload = self._schemas.decode(framed, origin)
-            if not is_reference(
-                framed.signature
-            ):  # The prefilter knows Avro's ids alone.
+            if not is_reference(framed.signature):  # The prefilter knows Avro's ids alone.
                 return Reading(self._content(payload, layout, origin)[0])
         elif framed and (wrapped := self._wrapper(framed.signature)):
             # With `decimal.format=NUMERIC` a float would lose digits.
@@ -103,6 +107,14 @@ class Reader:
             return Reading(self._unwrap(_parsed(value), origin))
         content, uniform = self._content(payload, layout, origin)
         return Reading(content, framed.signature if uniform else None)
+
+    def _in_its_case(self, reading: Reading) -> Reading:
+        if (content := reading.content) is None or content.source not in self._lower_case:
+            return reading
+        if isinstance(content, Observation):
+            return reading._replace(content=in_lower_case(content))
+        table = lower_cased(content.table, content.source)
+        return reading._replace(content=replace(content, table=table))
 
     def _salvage(self, value: bytes, origin: Origin) -> Observation | None:
         """What the start of a cut or oversized record says, if it is DDL."""
@@ -168,7 +180,7 @@ class Reader:
             case {"source": dict(), "op": str()}:
                 return debezium_rows.enveloped_row(document, _BARE, origin)[0]
             case {"source": dict()} if document.keys() & {"ddl", "tableChanges"}:
-                return schema_changes.schema_change(document, origin)
+                return schema_changes.schema_change(document, origin, self._sources)
             case {"isDdl": bool(), "database": _}:
                 return canal.message(document, self._source(origin), origin)
             case {"type": str(), "database": str(), "ts": _} if document.keys() & {"sql", "data"}:

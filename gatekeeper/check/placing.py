@@ -151,6 +151,12 @@ class _Poll:
             scope = scope._replace(schema=_ANY_SCHEMA)
         return survey(self.scripts, self.dialect, scope)
 
+    @cached_property
+    def _spellings(self) -> set[str]:
+        """`ALTER TABLE Orders` is for `shop.sales.orders` too, if that source minds no case."""
+        lowered = (table.lower() for table in self._tables if self.rulebook.lower_case)
+        return {*self._tables, *lowered}
+
     def _homes(self, within: Scope) -> Iterator[Scope]:
         return filter(within.covers, {home(id_, source) for id_, source in self.sources.items()})
 
@@ -183,7 +189,7 @@ class _Poll:
     def _instances(self, patterns: Iterable[str]) -> list[TableId]:
         placed = [pattern for pattern in patterns if "." in pattern]
         tables = (
-            table.replace(_ANY_SCHEMA, "public") for table in (self._tables if placed else ())
+            table.replace(_ANY_SCHEMA, "public") for table in (self._spellings if placed else ())
         )
         return [id_ for table in tables for id_ in _instances(placed, table)]
 
@@ -192,9 +198,10 @@ class _Poll:
         for id_ in known:
             by_name[id_.rpartition(".")[2]].add(id_)
         votes: _Votes = defaultdict(set)
-        for table in self._tables if known else ():
+        for table in self._spellings if known else ():
             for id_ in by_name[table.rpartition(".")[2]]:
-                if scope := self._scope(table, id_):
+                scope = self._scope(table, id_)
+                if scope and (table in self._tables or scope.source in self.rulebook.lower_case):
                     votes[scope].add(id_)
         return votes
 

@@ -64,7 +64,9 @@ def adopt(
         raise InputError(f"a dump needs --dialect: {', '.join(Dialect)}")
     else:
         scripts = {str(file): read_text(file) for file in files or ()}
-        found = adoption.from_dump(scripts, dialect, source, database)
+        found = adoption.from_dump(
+            scripts, dialect, source, database, lower_case=source in settings.lower_case
+        )
     sightings = adoption.chosen(found, settings, tables or ())
     if not (sightings or found.skipped):
         raise InputError(f"found no table of {source} to adopt")

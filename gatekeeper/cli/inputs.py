@@ -102,7 +102,9 @@ def _folded(
     # A file's tables are all shown; only a stream has the helpers of an online schema change.
     streamed = any(isinstance(each, Recorded) for each in events)
     helpers = config.policy.helper_tables if streamed else ()
-    rulebook = Rulebook(defaults=Terms(level=Level.NONE), helper_tables=helpers)
+    rulebook = Rulebook(
+        defaults=Terms(level=Level.NONE), helper_tables=helpers, lower_case=config.lower_case
+    )
     scripts = [each for each in events if isinstance(each, SqlText)]
     scope, *_ = infer_scopes(scripts, dialect, rulebook, recorded_tables(events), scope)
     rehearsal = Rehearsal(rulebook, dialect, scope)

@@ -57,4 +57,5 @@ def rulebook(config: Config) -> Rulebook:
             for name, relay in config.relays.items()
         },
         helper_tables=policy.helper_tables,
+        lower_case=config.lower_case,
     )

@@ -1,9 +1,9 @@
 """The config file as a whole, and its smaller sections."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, SecretStr, model_validator
+from pydantic import Field, SecretStr, ValidationInfo, field_validator, model_validator
 
 from gatekeeper.config.approvals import ApprovalSettings
 from gatekeeper.config.consumers import ConsumerSettings
@@ -12,6 +12,7 @@ from gatekeeper.config.http import FrontSettings, HttpSettings, WebhookSettings
 from gatekeeper.config.policy import PolicySettings, TableSettings
 from gatekeeper.config.relays import RelayName, RelaySettings, examples, misroutings
 from gatekeeper.model.base import Section
+from gatekeeper.model.casing import as_configured, lower_case_sources
 from gatekeeper.model.sources import SourceSettings, TopicPattern
 
 
@@ -70,6 +71,37 @@ class Config(Section):
         if not isinstance(given, dict):
             return given
         return {k: v for k, v in given.items() if v is not None or k not in cls.model_fields}
+
+    @field_validator("tables", "consumers", "approvals", "exports", "relays")
+    @classmethod
+    def _spell_ids_as_verdicts_do(cls, section: Any, info: ValidationInfo) -> Any:
+        """Or a contract on `shop.Sales.Orders` would guard nothing of `shop.sales.orders`."""
+        if not (lower_case := lower_case_sources(info.data.get("sources", {}))):
+            return section
+
+        def spelled(ids: Any) -> Any:
+            match ids:
+                case str():
+                    return as_configured(ids, lower_case)
+                case dict():
+                    return {spelled(pattern): value for pattern, value in ids.items()}
+            return ids and tuple(map(spelled, ids))
+
+        def respelled(entry: Section) -> Section:
+            member = "fill" if isinstance(entry, RelaySettings) else "table"
+            return entry.model_copy(update={member: spelled(getattr(entry, member))})
+
+        match info.field_name:
+            case "tables":
+                return spelled(section)
+            case "approvals":
+                return tuple(map(respelled, section))
+        return {name: respelled(entry) for name, entry in section.items()}
+
+    @property
+    def lower_case(self) -> tuple[str, ...]:
+        """The sources whose ids are in lower case."""
+        return lower_case_sources(self.sources)
 
     @model_validator(mode="after")
     def _relays_stand_apart(self) -> Self:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from gatekeeper.cdc.debezium.encoding import carries, spellings
 from gatekeeper.model.columns import Column, ColumnSet
 from gatekeeper.model.facets import agree
-from gatekeeper.model.types import Choice, List, Opaque
+from gatekeeper.model.types import Choice, List, Opaque, Sized
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Comparison:
             seen_still = _form(seen) == _form(self.anchor[1].by_name.get(name))
             if known_still if self.lesser else seen_still:
                 return seen_still if self.lesser else known_still
-        return alike(known, seen)
+        return alike(known, seen) or (self.lesser and _differ_by_charset(known, seen))
 
     def merged(self) -> ColumnSet:
         """`known`, changed only where the lesser `seen` shows a change or fills a gap."""
@@ -110,6 +110,20 @@ def _are_named_enums(declared: Column, encoded: Column) -> bool:
     types = (c.type.element if isinstance(c.type, List) else c.type for c in (declared, encoded))
     named = declared.native is not None and "(" not in declared.native and encoded.native is None
     return named and all(isinstance(of, Choice) for of in types)
+
+
+def _differ_by_charset(declared: Column | None, copied: Column | None) -> bool:
+    """Canal and Maxwell copy a type's words, and leave out its character set and nullability.
+
+    In `binary`, a `varchar(10)` is a `varbinary(10)`. `CONVERT TO` makes a `text` a `mediumtext`.
+    """
+    if not (declared and copied and copied.native and copied.nullable is None):
+        return False
+    match declared.type, copied.type:
+        case Sized("string" | "bytes", room), Sized("string", int(length)):
+            grown = room is None or (isinstance(room, int) and room > length)
+            return room == length or (grown and copied.native.endswith("text"))
+    return declared.native == "longblob" and copied.native == "longtext"
 
 
 def _form(column: Column | None) -> object:

@@ -13,6 +13,7 @@ from gatekeeper.export.definition import Definition
 from gatekeeper.export.manifest import Manifest
 from gatekeeper.export.sinks.connect import open_sink
 from gatekeeper.export.source import Source
+from gatekeeper.model.casing import as_known
 from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.errors import InputError
 from gatekeeper.model.helpers import is_helper_table
@@ -42,7 +43,8 @@ class Family:
             database = config.sources[name].database if name in config.sources else None
             with source.connections.session() as session:
                 ids = {identify(session, each, name, database): each for each in session.tables()}
-                return ids, session.partitions()
+                known = {as_known(id_, config.lower_case): each for id_, each in ids.items()}
+                return known, session.partitions()
 
         tables, parents = source.reconnecting(listed)
         matched = {t: r for t, r in tables.items() if is_named(t, [pattern.table])}

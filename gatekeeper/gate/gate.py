@@ -13,6 +13,7 @@ from gatekeeper.config.sections import Config
 from gatekeeper.gate.misspelling import SpellingCheck
 from gatekeeper.model.admission import Claim, admit
 from gatekeeper.model.backfills import vouched_for
+from gatekeeper.model.casing import as_known
 from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.errors import Held, InputError
 from gatekeeper.model.events import Observation, Sighting
@@ -82,6 +83,7 @@ class Gate:
         self.max_staleness = max_staleness
         self.config = config if isinstance(config, Config) else load_config(config)
         self.consumer = consumer
+        self._lower_case = self.config.lower_case
         self.spelling = SpellingCheck(consumer, self.config)
         self._store = ProcessStore(partial(open_for_gate, self.config))
         self._reports: dict[tuple[object, ...], _Report] = {}
@@ -140,11 +142,11 @@ class Gate:
         return f"the verdicts are stale: not read from Kafka for over {self.max_staleness:g} s"
 
     def verdict(self, table: str) -> Verdict | None:
-        return self.store.verdict(TableId(table))
+        return self.store.verdict(self._id(table))
 
     def require(self, table: str) -> Verdict:
         """The verdict, or an `InputError` that names the nearest known table."""
-        return known(self.store, table)
+        return known(self.store, self._id(table))
 
     def check(
         self,
@@ -162,7 +164,7 @@ class Gate:
         if shape and self._is_news(table, self.verdict(table), shape, dated=read_at is not None):
             position = _probed_at(read_at or time.time_ns())
             sighting = Sighting(
-                table=TableId(table),
+                table=self._id(table),
                 position=position,
                 route=Route.PROBE,
                 shape=shape,
@@ -234,9 +236,12 @@ class Gate:
         """Tells the worker of a shape. Call it as often as you like: few calls send anything."""
         self._report(source, sighting, 0)
 
+    def _id(self, table: str) -> TableId:
+        return as_known(table, self._lower_case)
+
     def _name(self, table: str) -> TableName:
         verdict = self.verdict(table)
-        return TableName(verdict.source if verdict else table.partition(".")[0], TableId(table))
+        return TableName(verdict.source if verdict else table.partition(".")[0], self._id(table))
 
     def _is_news(
         self, table: str, verdict: Verdict | None, shape: ColumnSet, *, dated: bool

@@ -30,3 +30,5 @@ class SourceSettings(Section):
     """Completes table ids where records lack the database, as flattened PostgreSQL rows do."""
     topics: tuple[TopicPattern, ...] = ()
     """Topics, or `^` patterns, whose records name no source (Maxwell, Canal) and are this one's."""
+    lower_case_table_names: bool = False
+    """The server takes `Orders` and `orders` for one table, so its ids are put in lower case."""

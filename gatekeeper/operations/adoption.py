@@ -15,6 +15,7 @@ from gatekeeper.databases.connect import connect
 from gatekeeper.ddl.catalog.catalog import Catalog
 from gatekeeper.ddl.fold import fold
 from gatekeeper.export.family import identify
+from gatekeeper.model.casing import as_known
 from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.errors import InputError
 from gatekeeper.model.events import Observation, Sighting, TableEvent, Unfollowed
@@ -47,10 +48,16 @@ class Found:
 
 
 def from_dump(
-    scripts: Mapping[str, str], dialect: Dialect, source: str, database: str | None
+    scripts: Mapping[str, str],
+    dialect: Dialect,
+    source: str,
+    database: str | None,
+    *,
+    lower_case: bool = False,
 ) -> Found:
     """The tables as they stand after the scripts, which are texts by file name."""
-    found, catalog, at = Found(source), Catalog({}, source), _undated("a dump")
+    found, at = Found(source), _undated("a dump")
+    catalog = Catalog({}, source, lower_case=lower_case)
     causes: dict[TableId, str | None] = {}
     for name, text in scripts.items():
         try:
@@ -126,10 +133,11 @@ def from_subjects(
 def chosen(found: Found, config: Config, patterns: Iterable[str]) -> list[Sighting]:
     """Those that match a pattern, if any is given, and are not an online change's scratch."""
     helpers, wanted = config.policy.helper_tables, list(patterns) or ["*"]
+    known = {as_known(table, config.lower_case): s for table, s in found.sightings.items()}
     return [
-        sighting
-        for table, sighting in found.sightings.items()
-        if any(fnmatchcase(table, pattern) for pattern in wanted)
+        sighting.model_copy(update={"table": table})
+        for table, sighting in known.items()
+        if any(fnmatchcase(table, as_known(pattern, config.lower_case)) for pattern in wanted)
         and not is_helper_table(table, helpers)
     ]
 

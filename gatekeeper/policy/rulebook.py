@@ -4,12 +4,12 @@ import hashlib
 from collections.abc import Iterable
 from datetime import datetime
 from fnmatch import fnmatchcase
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
 from gatekeeper.model.approvals import Approval
-from gatekeeper.model.base import Value
+from gatekeeper.model.base import ABSENT_IF_EMPTY, Value
 from gatekeeper.model.findings import Rule, Severity
 from gatekeeper.model.helpers import is_helper_table
 from gatekeeper.model.sources import is_among
@@ -54,6 +54,8 @@ class Rulebook(Value):
     relays: dict[str, RelayTerms] = {}
     approvals: tuple[Approval, ...] = ()
     helper_tables: tuple[str, ...] = ()
+    lower_case: Annotated[tuple[str, ...], ABSENT_IF_EMPTY] = ()
+    """The sources whose ids are in lower case."""
 
     def declared(self, table: TableId) -> dict[str, Consumer]:
         """The consumers whose entries name the table, by its id or by a pattern."""

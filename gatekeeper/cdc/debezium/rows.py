@@ -76,7 +76,8 @@ def avro_layout(avro: Any, schema_id: str | None = None) -> Layout:
 def enveloped_row(envelope: Document, layout: Layout, origin: Origin) -> tuple[Row, bool]:
     """The row, and whether every record with this layout is of the same table."""
     source, op = envelope["source"], envelope["op"]
-    name, database, schema, table = map(source.get, ("name", "db", "schema", "table"))
+    name, schema, table = map(source.get, ("name", "schema", "table"))
+    database = _database(source)
     image = envelope.get("after") or envelope.get("before") or {}
     if not table or not isinstance(image, Mapping):
         raise InputError("the row event names no table, or holds no row")
@@ -114,7 +115,7 @@ def flattened_row(
     table = added.get("table") or (path[-1] if path else None)
     if not table and not named:
         raise InputError("nothing names the row's table: it has no topic and no `__table` field")
-    database = added.get("db") or sources.get(source, SourceSettings()).database
+    database = _database(added) or sources.get(source, SourceSettings()).database
     between = path[:-1] if path and _same_name(table or "", path[-1]) else []
     if "schema" in added or (database and added.get("connector") in ("mysql", "mariadb")):
         between = [added["schema"]] if "schema" in added else []
@@ -138,7 +139,9 @@ def flattened_row(
         metadata=added,
     )
     own_names = (source, *between[-1:], table), (source, *between, table)
-    return row, not added.keys() & {"db", "schema", "table"} or any(map(layout.names, own_names))
+    return row, not added.keys() & {"db", "keyspace", "schema", "table"} or any(
+        map(layout.names, own_names)
+    )
 
 
 def looks_flattened(document: Document, origin: Origin) -> bool:
@@ -152,6 +155,11 @@ def looks_flattened(document: Document, origin: Origin) -> bool:
     # Debezium's key is the row's own key columns.
     key = key.get("payload", key) if isinstance(key, dict) else None
     return isinstance(key, dict) and bool(key) and key.items() <= document.items()
+
+
+def _database(source: Document) -> str | None:
+    """Vitess leaves `db` empty, and each of its keyspaces has tables of its own."""
+    return source.get("db") or source.get("keyspace")
 
 
 def _added_fields(image: Document, origin: Origin) -> dict[str, Any]:

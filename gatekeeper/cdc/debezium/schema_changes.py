@@ -1,17 +1,19 @@
 """Debezium's schema-change records, and those of its internal schema history."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
+from gatekeeper.cdc.debezium import version_1
 from gatekeeper.cdc.debezium.table_changes import DIALECTS, CamelCase, TableChange, id_pieces
 from gatekeeper.cdc.positions import source_position
 from gatekeeper.cdc.record import Document, Origin, holding
 from gatekeeper.cdc.statements import changes_tables, script_id, tables_named
 from gatekeeper.ddl.fold import DDL_CHARS
 from gatekeeper.ddl.hints import Hints, hints
+from gatekeeper.model.columns import Column
 from gatekeeper.model.events import (
     DatabaseDropped,
     Dropped,
@@ -26,6 +28,7 @@ from gatekeeper.model.events import (
 )
 from gatekeeper.model.positions import Position
 from gatekeeper.model.routes import Route
+from gatekeeper.model.sources import SourceSettings
 from gatekeeper.model.tables import Dialect, TableId, table_id
 
 _Hint = TypeVar("_Hint")
@@ -49,7 +52,9 @@ class _Record(CamelCase):
     table_changes: tuple[TableChange, ...] | None = None
 
 
-def schema_change(document: Document, origin: Origin) -> Observation | None:
+def schema_change(
+    document: Document, origin: Origin, sources: Mapping[str, SourceSettings]
+) -> Observation | None:
     source = document["source"]
     database = document.get("databaseName") or source.get("db") or source.get("database")
     if "position" in document:
@@ -64,9 +69,14 @@ def schema_change(document: Document, origin: Origin) -> Observation | None:
         # With no change's LSN, all that is known of that row is its commit.
         known = position.order if place.get("change_lsn") else position.order[:3]
         position = position.but(order=(*known, _LAST))
-    context = _Context(name, connector, database or None, position)
+    settings = sources.get(name, SourceSettings())
+    if connector == "db2":
+        # Its snapshot says `TESTDB`, its stream says nothing, and its rows say `testdb`.
+        database = source.get("db") or settings.database
+    context = _Context(name, connector, database or None, position, settings)
     with holding(name, context.tables_of(document), context.position):
-        change = _Change(context, _Record.model_validate(document))
+        record = _Record.model_validate(document)
+        change = _Change(context, record, context.is_mysql and version_1.is_version_1(document))
         events = tuple(change.events(snapshot))
     return Observation(source=name, events=events) if events else None
 
@@ -88,6 +98,11 @@ class _Context:
     connector: str
     database: str | None
     position: Position
+    settings: SourceSettings
+
+    @property
+    def is_mysql(self) -> bool:
+        return self.dialect in (Dialect.MYSQL, Dialect.MARIADB)
 
     @property
     def dialect(self) -> Dialect | None:
@@ -95,7 +110,9 @@ class _Context:
 
     def table(self, quoted_id: str) -> TableId:
         pieces = id_pieces(quoted_id)
-        whole = 2 if self.dialect in (Dialect.MYSQL, Dialect.MARIADB) else 3
+        whole = 2 if self.is_mysql else 3
+        if self.connector == "db2":
+            pieces = pieces[-2:]
         return table_id(self.source, self.database if len(pieces) < whole else None, *pieces)
 
     def tables_of(self, document: Document) -> Iterator[TableId]:
@@ -112,8 +129,8 @@ class _Context:
 
 
 class _Change:
-    def __init__(self, context: _Context, record: _Record) -> None:
-        self._context = context
+    def __init__(self, context: _Context, record: _Record, of_version_1: bool) -> None:
+        self._context, self._of_version_1 = context, of_version_1
         self._changes = record.table_changes
         self._text = "" if record.ddl in (None, "N/A") else record.ddl or ""
         self._at = context.position
@@ -127,6 +144,9 @@ class _Change:
         if not described or len(described) < len(changes):
             yield from self._from_text()
             return
+        if self._builds_on_the_past(described):
+            yield from self._from_text(tuple(map(self._sighting, described)))
+            return
         # A departure comes before the arrival that may undo it.
         yield from filter(None, map(self._departure, described))
         yield from (self._sighting(change) for change in described if change.type != "DROP")
@@ -137,6 +157,19 @@ class _Change:
                 yield RowsAdded(table=table, position=self._at, ddl=self._ddl)
             for table, on in self._hints.versioned.items():
                 yield VersioningChanged(table=table, versioned=on, position=self._at, ddl=self._ddl)
+
+    def _builds_on_the_past(self, described: list[TableChange]) -> bool:
+        """Whether only a fold can tell the defaults and members of the columns that it leaves."""
+        context = self._context
+        if not (self._of_version_1 and context.dialect and self._text) or self._created:
+            return False
+        tables = {context.table(change.id) for change in described if change.type != "DROP"}
+        named = set(tables_named(self._text, context.dialect, context.source, context.database))
+        # If the server's names are not the statement's, the fold would change another table.
+        misspelled = {id_.lower() for id_ in named - tables} & {id_.lower() for id_ in tables}
+        return len(tables) == len(described) and (
+            context.settings.lower_case_table_names or not misspelled
+        )
 
     def _departure(self, change: TableChange) -> Dropped | None:
         table = self._context.table(change.id)
@@ -163,6 +196,8 @@ class _Change:
         telling = change.type == "ALTER" or _MAY_SAY_MORE.search(self._text)
         told, departure = self._hints if telling else _NO_HINTS, self._departure(change)
         rewritten = _of_table(told.rewritten, table)
+        if self._of_version_1:
+            shape = version_1.completed(shape, self._created or told.defined.values())
         return Sighting(
             table=table,
             position=self._at,
@@ -182,7 +217,7 @@ class _Change:
             dialect=self._context.dialect,
         )
 
-    def _from_text(self) -> Iterator[Event]:
+    def _from_text(self, fallback: tuple[Sighting, ...] = ()) -> Iterator[Event]:
         context, at, ddl = self._context, self._at, self._ddl
         if not (context.dialect and self._text):
             yield from self._undescribed()
@@ -190,7 +225,7 @@ class _Change:
             return
         elif databases := self._hints.dropped_databases:
             yield from (DatabaseDropped(database=name, position=at, ddl=ddl) for name in databases)
-        elif spare := self._step_of_a_swap():
+        elif not self._of_version_1 and (spare := self._step_of_a_swap()):
             yield Dropped(table=spare[0], position=at, ddl=ddl, renamed_to=spare[1])
         else:
             yield Script(
@@ -199,6 +234,7 @@ class _Change:
                 database=context.database,
                 ddl=self._text,
                 position=at,
+                fallback=fallback,
             )
 
     def _undescribed(self) -> Iterator[Event]:
@@ -216,6 +252,11 @@ class _Change:
             case (), [(old, new)] if new.rpartition(".")[2] not in old.rpartition(".")[2]:
                 return old, new
         return None
+
+    @cached_property
+    def _created(self) -> tuple[Column, ...]:
+        dialect = self._context.dialect
+        return version_1.created_columns(self._text, dialect) if dialect else ()
 
     @cached_property
     def _hints(self) -> Hints:

@@ -112,8 +112,7 @@ class Change:
                 return
             if "duplicate_table" in self.caught:
                 raise Unreadable("the table exists", "duplicate_table")
-        if name[-1] in self.scope.session.temporary:
-            self.scope.session.temporary.remove(name[-1])
+        self.scope.end_temporary(name)
         self.catalog.remove(Other, id_)
         table = Table(id=earlier.id if earlier else id_, dialect=self.dialect)
         table.partitions = earlier.partitions if earlier else []
@@ -167,8 +166,8 @@ class Change:
                 self.effects.dropped.append(id_)
         elif not self.scope.is_temporary(name):
             self.catalog.remove(Other, self.scope.id(name, Other))
-        elif name[-1] in self.scope.session.temporary:
-            self.scope.session.temporary.remove(name[-1])
+        else:
+            self.scope.end_temporary(name)
 
     def rename(self, name: Name, new_name: Name) -> None:
         new = self._named(self.scope.id(new_name))

@@ -36,10 +36,11 @@ class Scope:
         default = _DEFAULT_SCHEMAS.get(self.dialect)
         if len(name) > (3 if default else 2):
             raise Unreadable("a name has too many parts")
+        name = tuple(map(self.catalog.spelled, name))
         if not default:
-            return name[0] if len(name) == 2 else self.session.database, None, name[-1]
+            return name[0] if len(name) == 2 else self._database, None, name[-1]
         database, schema, last = ("", "", *name)[-3:]
-        current = database or self.session.database
+        current = database or self._database
         if self.dialect is Dialect.SQLSERVER and schema.lower() == default:
             schema = default
         path = [schema] if schema else self.session.search_path or [default]
@@ -54,9 +55,11 @@ class Scope:
 
     def prefix(self) -> str:
         """How the ids in the current database start."""
-        return "".join(
-            f"{piece}." for piece in (self.catalog.source, self.session.database) if piece
-        )
+        return "".join(f"{piece}." for piece in (self.catalog.source, self._database) if piece)
+
+    @property
+    def _database(self) -> str | None:
+        return self.session.database and self.catalog.spelled(self.session.database)
 
     def name_of(self, id_: str) -> Name:
         """The schema and name of an object in the current database."""
@@ -76,7 +79,12 @@ class Scope:
             return name[-1].startswith(("#", "@")) or name[0].lower() == "tempdb"
         if self.dialect is Dialect.POSTGRES and len(name) > 1:
             return name[-2] == "pg_temp"
-        return name[-1] in self.session.temporary
+        return self.catalog.spelled(name[-1]) in map(self.catalog.spelled, self.session.temporary)
+
+    def end_temporary(self, name: Name) -> None:
+        spelled, names = self.catalog.spelled, self.session.temporary
+        if found := [each for each in names if spelled(each) == spelled(name[-1])]:
+            names.remove(found[0])
 
     def note(self, journal: Journal) -> None:
         """Remembers how to undo a statement, for as long as its transaction is open."""

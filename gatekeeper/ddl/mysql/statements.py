@@ -167,6 +167,7 @@ def _database(change: Change, cursor: Cursor, verb: str, *, replace: bool) -> No
     if_absent = cursor.take("IF", "NOT", "EXISTS")
     unnamed = verb == "ALTER" and cursor.key in ("DEFAULT", "CHARACTER", "CHARSET", "COLLATE")
     name = change.scope.session.database if unnamed else cursor.name()
+    name = name and change.catalog.spelled(name)
     if verb == "RENAME":
         raise Unreadable("RENAME DATABASE is not a statement of this dialect")
     if verb == "DROP":

@@ -24,6 +24,7 @@ from gatekeeper.decision.registration import RegistryAnswer
 from gatekeeper.decision.step import NewTerms, Overdue
 from gatekeeper.decision.timeline.incidents import Incident
 from gatekeeper.decision.verdict import verdict
+from gatekeeper.model.casing import in_lower_case
 from gatekeeper.model.eras import order
 from gatekeeper.model.errors import InputError
 from gatekeeper.model.events import (
@@ -84,6 +85,8 @@ class Ledger:
         Given `on_fault`, nothing is raised: a bad event costs only itself, and holds its table.
         """
         source, transaction = observation.source, observation.transaction
+        if source in self._tables.rulebook.lower_case:
+            observation = in_lower_case(observation)
         job = _Job(source, observation.request, Outcome(now))
         self._tables.tally(job.request, job.out, opened=1)
         if self._transactions.is_due(source, transaction):
@@ -308,7 +311,8 @@ class Ledger:
         return last is not None and event.position.precedes(last)
 
     def _catalog(self, source: str) -> Catalog:
-        return Catalog(self._records.section("catalog", source), source)
+        lower_case = source in self._tables.rulebook.lower_case
+        return Catalog(self._records.section("catalog", source), source, lower_case=lower_case)
 
     def _scripts(self, source: str) -> Scripts:
-        return Scripts(self._records, source)
+        return Scripts(self._records, source, self._catalog(source))

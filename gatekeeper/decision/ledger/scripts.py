@@ -29,10 +29,10 @@ class _Folded(Value):
 
 
 class Scripts:
-    def __init__(self, records: StateRecords, source: str) -> None:
+    def __init__(self, records: StateRecords, source: str, catalog: Catalog) -> None:
         self._folded = records.section("script", source)
         self._claims = records.section("spoiled", source)
-        self._catalog = Catalog(records.section("catalog", source), source)
+        self._catalog = catalog
 
     def is_applied(self, script: Script) -> bool:
         """False for the correction of a failed one. Raises `InputError` if the id is taken."""
@@ -69,6 +69,10 @@ class Scripts:
                     else event
                     for event in step.events
                 )
+                for told in fallback.values():
+                    # The table's next statement then has something to be folded on.
+                    if told.dialect and self._catalog.shape(told.table) is None:
+                        self._catalog.define(told.table, told.shape, told.dialect)
                 yield position, replace(step, events=events)
         except InputError as raised:
             error = raised
