@@ -71,6 +71,7 @@ def message(flat: Document, source: str, origin: Origin) -> Row | Observation | 
         position=position,
         route=Route.CANAL_ROWS if types else Route.BARE_ROWS,
         shape=shape,
+        record_key=key or None,
         image=image,
         further_images=tuple(flat["data"][1:]),
         earlier_images=tuple(flat.get("old") or ()),

@@ -87,13 +87,18 @@ class Maxwell:
             return None
         table = table_id(source, message["database"], message["table"])
         position = _position(message, 1000 * int(message["ts"]), origin)
+        # Under a minimal row image a delete has only its key, which tells nothing of nulls.
+        deletes = message["type"] == "delete"
+        names = (
+            tuple(message["data"]) if deletes else self._columns(message, source, table, position)
+        )
         return Row(
             source=source,
             table=table,
             op=_OPS[message["type"]],
             position=position,
             route=Route.BARE_ROWS,
-            shape=names_only(self._columns(message, source, table, position)),
+            shape=names_only(names),
             image=message["data"],
             earlier_images=(message["old"],) if message.get("old") else (),
             metadata={"connector": "maxwell", "ts_ms": position.at_ms},
@@ -124,6 +129,7 @@ class Maxwell:
             ddl=ddl.sql,
             position=position,
             fallback=tuple(fallback),
+            found={old.table: old.shape for old in before},
         )
         return Observation(source=source, events=(*before, script))
 

@@ -4,7 +4,7 @@
 that had to be read, and tells it which schemas to pass over next.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import compress, count, repeat
@@ -12,9 +12,11 @@ from operator import gt, itemgetter, not_
 
 from gatekeeper.cdc.framing import ID_BYTES, PAYLOAD, WIDE_BYTES, WIDE_START, is_reference
 from gatekeeper.cdc.reader import Reading
-from gatekeeper.cdc.record import Row
-from gatekeeper.model.columns import ColumnSet
+from gatekeeper.cdc.record import KeyForm, Row
+from gatekeeper.model.columns import Column
 from gatekeeper.model.events import Observation
+from gatekeeper.model.excerpts import omits
+from gatekeeper.model.record_keys import RecordKey, keys_differ
 from gatekeeper.model.routes import Route
 from gatekeeper.model.tables import TableId
 
@@ -39,17 +41,28 @@ class KnownSchemas:
         self._schemas: dict[bytes, tuple[bytes, ...]] = {}
         self._shortest = 0
         """No JSON schema here is shorter, so the search for one's end can start there."""
+        self.key_forms: dict[bytes, KeyForm] = {}
+        """By signature. A record with another form of key must be read all the same."""
+        self.key_edits = 0
 
-    def add(self, signature: bytes) -> None:
+    def add(self, signature: bytes, key: KeyForm | None = None) -> None:
+        if self.key_forms.get(signature) != key:
+            self.key_edits += 1
+            self.key_forms.pop(signature, None)
+            self.key_forms |= {signature: key} if key else {}
         if is_reference(signature):
             self._ids.add(signature)
             self._id_bytes = len(signature) if signature[0] in ID_BYTES else self._id_bytes
             return
         self._shortest = min(self._shortest or len(signature), len(signature))
-        self.discard(signature)
+        self._remove(signature)
         self._schemas[signature[-_TAIL:]] += (signature + PAYLOAD,)
 
     def discard(self, signature: bytes) -> None:
+        self.key_forms.pop(signature, None)
+        self._remove(signature)
+
+    def _remove(self, signature: bytes) -> None:
         if is_reference(signature):
             self._ids.discard(signature)
             return
@@ -114,17 +127,26 @@ class KnownSchemas:
 @dataclass(slots=True)
 class _Latest:
     route: Route
-    shape: ColumnSet
+    fingerprint: str | None
+    """None once a row that leaves columns out has shown a change."""
+    columns: Mapping[str, Column]
+    key: RecordKey
     schema_ids: set[str | None] = field(default_factory=set)
     signatures: set[bytes] = field(default_factory=set)
+
+    def fits(self, row: Row) -> bool:
+        """In all but its columns. The first key that is seen gets through too."""
+        first_key = self.key is None and row.record_key is not None
+        return self.route is row.route and not (first_key or keys_differ(self.key, row.record_key))
 
 
 class ChangeFilter:
     """For one partition. It remembers only each table's latest shape, so a revert gets through."""
 
-    def __init__(self) -> None:
+    def __init__(self, partial_rows: Callable[[TableId], bool] = lambda _: False) -> None:
         self.known = KnownSchemas()
         """The signatures of records that would not get through, and so need not be read."""
+        self._partial_rows = partial_rows
         self._latest: dict[TableId, _Latest] = {}
 
     def sift(self, reading: Reading) -> Observation | None:
@@ -133,19 +155,39 @@ class ChangeFilter:
             if signature:
                 self.known.add(signature)
             return row
-        if row.shape is None:
+        if row.op == "t":
             return row.observation()
-        latest = self._latest.get(row.table)
-        seen = row.route, row.shape.fingerprint
-        if latest is None or (latest.route, latest.shape.fingerprint) != seen:
-            for outdated in latest.signatures if latest else ():
-                self.known.discard(outdated)
-            latest = self._latest[row.table] = _Latest(row.route, row.shape)
+        latest, shape = self._latest.get(row.table), row.shape
+        if not (shape and latest and latest.fingerprint == shape.fingerprint and latest.fits(row)):
+            if shape is None or omits(row.excerpt, self._partial_rows(row.table)):
+                return self._sift_excerpt(row, latest)
+            latest = self._renew(row, shape.fingerprint, shape.by_name)
         if signature:
             latest.signatures.add(signature)
-            self.known.add(signature)
+            self.known.add(signature, row.key_form)
         # Verdicts list the ids of each shape, for consumers that go by the id alone.
         if row.schema_id in latest.schema_ids:
             return None
         latest.schema_ids.add(row.schema_id)
         return row.observation()
+
+    def _sift_excerpt(self, row: Row, latest: _Latest | None) -> Observation | None:
+        """Only a column that is new or changed gets it through.
+
+        Its schema never becomes known: after a drop, an insert may have the very same.
+        """
+        shown = row.shape.by_name if row.shape else {}
+        had = latest.columns if latest and latest.route is row.route else {}
+        if latest and latest.fits(row) and shown.items() <= had.items():
+            return None
+        self._renew(row, None, {**had, **shown})
+        return row.observation()
+
+    def _renew(self, row: Row, fingerprint: str | None, columns: Mapping[str, Column]) -> _Latest:
+        key = row.record_key
+        if former := self._latest.get(row.table):
+            key = former.key if key is None else key
+            for outdated in former.signatures:
+                self.known.discard(outdated)
+        latest = self._latest[row.table] = _Latest(row.route, fingerprint, columns, key)
+        return latest

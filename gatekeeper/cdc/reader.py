@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 from pydantic_core import from_json
 
 from gatekeeper.cdc import canal, cloudevents, submitted
+from gatekeeper.cdc.debezium import outbox, schema_changes, trigger
 from gatekeeper.cdc.debezium import rows as debezium_rows
-from gatekeeper.cdc.debezium import schema_changes, trigger
 from gatekeeper.cdc.debezium.rows import Layout, layout_of
 from gatekeeper.cdc.framing import ApicurioId, frame, is_reference, key_frame
+from gatekeeper.cdc.keys import RecordKeys
 from gatekeeper.cdc.maxwell import Maxwell
 from gatekeeper.cdc.record import Document, Origin, Row, Unreadable, holding
 from gatekeeper.cdc.registered import NEEDS_REGISTRY, SCHEMAS_KEPT, RegisteredSchemas
@@ -30,6 +31,8 @@ from gatekeeper.model.translations import TRANSLATED_HEADER
 
 _SALVAGED_BYTES = 100_000
 _BARE = Layout("other")
+_OWN_KEYS = "maxwell", "canal"
+"""The tools whose records' keys are not made of the row's columns."""
 
 
 class Reading(NamedTuple):
@@ -52,6 +55,7 @@ class Reader:
         self._sources, self._lower_case = sources, lower_case_sources(sources)
         self._schemas = RegisteredSchemas(schemas, apicurio_id)
         self._maxwell = Maxwell()
+        self._keys = RecordKeys(self.read_key)
         self._json = lru_cache(SCHEMAS_KEPT)(_json_layout)
         self._wrapper = lru_cache(SCHEMAS_KEPT)(_wrapper_layout)
 
@@ -147,6 +151,16 @@ class Reader:
         self, payload: object, layout: Layout, origin: Origin
     ) -> tuple[Row | Observation | None, bool]:
         """What the record says, and whether its layout alone tells the table and the shape."""
+        if payload is not None and outbox.is_event(payload, layout, origin, self.read_key):
+            return outbox.event(payload, origin, layout.schema_id), False
+        content, uniform = self._by_format(payload, layout, origin)
+        if isinstance(content, Row) and content.metadata.get("connector") not in _OWN_KEYS:
+            content = self._keys.of(content, origin)
+        return content, uniform
+
+    def _by_format(
+        self, payload: object, layout: Layout, origin: Origin
+    ) -> tuple[Row | Observation | None, bool]:
         if payload is None or layout.kind == "quiet":
             return None, layout.kind == "quiet"
         if event := cloudevents.binary_attributes(origin):

@@ -1,21 +1,24 @@
 """What the readers are given, and what they give back."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from json import JSONDecodeError
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from pydantic import ValidationError
 
 from gatekeeper.cdc.connect.schema import Schema, python_value
 from gatekeeper.model.admission import Claim
 from gatekeeper.model.backfills import vouched_for
-from gatekeeper.model.columns import ColumnSet
+from gatekeeper.model.columns import Column, ColumnSet
 from gatekeeper.model.errors import InputError, Unavailable
 from gatekeeper.model.events import Observation, RowsRemoved, Sighting, Unfollowed
+from gatekeeper.model.excerpts import Excerpt
 from gatekeeper.model.identity import TableName
 from gatekeeper.model.positions import Position
+from gatekeeper.model.record_keys import RecordKey
 from gatekeeper.model.routes import Route
 from gatekeeper.model.tables import Dialect, TableId
 
@@ -47,6 +50,22 @@ class Origin:
         )
 
 
+class KeyForm(NamedTuple):
+    """What the keys that have the same columns have in common, without their being decoded."""
+
+    start: bytes = b""
+    """Their schema, or its id."""
+    header: str | None = None
+    """The one that has `start`, unless the key itself has."""
+    pattern: re.Pattern[bytes] | None = None
+    """For those with no schema."""
+
+    def fits(self, key: bytes, headers: Mapping[str, bytes | None]) -> bool:
+        if self.pattern:
+            return self.pattern.match(key) is not None
+        return headers.get(self.header) == self.start if self.header else key.startswith(self.start)
+
+
 @dataclass(frozen=True, slots=True)
 class Row:
     """A change to a table's data."""
@@ -73,6 +92,25 @@ class Row:
     metadata: Document = field(default_factory=dict, repr=False)
     """Debezium's `source` block, or what the record has of it."""
 
+    tells_op: bool = True
+    """A flattened row may not, and then an update reads as an insert."""
+    record_key: RecordKey = None
+    key_form: KeyForm | None = field(default=None, repr=False)
+
+    @property
+    def excerpt(self) -> Excerpt | None:
+        if self.op == "d" and self._may_be_its_key():
+            return Excerpt.KEY
+        return Excerpt.CHANGES if self.op in ("u", "d") or not self.tells_op else None
+
+    def _may_be_its_key(self) -> bool:
+        """A delete's schema is otherwise the table's, even where its values are not logged."""
+        if self.shape is None or self.route is Route.BARE_ROWS:
+            return True
+        if self.record_key:
+            return self.shape.by_name.keys() <= {*self.record_key}
+        return all(column.nullable is False for column in self.shape.columns)
+
     def each(self) -> list["Row"]:
         """Itself, and the other rows of its record. Only Canal puts several in one."""
         if not self.further_images:
@@ -94,10 +132,14 @@ class Row:
 
     def claim(self) -> Claim:
         name = TableName(self.source, self.table, self.partial)
-        return Claim(name, self.shape.fingerprint if self.shape else None, self.position)
+        fingerprint = self.shape.fingerprint if self.shape else None
+        return Claim(name, fingerprint, self.position, self.record_key, self.excerpt, self.shape)
 
     def sighting(self) -> Sighting | None:
-        if self.shape is None:
+        """Of a delete that shows no shape, that is its key."""
+        if (shape := self.shape) is None and self.op == "d" and self.record_key:
+            shape = ColumnSet(columns=tuple(Column(name=name) for name in self.record_key))
+        if shape is None:
             return None
         inline = self.route is Route.JSON_ROWS
         postgres = self.metadata.get("connector") == "postgresql"
@@ -105,8 +147,10 @@ class Row:
             table=self.table,
             position=self.position,
             route=self.route,
-            shape=self.shape,
-            backfilled=vouched_for(self.shape, Dialect.POSTGRES if postgres else None),
+            shape=shape,
+            excerpt=self.excerpt,
+            record_key=self.record_key,
+            backfilled=vouched_for(shape, Dialect.POSTGRES if postgres else None),
             schema_id=self.schema_id,
             wire_schema=tuple(map(dict, self.fields.values() if inline else ())),
             dialect=self.dialect,

@@ -61,8 +61,10 @@ def serve(
             ensure_topics(config)
         services: list[Service] = []
         enactor: Enactor | None = None
+        amend = None
         if role in (Duty.ALL, Duty.SCANNER):
-            services.append(Scanner(config, registry))
+            services.append(scanner := Scanner(config, registry))
+            amend = scanner.amend
         if role in (Duty.ALL, Duty.DECIDER):
             services.append(decider := Decider(config, registry, saved_at))
             enactor = decider.proposer
@@ -79,7 +81,7 @@ def serve(
         server = HttpServer(config, store, registry, services, terms)
         unprobed: list[Service] = [server]
         if watch:
-            unprobed.append(reloader := Reloader(watch, enactor))
+            unprobed.append(reloader := Reloader(watch, enactor, listener=amend))
             signal.signal(signal.SIGHUP, lambda *_: reloader.ask())
         run_until_signalled([*services, *unprobed], "serving", role=str(role), url=server.url)
 

@@ -37,18 +37,7 @@ def rulebook(config: Config) -> Rulebook:
     policy = config.policy
     return Rulebook(
         defaults=Terms(level=policy.compatibility, on_drift=policy.on_drift, rules=policy.rules),
-        overrides=tuple(
-            Override(
-                pattern=pattern,
-                level=t.compatibility,
-                on_drift=t.on_drift,
-                rules=t.rules,
-                filtered_columns=t.filtered_columns,
-                partial_rows=t.partial_rows,
-                owner=t.owner,
-            )
-            for pattern, t in config.tables.items()
-        ),
+        overrides=table_terms(config),
         consumers=consumers,
         families=families,
         approvals=tuple(approval for entry in config.approvals for approval in entry.approvals()),
@@ -58,4 +47,20 @@ def rulebook(config: Config) -> Rulebook:
         },
         helper_tables=policy.helper_tables,
         lower_case=config.lower_case,
+    )
+
+
+def table_terms(config: Config) -> tuple[Override, ...]:
+    """The `tables` section alone, which reads no file."""
+    return tuple(
+        Override(
+            pattern=pattern,
+            level=t.compatibility,
+            on_drift=t.on_drift,
+            rules=t.rules,
+            filtered_columns=t.filtered_columns,
+            partial_rows=t.partial_rows,
+            owner=t.owner,
+        )
+        for pattern, t in config.tables.items()
     )

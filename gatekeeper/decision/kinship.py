@@ -9,18 +9,21 @@ import re
 from collections.abc import Iterable
 
 from gatekeeper.model.events import Sighting
+from gatekeeper.model.excerpts import omits
 from gatekeeper.model.tables import TableId, usual_topics
 
 MAX_COMPARED = 16
 """Shards that a newcomer is compared with, so that a snapshot of thousands stays linear."""
 
 
-def kinship(row: Sighting) -> tuple[str, ...]:
+def kinship(row: Sighting, *, partial_rows: bool = False) -> tuple[str, ...]:
     """Keys, of which its kin share at least one. None unless it is a row that a router moved."""
     topic = row.position.topic
     if not (row.route.knows.rows and topic) or row.partition or topic in usual_topics(row.table):
         return ()
-    likenesses = [stem(row.table)], ["", *sorted(row.shape.by_name)]
+    likenesses = [[stem(row.table)], ["", *sorted(row.shape.by_name)]]
+    if omits(row.excerpt, partial_rows):  # Strangers may share `id` and `updated_at`.
+        likenesses.pop()
     texts = ("\0".join((topic, *likeness)) for likeness in likenesses)
     return tuple(hashlib.sha256(text.encode()).hexdigest()[:12] for text in texts)
 

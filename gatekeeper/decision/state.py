@@ -17,6 +17,7 @@ from gatekeeper.model.events import (
 )
 from gatekeeper.model.findings import Finding, Rule
 from gatekeeper.model.positions import Position
+from gatekeeper.model.record_keys import RecordKey
 from gatekeeper.model.routes import Knowledge, Route
 from gatekeeper.model.tables import TableId
 from gatekeeper.model.terms import Level
@@ -80,6 +81,9 @@ class Era(Value):
     """What that statement did to the table's stream, as each route told it."""
     first_row: Annotated[Position | None, ABSENT_IF_EMPTY] = None
     """Of an era that rows made: the earliest of them, even after a statement moves its start."""
+    record_key: RecordKey = None
+    by_updates: Annotated[bool, ABSENT_IF_EMPTY] = False
+    """Nothing has shown it but rows that may leave columns out."""
     breached: Annotated[tuple[str, ...], ABSENT_IF_EMPTY] = ()
     """The consumers whose contracts it broke in its own time."""
     waived: Annotated[tuple[str, ...], ABSENT_IF_EMPTY] = ()
@@ -100,6 +104,11 @@ class Era(Value):
     def stood(self) -> bool:
         """Whether it became the baseline."""
         return bool(self.shape) and self.standing not in (Standing.HELD, Standing.ADMITTED)
+
+    @property
+    def lacks_by_updates(self) -> bool:
+        """Whether its dropped columns may only have been left out of updates."""
+        return self.by_updates and any(f.rule is Rule.COLUMN_DROPPED for f in self.findings)
 
     @property
     def lost(self) -> bool:
@@ -197,6 +206,10 @@ class TableState(Value):
     """What rows showed, and is not judged until the statement that may explain it."""
     midway: Sighting | None = None
     """A statement that is not judged until the next one, which should finish its work."""
+    pieced: Annotated[bool, ABSENT_IF_EMPTY] = False
+    """Its first shape is put together from updates, so it may have more columns than that."""
+    has_excerpts: Annotated[bool, ABSENT_IF_EMPTY] = False
+    """Some of its rows have left columns out."""
     forgotten: bool = False
     subject: Subject | None = None
     subject_level: Level | None = None

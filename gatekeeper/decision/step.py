@@ -31,9 +31,9 @@ from gatekeeper.decision.registration import (
 from gatekeeper.decision.state import Occasion, TableState
 from gatekeeper.decision.timeline.aliasing import shows_untold_nulls
 from gatekeeper.decision.timeline.backfills import awaits_default
+from gatekeeper.decision.timeline.completing import apply_whole, without_false_drops
 from gatekeeper.decision.timeline.incidents import Incident, apply_incident
 from gatekeeper.decision.timeline.joining import joined
-from gatekeeper.decision.timeline.sightings import apply_sighting
 from gatekeeper.decision.timeline.succession import as_retype, is_midway
 from gatekeeper.model.base import Value
 from gatekeeper.model.errors import Refused
@@ -162,10 +162,13 @@ def _judged(
 ) -> tuple[TableState, Occasion]:
     match event:
         case NewTerms():
+            state = without_false_drops(state, terms)
             return resettle(state, terms), Occasion(cause="config", reason=event.edits)
         case Sighting():
-            after, news = apply_sighting(state, event, terms)
-            after = joined(state, after, event, terms) if event.beside else after
+            after, news = apply_whole(state, event, terms)
+            after = (
+                joined(state, after, event, terms) if event.beside and not after.pieced else after
+            )
         case _:
             after, news = apply_incident(state, event, terms)
     first = not state.eras and after.baseline

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from gatekeeper.decision.agreement import could_pass_for, respelled
 from gatekeeper.decision.objections import writers
 from gatekeeper.decision.state import Era, Standing, TableState
+from gatekeeper.decision.timeline.rekeying import record_key
 from gatekeeper.model.columns import Column, ColumnSet
 from gatekeeper.model.findings import Rule
 from gatekeeper.model.terms import Terms
@@ -35,6 +36,7 @@ def stretches(state: TableState, terms: Terms) -> list[Stretch]:
                 starts=era.starts,
                 stated=era.stated,
                 fingerprints=None if shown is None else tuple(shown),
+                record_key=record_key(state, len(told)),
                 consumers=writers(state, terms, era),
                 renames=era.renames,
                 rewritten=era.rewritten,

@@ -1,6 +1,6 @@
 """Keeps a table's state to a bounded size."""
 
-from gatekeeper.decision.state import TableState
+from gatekeeper.decision.state import Standing, TableState
 from gatekeeper.decision.stretches import stretches
 from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.findings import Rule
@@ -24,7 +24,7 @@ def trimmed(state: TableState, terms: Terms) -> TableState:
         bulky = sum(len(shape.columns) for shape in shapes.values()) > MAX_STORED_COLUMNS
         if len(state.eras) <= (2 if bulky else MAX_ERAS):
             return state if len(shapes) == len(state.shapes) else _only(state, shapes)
-        if (index := _mere_truncate(state)) is None:
+        if (index := _mere_truncate(state) or _mere_update(state)) is None:
             index = 0
             state = _retire_oldest(state, terms)
         eras = (*state.eras[:index], *state.eras[index + 1 :])
@@ -54,6 +54,17 @@ def _retire_oldest(state: TableState, terms: Terms) -> TableState:
         if route.knows.rows and following.shape and view in (second.fingerprints or ())
     }
     return state.but(retired=retired).with_era(1, views=inherited | following.views)
+
+
+def _mere_update(state: TableState) -> int | None:
+    """Updates that leave columns out make an era each, until `partial_rows` is set.
+
+    Retired, their shapes would stay refused after that. Forgotten, one is judged again when a
+    consumer meets it. The latest goes, since consumers wait at the first.
+    """
+    eras = enumerate(state.eras[1:-1], 1)
+    held = (at for at, era in eras if era.lacks_by_updates and era.standing is Standing.HELD)
+    return max(held, default=None)
 
 
 def _mere_truncate(state: TableState) -> int | None:

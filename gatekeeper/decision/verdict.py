@@ -1,10 +1,11 @@
 """Reads a table's verdict off its state: who is paused, and which shapes whom may write."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from gatekeeper.decision.carriage import carried
 from gatekeeper.decision.judging import breaking, weighed
 from gatekeeper.decision.objections import breaches, displaced, everyone, is_strict, objections
+from gatekeeper.decision.row_columns import with_row_columns
 from gatekeeper.decision.state import OPEN, Published, Standing, TableState
 from gatekeeper.decision.stretches import retired_stretches, stretches
 from gatekeeper.decision.translating import translations
@@ -20,6 +21,8 @@ def verdict(state: TableState, terms: Terms) -> Verdict:
     consumers = everyone(terms)
     outage = weighed(_outage(state), terms)
     told, untranslatable = _with_translations(state, stretches(state, terms), terms)
+    excerpted = terms.partial_rows or state.has_excerpts
+    told, row_columns = with_row_columns(state, told) if excerpted else (told, ())
 
     def action(name: str, consumer: Consumer) -> Action:
         cut_off = breaking(outage) and consumer.contract is None and is_strict(consumer, terms)
@@ -29,7 +32,7 @@ def verdict(state: TableState, terms: Terms) -> Verdict:
     actions = {name: action(name, consumer) for name, consumer in consumers.items()}
     findings = [
         *filter(None, [state.manual_pause]),
-        *_unanswered(state),
+        *_naming_partial_rows(state, _unanswered(state), terms),
         *(f for name, c in terms.consumers.items() for f in breaches(state, era, name, c, terms)),
         *(f for name, c in terms.consumers.items() for f in displaced(state, era, name, c)),
         *outage,
@@ -75,6 +78,8 @@ def verdict(state: TableState, terms: Terms) -> Verdict:
             for shape in translation.like
             if shape in state.wire_schemas
         },
+        partial_rows=terms.partial_rows,
+        row_columns=row_columns,
         blocked=tuple(_blocked(state, told, admitted, terms)),
         eras=(*retired_stretches(state), *told),
         restarts=state.restarts,
@@ -98,6 +103,20 @@ def _unanswered(state: TableState) -> Iterator[Finding]:
         beside = f" (against the other tables in {joining.topic})" if joining else ""
         compared = beside and finding.column and finding.breaking
         yield finding.but(message=finding.message + beside) if compared else finding
+
+
+def _naming_partial_rows(
+    state: TableState, findings: Iterable[Finding], terms: Terms
+) -> Iterator[Finding]:
+    """Names the setting for each column that only updates have lacked."""
+    whole = next((era for era in reversed(state.eras) if not era.by_updates), state.eras[0])
+    doubted = state.present.lacks_by_updates and not terms.partial_rows and whole.shape
+    had = state.shapes[doubted].by_name if doubted else {}
+    setting = f'tables: {{"{state.table}": {{partial_rows: true}}}}'
+    hint = f"Only updates have lacked it. If they leave out unchanged columns, set `{setting}`."
+    for finding in findings:
+        lacking = finding.rule is Rule.COLUMN_DROPPED and finding.column in had
+        yield finding.but(hint=f"{hint} Otherwise: {finding.hint}") if lacking else finding
 
 
 def _farewell(state: TableState, terms: Terms) -> Verdict:

@@ -1,8 +1,11 @@
 """Takes batches from a Kafka consumer, at little more than the cost of fetching them."""
 
-from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import compress, count, groupby, repeat
+from operator import not_
+from typing import Any, NamedTuple
 
 from confluent_kafka import (
     TIMESTAMP_NOT_AVAILABLE,
@@ -12,9 +15,10 @@ from confluent_kafka import (
     TopicPartition,
 )
 
-from gatekeeper.cdc.framing import header_signature
+from gatekeeper.cdc.framing import frame, header_signature
 from gatekeeper.cdc.prefilter import KnownSchemas
-from gatekeeper.cdc.record import Origin
+from gatekeeper.cdc.record import KeyForm, Origin
+from gatekeeper.model.errors import InputError
 
 Rebalance = Callable[[Consumer, list[TopicPartition]], None]
 
@@ -81,7 +85,51 @@ def runs(batch: list[Message]) -> Iterator[tuple[Partition, list[Message]]]:
 def unknown_schemas(run: list[Message], known: KnownSchemas) -> Iterator[int]:
     """The indexes of the records that must be read."""
     values = list(map(Message.value, run))
-    return known.strangers(values, lambda index: header_signature(headers(run[index])))
+    start = 0
+
+    def header_id(index: int) -> bytes | None:
+        return header_signature(headers(run[start + index]))
+
+    while start < len(run):
+        edits, end = known.key_edits, _first_new_key(run, start, known.key_forms)
+        for index in known.strangers(values[start:end], header_id):
+            yield start + index
+            if known.key_edits != edits:
+                end = start + index  # The keys after it were checked against other forms.
+                break
+        else:
+            yield from [end] if end < len(run) else ()
+        start = end + 1
+
+
+def _first_new_key(run: list[Message], start: int, forms: Mapping[bytes, KeyForm]) -> int:
+    """The index of the first record whose key may have other columns; with none, the length."""
+    if not forms:
+        return len(run)
+    rest, (form, *others) = run[start:], set(forms.values())
+    fitting: Iterator[object]
+    if any(each.header or (others and each.pattern) for each in (form, *others)):
+        fitting = map(partial(_key_fits, forms), rest)
+    else:
+        keys: list[Any] = list(map(Message.key, rest))
+        keys = keys if all(keys) else [key or b"" for key in keys]
+        # All that sorts between two keys starts as both do, and sorting is the quickest look.
+        if form.start and all(end(keys).startswith(form.start) for end in (min, max)):
+            return len(run)
+        # A key's schema is named for its table, so no table's can pass for another's.
+        starts = repeat(tuple(each.start for each in (form, *others)))
+        fitting = (
+            map(form.pattern.match, keys) if form.pattern else map(bytes.startswith, keys, starts)
+        )
+    return next(compress(count(start), map(not_, fitting)), len(run))
+
+
+def _key_fits(forms: Mapping[bytes, KeyForm], message: Message) -> bool:
+    found, form = headers(message), None
+    with suppress(InputError):
+        framed = frame(value, found) if (value := message.value()) else None
+        form = forms.get(framed.signature) if framed else None
+    return form is None or form.fits(message.key() or b"", found)
 
 
 def origin(message: Message) -> Origin:

@@ -8,9 +8,12 @@ refused in the next. Whatever is in doubt waits.
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
+from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.eras import earliest, order, outruns_its_number, possible
+from gatekeeper.model.excerpts import Excerpt, is_among, omits
 from gatekeeper.model.identity import TableName
 from gatekeeper.model.positions import CLOCK, Position
+from gatekeeper.model.record_keys import RecordKey, keys_differ
 from gatekeeper.model.tables import TableId, usual_topics
 from gatekeeper.model.translations import Translation
 from gatekeeper.model.verdicts import MAX_TOPICS, Action, Stretch, Verdict
@@ -23,6 +26,10 @@ class Claim(NamedTuple):
     fingerprint: str | None
     """None if it shows no shape, as a truncate does not."""
     position: Position | None = None
+    record_key: RecordKey = None
+    excerpt: Excerpt | None = None
+    shape: ColumnSet | None = None
+    """Of an excerpt, which is known by its columns where its fingerprint is that of no era."""
 
 
 class Unjudged(NamedTuple):
@@ -63,6 +70,8 @@ class Admission(NamedTuple):
     """It may be written only in this way."""
     era: str = ""
     """The name of the era that it lies in, if that is certain."""
+    by_columns: bool = False
+    """It leaves columns out. An insert with the same schema would not pass."""
 
 
 def admit(
@@ -121,17 +130,22 @@ def _in_history(
     if verdict is None:
         unknown = Admission(table, "has no verdict yet; check its id, or adopt it", True, True)
         # A row with no shape could never earn a verdict, and has no column to get wrong.
-        return Admission(table) if shape is None and _is_row(claim.position) else unknown
+        shapeless = shape is None or claim.excerpt is Excerpt.KEY
+        return Admission(table) if shapeless and _is_row(claim.position) else unknown
     name, eras = verdict.name_for(consumer), verdict.stretches
     at = claim.position.in_its_life(verdict.restarts) if claim.position else None
-    alike = [index for index, era in enumerate(eras) if era.may_show(shape)]
+    alike = look_alikes(claim, verdict)
     places = _places(at, alike, eras) if at or shape else [len(eras) - 1]
-    news = shape is not None and (
-        not places
-        or shape not in verdict.admitted
-        or bool(at and _needs_placing(at, places, verdict))
-        or _is_rerouted(claim, verdict)
-    )
+    by_columns = bool(shape and places) and not eras[places[-1]].may_show(shape)
+    if shape is None:
+        news = any(keys_differ(era.record_key, claim.record_key) for era in eras) and not places
+    else:
+        news = (
+            not places
+            or not (by_columns or shape in verdict.admitted)
+            or bool(at and _needs_placing(at, places, verdict))
+            or _is_rerouted(claim, verdict)
+        )
     paused = verdict.action_for(consumer) is Action.PAUSE
     candidates = [eras[index] for index in places]
     translation = _one_translation(candidates, name) if translates else None
@@ -148,23 +162,39 @@ def _in_history(
             causes.append(f"it cannot be translated: {why}")
         return Admission(table, f"is paused: {'; '.join(causes)}", news)
     if news:
-        return Admission(
-            table, f"was read in the shape {shape}, which is not judged yet", True, True
-        )
+        what = f"in the shape {shape}" if shape else "with a new key"
+        return Admission(table, f"was read {what}, which is not judged yet", True, True)
     if refused is eras[-1] and name in verdict.translated and not translates:
         return Admission(table, f"is admitted for {name} only as its relay translates it")
-    if refused or not (shape is None or translation or verdict.admits(shape, consumer)):
+    if refused or not (
+        shape is None or by_columns or translation or verdict.admits(shape, consumer)
+    ):
         return Admission(table, _refusal(table, refused or candidates[0], certain=len(places) == 1))
 
     def treated_alike(era: Stretch) -> bool:
         return era.translations.get(name) == translation if translation else name in era.consumers
 
     era = candidates[0].name if len(candidates) == 1 else ""
-    admitted = Admission(table, translation=translation, era=era)
+    admitted = Admission(table, translation=translation, era=era, by_columns=by_columns)
     if shape is None or not all(treated_alike(eras[index]) for index in alike):
         return admitted
     present = places[-1] == len(eras) - 1
-    return admitted._replace(wherever=present, closed=not present)
+    # The first key that is seen, as after an upgrade, holds nothing and is only noted.
+    first_key = claim.record_key is not None and eras[-1].record_key is None
+    noted = present and first_key and not verdict.has_statements
+    return admitted._replace(wherever=present, closed=not present, news=noted)
+
+
+def look_alikes(claim: Claim, verdict: Verdict) -> list[int]:
+    """The eras whose rows could look like the claim, wherever it stands."""
+    eras = verdict.stretches
+    alike = {index for index, era in enumerate(eras) if era.may_show(claim.fingerprint)}
+    if claim.shape and omits(claim.excerpt, verdict.partial_rows):
+        shown = enumerate(map(verdict.shown_in, eras))
+        if wider := {index for index, columns in shown if is_among(claim.shape, columns)}:
+            # The columns of the retired eras are no longer kept.
+            alike |= wider | {index for index, era in enumerate(eras) if not era.starts}
+    return [at for at in sorted(alike) if not keys_differ(eras[at].record_key, claim.record_key)]
 
 
 def _one_translation(eras: Sequence[Stretch], name: str) -> Translation | None:

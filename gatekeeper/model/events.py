@@ -7,7 +7,9 @@ from pydantic import Field
 
 from gatekeeper.model.base import ABSENT_IF_EMPTY, Value
 from gatekeeper.model.columns import ColumnSet
+from gatekeeper.model.excerpts import Excerpt
 from gatekeeper.model.positions import Position
+from gatekeeper.model.record_keys import RecordKey
 from gatekeeper.model.routes import Route
 from gatekeeper.model.tables import Dialect, TableId
 from gatekeeper.model.translations import WireSchema
@@ -72,6 +74,9 @@ class Sighting(TableEvent):
     """All of the table's partitions, at any depth, from a statement that knows them."""
     partition: Annotated[bool, ABSENT_IF_EMPTY] = False
     """It is of a row of one of the table's partitions."""
+    excerpt: Annotated[Excerpt | None, ABSENT_IF_EMPTY] = None
+    """Set for a row that may leave columns out."""
+    record_key: RecordKey = None
     beside: Annotated[tuple[ColumnSet, ...], ABSENT_IF_EMPTY] = ()
     """The decider adds these: the shapes of the other shards whose rows share a topic with it."""
     before: Annotated[ColumnSet | None, ABSENT_IF_EMPTY] = None
@@ -170,6 +175,8 @@ class Script(Value):
     position: Position
     fallback: tuple[Sighting, ...] = ()
     """What the tool itself says of the tables, used for those that the text leaves unknown."""
+    found: Annotated[dict[TableId, ColumnSet], ABSENT_IF_EMPTY] = {}
+    """What the tool says that they were before it."""
 
 
 class Command(Value):

@@ -11,6 +11,7 @@ from gatekeeper.model.base import ABSENT_IF_EMPTY, Open, Value
 from gatekeeper.model.columns import AnyType, Column, any_type
 from gatekeeper.model.findings import Finding, Severity
 from gatekeeper.model.positions import CLOCK, Position
+from gatekeeper.model.record_keys import RecordKey
 from gatekeeper.model.routes import Route
 from gatekeeper.model.tables import TableId
 from gatekeeper.model.translations import Translation, WireSchema
@@ -57,6 +58,10 @@ class Stretch(Value):
     """The first of `starts` is a statement's, so no row before that is in this era."""
     fingerprints: tuple[str, ...] | None
     """Every judged fingerprint that its rows may have. Null if its shape is unknown."""
+    shows: Annotated[tuple[int, ...], ABSENT_IF_EMPTY] = ()
+    """Which of the verdict's `row_columns` its rows may have."""
+    record_key: RecordKey = None
+    """The columns of its records' keys, for a table whose DDL is not watched."""
     consumers: tuple[str, ...]
     """Who may write its rows. For anyone else it is a refused range of positions."""
     renames: Annotated[dict[str, str], ABSENT_IF_EMPTY] = {}
@@ -129,6 +134,10 @@ class Verdict(Value):
     """The registry ids that rows carry, each with its fingerprint."""
     wire_schemas: Annotated[dict[str, WireSchema], ABSENT_IF_EMPTY] = {}
     """By fingerprint, the schemas inside earlier JSON rows that a translation needs."""
+    partial_rows: Annotated[bool, ABSENT_IF_EMPTY] = False
+    """Its updates leave out the columns that they did not change."""
+    row_columns: Annotated[tuple[_Column, ...], ABSENT_IF_EMPTY] = ()
+    """Each judged form of each column, if some rows leave columns out. Untyped if none was seen."""
     blocked: tuple[BlockedShape, ...] = ()
     eras: tuple[Stretch, ...] = ()
     """Oldest first, and the last is the present. Empty from a worker of the first release."""
@@ -197,6 +206,9 @@ class Verdict(Value):
 
     def name_for(self, consumer: str | None) -> str:
         return consumer if consumer is not None and consumer in self.consumers else ANYONE
+
+    def shown_in(self, era: Stretch) -> list[Column]:
+        return [self.row_columns[index] for index in era.shows]
 
     @cached_property
     def stretches(self) -> tuple[Stretch, ...]:

@@ -38,8 +38,14 @@ class Reloader:
         watch: ConfigWatch,
         enactor: Enactor | None,
         clock: Callable[[], float] = time.monotonic,
+        *,
+        listener: Callable[[Rulebook], None] | None = None,
     ) -> None:
-        """With no `enactor`, it only tells of a bad file and of what needs a restart."""
+        """With no `enactor`, it only tells of a bad file and of what needs a restart.
+
+        `listener` hears the terms of each good edit.
+        """
+        self._listener = listener
         self._watch, self._enactor, self._clock = watch, enactor, clock
         self._asked, self._refused, self._stale = False, False, False
         self._unsent: Reading | None = None
@@ -83,6 +89,8 @@ class Reloader:
         if (reading := self._watch.read()) is None:
             return
         self._refused, self._stale, self._unsent = False, False, reading
+        if self._listener:
+            self._listener(reading.rulebook)
         log.info("the config was read", file=str(self._watch.file))
         metrics.CONFIG_AWAITS_RESTART.set(bool(reading.awaiting_restart))
         if reading.awaiting_restart:

@@ -21,6 +21,9 @@ from gatekeeper.model.tables import table_id
 ADDED = "__"
 """Starts the name of each field and header that flattening adds."""
 
+OUTBOX_PAYLOAD = "payload"
+"""Names an outbox event's field, and the schema that the router infers for it."""
+
 _CONTEXT = {
     "__debezium.context.connectorLogicalName": "name",
     "__debezium.context.connectorName": "connector",
@@ -33,7 +36,7 @@ _QUIET = (".Heartbeat", ".TransactionMetadataValue")
 class Layout:
     """What a schema says of every record that has it."""
 
-    kind: Literal["envelope", "flattened", "quiet", "other"]
+    kind: Literal["envelope", "flattened", "outbox", "quiet", "other"]
     route: Route = Route.BARE_ROWS
     name: str = ""
     """The topic that the schema was named for, which is the table's unless it was rerouted."""
@@ -48,6 +51,8 @@ class Layout:
 
 def layout_of(schema: Schema, route: Route, schema_id: str | None = None) -> Layout:
     name = schema.get("name") or ""
+    if name in (OUTBOX_PAYLOAD, "io.debezium.data.Json"):
+        return Layout("outbox", route, schema_id=schema_id)
     if schema["type"] != "struct":
         raise InputError("the record's schema is not that of a row or an event")
     members = {member["field"]: member for member in schema["fields"]}
@@ -63,10 +68,16 @@ def layout_of(schema: Schema, route: Route, schema_id: str | None = None) -> Lay
         kind, fields = "envelope", members["after"]["fields"]
     else:
         fields = [member for name, member in members.items() if not name.startswith(ADDED)]
-    shape = ColumnSet(columns=tuple(map(connect.column, fields)))
+    shape = ColumnSet(columns=tuple(map(_column, fields)))
     by_column = dict(zip(shape.by_name, fields, strict=True))
     named_for = topic if suffix in ("Envelope", "Value") else ""
     return Layout(kind, route, named_for, shape, by_column, schema_id)
+
+
+def _column(member: Schema) -> Column:
+    """An outbox event's payload has another type in every record."""
+    inferred = member["field"] == member.get("name") == OUTBOX_PAYLOAD
+    return Column(name=OUTBOX_PAYLOAD) if inferred else connect.column(member)
 
 
 def avro_layout(avro: Any, schema_id: str | None = None) -> Layout:
@@ -137,6 +148,7 @@ def flattened_row(
         fields=layout.fields,
         schema_id=layout.schema_id,
         metadata=added,
+        tells_op="op" in added,
     )
     own_names = (source, *between[-1:], table), (source, *between, table)
     return row, not added.keys() & {"db", "keyspace", "schema", "table"} or any(

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
+from operator import ne
 from typing import Literal
 
 from gatekeeper.cdc.statements import script_id
@@ -12,10 +13,12 @@ from gatekeeper.decision.ledger.attempts import Attempt, Failure
 from gatekeeper.decision.ledger.netting import netted
 from gatekeeper.decision.ledger.records import MARK, StateRecords
 from gatekeeper.model.base import Value
+from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.errors import InputError
 from gatekeeper.model.events import DatabaseDropped, Script, Unfollowed
 from gatekeeper.model.positions import SUBMITTED, Position
 from gatekeeper.model.tables import TableId
+from gatekeeper.model.types import Decimal, Int, Temporal
 
 
 class _Folded(Value):
@@ -58,6 +61,10 @@ class Scripts:
         submitted = position.log == SUBMITTED
         if submitted:
             position = position.but(order=(len(self._folded),))
+        for table, found in script.found.items():
+            # A filter hid a swap, as of gh-ost's table. The tool's own definition then stands in.
+            if (folded_so_far := self._catalog.shape(table)) and _belies(found, folded_so_far):
+                self._catalog.forget(table)
         attempt = Attempt(script, self._catalog, self._claims, earlier.failure if earlier else None)
         fallback = {sighting.table: sighting for sighting in script.fallback}
         error = None
@@ -121,6 +128,21 @@ def _netted(steps: list[Step]) -> Iterator[Step]:
     left = iter(netted([event for step in steps for event in step.events]))
     for step in steps:
         yield replace(step, events=tuple(filter(None, islice(left, len(step.events)))))
+
+
+def _belies(found: ColumnSet, known: ColumnSet) -> bool:
+    """By names, keys, numbers and times alone. To a tool, MariaDB's `JSON` may not be a text."""
+
+    def outline(shape: ColumnSet) -> dict[str, object]:
+        return {
+            c.name.casefold(): c.type
+            if isinstance(c.type, Int | Temporal)
+            else isinstance(c.type, Decimal)
+            for c in shape.columns
+        }
+
+    keys = ({name.casefold() for name in shape.key or ()} for shape in (found, known))
+    return outline(found) != outline(known) or (found.key is not None and ne(*keys))
 
 
 def _digest(script: Script) -> str:

@@ -22,9 +22,10 @@ class Siblings:
 
         It may come with some already: those of the shards that other deciders have.
         """
-        for key in (keys := kinship(seen)):
-            self._records.section("kin", key)[seen.table] = MARK
         state = self._tables.foreseen(seen.table)
+        partial_rows = seen.excerpt is not None and self._tables.terms(state).partial_rows
+        for key in (keys := kinship(seen, partial_rows=partial_rows)):
+            self._records.section("kin", key)[seen.table] = MARK
         if not ((keys or state.kin) and _brings_news(state, seen)):
             return seen.but(beside=()) if seen.beside else seen
         topic = TableId(seen.position.topic if keys else state.topics[-1])

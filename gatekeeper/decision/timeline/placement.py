@@ -8,11 +8,13 @@ from dataclasses import dataclass
 
 from gatekeeper.decision.agreement import Comparison, respelled
 from gatekeeper.decision.state import Era, TableState
+from gatekeeper.decision.timeline.rekeying import record_key
 from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.eras import CLOCK_SLACK_MS, SOURCE_TICK_MS, earliest, order
 from gatekeeper.model.events import Sighting
 from gatekeeper.model.findings import Rule
 from gatekeeper.model.positions import Position
+from gatekeeper.model.record_keys import keys_differ
 from gatekeeper.model.routes import Route
 
 
@@ -130,6 +132,8 @@ def _shows(state: TableState, index: int, sighting: Sighting) -> bool:
     """
     era = state.eras[index]
     if sighting.rewritten and not _may_have_begun(state, index, sighting):
+        return False
+    if keys_differ(record_key(state, index), sighting.record_key):
         return False
     if sighting.route in era.views:
         swapped = sighting.renames and sighting.renames.keys() <= sighting.shape.by_name.keys()

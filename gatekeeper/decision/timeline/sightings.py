@@ -10,6 +10,7 @@ from gatekeeper.decision.timeline.aliasing import by_names_and_types, misleads
 from gatekeeper.decision.timeline.backfills import with_backfills
 from gatekeeper.decision.timeline.partitions import with_partitions
 from gatekeeper.decision.timeline.placement import After, Before, Within
+from gatekeeper.decision.timeline.rekeying import rekeyed
 from gatekeeper.decision.timeline.restating import restate
 from gatekeeper.decision.timeline.untying import untied
 from gatekeeper.model.columns import ColumnSet
@@ -120,6 +121,8 @@ def _tied(state: TableState, index: int, sighting: Sighting, terms: Terms) -> Ta
         views=era.views | {sighting.route: sighting.shape.fingerprint},
         starts=placement.with_start(era, sighting),
         ddl=era.ddl or sighting.ddl,
+        record_key=sighting.record_key if era.record_key is None else era.record_key,
+        by_updates=era.by_updates and sighting.excerpt is not None,
     )
 
 
@@ -146,6 +149,7 @@ def _inserted(state: TableState, index: int, sighting: Sighting, terms: Terms) -
     neighbour = max(index - 1, 0)
     if (known := state.eras[neighbour].shape) and not sighting.route.knows.complete:
         shape = placement.compare(state, neighbour, sighting, state.shapes[known], None).merged()
+        state, shape = rekeyed(state, neighbour, sighting, shape)
     era = _era(sighting, shape).but(
         incidents=rewrites.of_new_era(state, index, sighting.renames, {})
     )
@@ -159,6 +163,7 @@ def _appended(state: TableState, sighting: Sighting, terms: Terms) -> TableState
     shape = sighting.shape
     if known := next((era.shape for era in reversed(state.eras) if era.shape), None):
         state, shape = restate(state, sighting, known, tied=False)
+        state, shape = rekeyed(state, len(state.eras) - 1, sighting, shape)
         state = _renamed(state, sighting.renames, shape)
     era = _era(sighting, shape).but(
         incidents=(
@@ -179,6 +184,8 @@ def _era(sighting: Sighting, shape: ColumnSet) -> Era:
         ddl=sighting.ddl,
         renames=sighting.renames,
         first_row=sighting.position if sighting.route.knows.rows else None,
+        record_key=sighting.record_key,
+        by_updates=sighting.excerpt is not None,
     )
 
 

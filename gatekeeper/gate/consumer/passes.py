@@ -5,12 +5,16 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gatekeeper.cdc.prefilter import KnownSchemas
+from gatekeeper.cdc.record import KeyForm
 from gatekeeper.gate.gate import Gate
 from gatekeeper.kafka.polling import Partition
 from gatekeeper.model.admission import Claim
 from gatekeeper.model.identity import TableName
 from gatekeeper.model.tables import TableId
 from gatekeeper.model.verdicts import Verdict
+
+_SHAPES_KEPT = 10_000
+"""Of one table, whose updates may have any subset of its columns."""
 
 
 class _Grounds(NamedTuple):
@@ -24,7 +28,7 @@ class _Grounds(NamedTuple):
 @dataclass(slots=True)
 class _Table:
     grounds: _Grounds
-    shapes: set[tuple[Partition, str | None]] = field(default_factory=set)
+    shapes: set[tuple[object, ...]] = field(default_factory=set)
     signatures: set[tuple[Partition, bytes]] = field(default_factory=set)
 
 
@@ -41,10 +45,15 @@ class Passes:
         """Ask before `admit`, so that the grounds kept are never newer than its answer."""
         if (table := self._tables.get(claim.table)) is None:
             table = self._tables[claim.table] = _Table(self._grounds(claim.table))
-        return (partition, claim.fingerprint) in table.shapes
+        return _likeness(partition, claim) in table.shapes
 
     def grant(
-        self, partition: Partition, claim: Claim, owner: TableId, signature: bytes | None
+        self,
+        partition: Partition,
+        claim: Claim,
+        owner: TableId,
+        signature: bytes | None,
+        key: KeyForm | None,
     ) -> None:
         """To rows like one that was admitted wherever it stands, as a row of `owner`."""
         table = self._tables[claim.table]
@@ -53,9 +62,13 @@ class Passes:
             return
         if signature:
             table.signatures.add((partition, signature))
-            self.unread[partition].add(signature)
+            verdict = table.grounds.verdicts[-1]
+            stated = verdict is not None and verdict.has_statements  # They tell of a new key.
+            self.unread[partition].add(signature, None if stated else key)
         else:
-            table.shapes.add((partition, claim.fingerprint))
+            if len(table.shapes) >= _SHAPES_KEPT:
+                table.shapes.clear()
+            table.shapes.add(_likeness(partition, claim))
 
     def review(self) -> None:
         """For a new generation of verdicts. Tables that it did not touch keep their passes."""
@@ -79,3 +92,7 @@ class Passes:
         return _Grounds(
             owners, list(map(store.verdict, dict.fromkeys((name.id, *owners)))), unjudged
         )
+
+
+def _likeness(partition: Partition, claim: Claim) -> tuple[object, ...]:
+    return partition, claim.fingerprint, claim.record_key, claim.excerpt

@@ -8,7 +8,7 @@ from confluent_kafka import Message
 
 from gatekeeper.cdc.prefilter import KnownSchemas
 from gatekeeper.cdc.reader import Reader, Reading
-from gatekeeper.cdc.record import Row, Unreadable
+from gatekeeper.cdc.record import KeyForm, Row, Unreadable
 from gatekeeper.gate.consumer.looks import DdlLooks
 from gatekeeper.gate.consumer.passes import Passes
 from gatekeeper.gate.consumer.retention import Hold, hold_at
@@ -54,6 +54,7 @@ class _Stop(NamedTuple):
 class _Pass(NamedTuple):
     closed: bytes | None = None
     """Its signature, if it lies in an era that is over."""
+    key: KeyForm | None = None
 
 
 _PASS = _Pass()
@@ -128,18 +129,18 @@ class Screen:
                 case None:
                     admitted += run[start:index]
                     start = index + 1
-                case _Pass(closed) if closed:
-                    if not looked_ahead and self._ends_in_time(partition, run[index:], closed):
+                case _Pass(closed, key) if closed:
+                    alike = KnownSchemas()
+                    alike.add(closed, key)
+                    if not looked_ahead and self._ends_in_time(partition, run[index:], alike):
                         break
                     looked_ahead = True
             if self._gate.store.generation() != generation:
                 return Screened(admitted + run[start : index + 1], index + 1)
         return Screened(admitted + run[start:] if start else run, len(run))
 
-    def _ends_in_time(self, partition: Partition, run: list[Message], signature: bytes) -> bool:
+    def _ends_in_time(self, partition: Partition, run: list[Message], alike: KnownSchemas) -> bool:
         """For a backlog in an earlier shape: if all rows have it, the last one speaks for them."""
-        alike = KnownSchemas()
-        alike.add(signature)
         if next(unknown_schemas(run, alike), None) is not None:
             return False
         last = next(message for message in reversed(run) if message.value())
@@ -163,7 +164,7 @@ class Screen:
                 self._passes.unread[partition].add(signature)
             return _PASS
         claim = row.claim()
-        if self._passes.cover(partition, claim) and not signature:
+        if self._passes.cover(partition, claim) and (claim.excerpt or not signature):
             return _PASS
         # An online schema change's copy gets no verdict, and repeats its table's rows.
         if self._rulebook.is_helper(row.table):
@@ -186,7 +187,9 @@ class Screen:
         if obstacle:
             return _Stop(admission.table, f"{admission.table} {obstacle}")
         self._strays.note(row, admission.table)
+        # After a drop an insert may have the schema that an update has now, and must be read.
+        signature = None if admission.by_columns else signature
         # The outlet knows an unread row by its signature alone.
         if grants and admission.wherever and (signature or not admission.translation):
-            self._passes.grant(partition, claim, admission.table, signature)
-        return _Pass(signature) if admission.closed else _PASS
+            self._passes.grant(partition, claim, admission.table, signature, row.key_form)
+        return _Pass(signature, row.key_form) if admission.closed else _PASS

@@ -3,13 +3,15 @@
 import threading
 import time
 from contextlib import closing, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import lru_cache
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from gatekeeper.cdc.prefilter import ChangeFilter
 from gatekeeper.cdc.reader import Reader
 from gatekeeper.cdc.record import Unreadable, holding
+from gatekeeper.config.rulebook import table_terms
 from gatekeeper.config.sections import Config
 from gatekeeper.kafka import clients
 from gatekeeper.kafka.arrivals import Arrivals
@@ -27,6 +29,7 @@ from gatekeeper.kafka.topics import Topics, discovery, ensure_topics
 from gatekeeper.logs import get_logger
 from gatekeeper.model.errors import InputError, Unavailable
 from gatekeeper.model.events import Observation
+from gatekeeper.policy.rulebook import Rulebook
 from gatekeeper.registry.cache import SchemaCache
 from gatekeeper.registry.protocol import Registry
 from gatekeeper.worker import metrics
@@ -46,7 +49,7 @@ _log = get_logger(__name__)
 class _Lane:
     """An assigned partition."""
 
-    changes: ChangeFilter = field(default_factory=ChangeFilter)
+    changes: ChangeFilter
     scanned: int | None = None
     """The offset after the last record that was dealt with."""
     committed: int | None = None
@@ -69,6 +72,7 @@ class Scanner:
         self._schemas = SchemaCache(registry)
         self._reader = Reader(config.sources, self._schemas, config.registry.apicurio_id)
         self._arrivals = Arrivals()
+        self._terms = self._amended = Rulebook(overrides=table_terms(config))
         self._lanes: dict[Partition, _Lane] = {}
         self._waiting: dict[Partition, list[Message]] = {}
         """The partitions paused for a schema, with the records that were already fetched."""
@@ -90,6 +94,8 @@ class Scanner:
             next_commit = next_retry = 0.0
             while not stop.is_set():
                 now = self._alive_at = time.monotonic()
+                if self._amended is not self._terms:
+                    self._take_up(self._amended)
                 if self._waiting and now >= next_retry:
                     self._retry(consumer, outbox)
                     next_retry = now + TICK
@@ -107,6 +113,11 @@ class Scanner:
                 marks.finish()
                 self._commit(consumer)
 
+    def amend(self, rulebook: Rulebook) -> None:
+        """The terms of an edited config. Safe to call from another thread."""
+        if _partial_tables(rulebook) != _partial_tables(self._amended):
+            self._amended = Rulebook(overrides=rulebook.overrides)
+
     def unready(self) -> str | None:
         return self._outage or (None if self._joined else "it has not joined its group yet")
 
@@ -116,6 +127,16 @@ class Scanner:
 
     def assignment(self) -> set[Partition]:
         return set(self._lanes.copy())
+
+    def _take_up(self, terms: Rulebook) -> None:
+        """What was sifted under the earlier ones no longer speaks for the rows to come."""
+        self._terms = terms
+        for lane in self._lanes.values():
+            lane.changes = self._new_filter()
+
+    def _new_filter(self) -> ChangeFilter:
+        terms = self._terms.terms
+        return ChangeFilter(lru_cache(1024)(lambda table: terms(table).partial_rows))
 
     def _subscribed(self) -> Consumer:
         consumer = clients.consumer(
@@ -232,7 +253,9 @@ class Scanner:
             self._outage = None
 
     def _on_assign(self, _: Consumer, partitions: list[TopicPartition]) -> None:
-        self._lanes |= {Partition.of(partition): _Lane() for partition in partitions}
+        self._lanes |= {
+            Partition.of(partition): _Lane(self._new_filter()) for partition in partitions
+        }
         for partition in partitions:
             self._ddl.assign(Partition.of(partition))
         self._joined = True
@@ -253,3 +276,7 @@ class Scanner:
         # A watched topic need not exist before its table's first row.
         elif error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
             _log.warning("kafka error", cause=error.str())
+
+
+def _partial_tables(rulebook: Rulebook) -> list[tuple[str, bool]]:
+    return [(o.pattern, o.partial_rows) for o in rulebook.overrides if o.partial_rows is not None]
