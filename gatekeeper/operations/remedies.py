@@ -10,7 +10,14 @@ from gatekeeper.model.rules import Trait, rules_with
 from gatekeeper.model.verdicts import ANYONE, BlockedShape, Verdict
 
 _NOT_FOR_ACCEPTING = rules_with(Trait.OUTLASTS_ACCEPT)
-_PAST_REVERTING = Rule.TABLE_DROPPED, Rule.SHAPE_UNKNOWN, Rule.VALUES_REWRITTEN, Rule.UNPUBLISHED
+_PAST_REVERTING = (
+    Rule.TABLE_DROPPED,
+    Rule.SHAPE_UNKNOWN,
+    Rule.VALUES_REWRITTEN,
+    Rule.UNPUBLISHED,
+    Rule.ROWS_REMOVED,
+    Rule.ROWS_ADDED,
+)
 
 
 def awaits_accept(verdict: Verdict) -> bool:

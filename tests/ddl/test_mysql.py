@@ -2,6 +2,7 @@ import pytest
 
 from gatekeeper.model.errors import InputError
 from tests.ddl.folding import Folder, folded
+from tests.ddl.server_cases import ADD_PERIOD
 
 TABLE = "CREATE TABLE t (id int PRIMARY KEY, b int)"
 BOTH = "id int key, b int"
@@ -105,3 +106,28 @@ def test_partition_changes_remove_rows_and_may_make_tables():
 def test_reading_another_file_is_refused():
     with pytest.raises(InputError, match="line 2: it reads another file"):
         folded("mysql", "\nsource more.sql")
+
+
+def test_a_global_setting_generates_keys_only_for_later_connections():
+    first = "SET GLOBAL wait_timeout = 9, sql_generate_invisible_primary_key = 1; CREATE TABLE t (a int)"
+    assert folded("mysql", first, "CREATE TABLE u (a int)") == {
+        "t": "a int",
+        "u": "my_row_id bigint unsigned key, a int",
+    }
+
+
+@pytest.mark.parametrize(
+    ("before", "change", "versioned"),
+    [
+        (TABLE, "ALTER TABLE t ADD SYSTEM VERSIONING", [True]),
+        ("SELECT 1", "ALTER TABLE t ENGINE = InnoDB WITH SYSTEM VERSIONING", [True]),
+        (f"{TABLE} WITH SYSTEM VERSIONING", "ALTER TABLE t DROP SYSTEM VERSIONING", [False]),
+        (TABLE, "CREATE OR REPLACE TABLE t (id int KEY, b int WITH SYSTEM VERSIONING)", [True]),
+        ("CREATE TABLE t (a int)", f"ALTER TABLE t {ADD_PERIOD}, ADD SYSTEM VERSIONING", [True]),
+        (TABLE, f"ALTER TABLE t {ADD_PERIOD}, ADD SYSTEM VERSIONING", []),
+        (f"{TABLE} WITH SYSTEM VERSIONING", "ALTER TABLE t ADD n int WITH SYSTEM VERSIONING", []),
+    ],
+)
+def test_a_change_of_versioning_is_told_unless_the_key_shows_it(before, change, versioned):
+    events = Folder("mariadb").run(before, change)
+    assert [e.versioned for e in events if e.kind == "versioning-changed"] == versioned

@@ -3,9 +3,12 @@
 import pytest
 
 from gatekeeper.ddl.hints import hints
+from gatekeeper.ddl.mysql.expressions import digest
+from gatekeeper.ddl.syntax.cursor import Cursor
 from gatekeeper.model.tables import Dialect
 from tests.ddl.conversions import CASES, COLUMNS, TYPES
 from tests.ddl.folding import Folder
+from tests.ddl.server_cases import EXPRESSIONS
 
 TABLE = "CREATE TABLE t (id int PRIMARY KEY, a int, B int)"
 
@@ -61,3 +64,23 @@ def test_a_column_of_mysql_that_is_made_again_has_lost_its_values(actions, colum
 def test_that_needs_no_catalog():
     told = hints("ALTER TABLE t DROP a, ADD a int, RENAME TO u", Dialect.MYSQL, database="d")
     assert told.rewritten == {"d.u": {"a": "replaced"}}
+
+
+@pytest.mark.parametrize(
+    ("actions", "columns"),
+    [
+        ("MODIFY g int AS (a + 2) STORED", ["g"]),
+        ("CHANGE g H int GENERATED ALWAYS AS (a + 2) VIRTUAL", ["H"]),
+        ("MODIFY b int AS (a + 1) PERSISTENT", ["b"]),
+        ("MODIFY g bigint AS ((`A`+1)) STORED COMMENT 'as before'", []),
+        ("MODIFY g int", []),
+        ("ADD h int AS (a + 2) STORED", []),
+    ],
+)
+def test_a_new_expression_of_mysql_gives_every_row_a_new_value(actions, columns):
+    before = "CREATE TABLE t (a int, b int, g int AS (a + 1) STORED)"
+    assert rewritten("mariadb", before, f"ALTER TABLE t {actions}").get("t", []) == columns
+
+
+def test_expressions_that_differ_only_in_brackets_or_a_literal_are_told_apart():
+    assert len({digest(Cursor.over(e, Dialect.MYSQL)) for e in EXPRESSIONS}) == len(EXPRESSIONS)

@@ -106,3 +106,9 @@ def test_a_table_keeps_the_spelling_of_its_definition():
 def test_select_into_copies_nullability_and_no_key():
     tables = folded("sqlserver", TABLE, "SELECT TOP 0 id, a AS c INTO u FROM t")
     assert tables["dbo.u"] == "id int not null, c varchar(9) not null"
+
+
+@pytest.mark.parametrize("go", ["GO;", "go ;", "GO 2; -- twice", "GO /* next */", "  Go;\r"])
+def test_a_batch_may_end_with_go_and_a_semicolon(go):
+    batches = "CREATE TABLE t (a int)", "CREATE VIEW v AS SELECT 1 a", "ALTER TABLE t ADD b int", ""
+    assert folded("sqlserver", f"\n{go}\n".join(batches)) == {"dbo.t": "a int, b int"}

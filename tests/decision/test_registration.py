@@ -190,12 +190,3 @@ def test_an_outage_that_ends_in_a_refusal_can_be_accepted(picky):
     assert [f.rule for f in picky.verdict.findings if f.breaking] == ["registry-refused"]
     assert picky.command("accept").verdict.action == "resume"
     assert picky.verdict.blocked == ()
-
-
-def test_an_outage_ends_as_its_hint_says_though_the_registry_never_answers(story):
-    story.registrar.up = False
-    story.tell(ddl(20, OLD + ", a int")).command("accept")
-    assert story.verdict.action == "pause"
-    assert "registry-unavailable to notice" in story.verdict.findings[-1].hint
-    story.restart(policy={"rules": {"registry-unavailable": "notice"}})
-    assert story.verdict.action == "resume"

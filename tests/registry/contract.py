@@ -4,6 +4,7 @@ import json
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import product
 
 import pytest
 
@@ -17,6 +18,10 @@ from tests.registry.serving import record
 V1 = record(id="int")
 WIDER = record(id="long")
 RETYPED = record(id="string")
+TYPES = """json string bytes bits(8) boolean int32 uint64 float32 float64 decimal decimal(10,2) date
+year time(3) time(9) timetz(6) timestamp(6) timestamptz(3) interval uuid xml enum('a') list<int32?>
+map<string,int32> map<int32,int32> record<a:int32,b:string?> opaque('point')""".split()  # noqa: SIM905
+DEFAULTS = ["{}", "[]", '{"a": "{}"}', "", "\0é\\", "1", "-1.5e300", "NaN", "9999-12-31", "now()"]
 
 
 def baseline(previous=None, *, table="shop.orders", level=Level.BACKWARD, forced=False, **types):
@@ -158,3 +163,14 @@ class RegistryContract:
         again = register(baseline(lost, table="shop.lost", id="int64"))
         assert (again.name, again.version) == (lost.name, 1)
         assert registry.level(lost.name) is Level.BACKWARD
+
+    def test_every_kind_of_default_is_taken_and_read_back(self, register, registry):
+        columns = [
+            Column(name=f"c{place}", type=type_, nullable=False, default=default)
+            for place, (type_, default) in enumerate(product(TYPES, DEFAULTS))
+        ]
+        first = replace(baseline(), shape=ColumnSet(columns=columns[:-1]))
+        second = replace(first, shape=ColumnSet(columns=columns), previous=register(first))
+        stored = json.loads(registry.schema(str(register(second).id)))
+        assert [field["default"] for field in stored["fields"][: len(DEFAULTS)]] == DEFAULTS
+        assert registry.versions(second.previous.name) == [1, 2]

@@ -14,6 +14,7 @@ import pytest
 
 from gatekeeper.ddl.native import column_default, column_type
 from gatekeeper.model.types import Opaque
+from tests.ddl import server_cases
 from tests.ddl.folding import Folder, described
 from tests.ddl.generated import Generator
 from tests.stack.repetitions import repetitions
@@ -150,3 +151,25 @@ def test_migrations_and_the_dump_of_their_result_give_the_same_tables(stack, dia
                     t.removeprefix(f"{database.name}."): s for t, s in restored.tables.items()
                 }
                 assert tables == migrated.tables, style
+
+
+@pytest.mark.parametrize("dialect", server_cases.SCRIPTS)
+def test_keys_and_columns_that_the_server_adds_by_itself(stack, dialect):
+    keep = ", system_versioning_alter_history = KEEP" * (dialect == "mariadb")
+    with stack.database(dialect) as database, database.connect() as connection:
+        for script in server_cases.SCRIPTS[dialect]:
+            database.execute(f"SET sql_log_bin = 0{keep}", "DROP TABLE IF EXISTS t, u", script)
+            (folder := Folder(dialect)).run(script)
+            assert_same(folder, connection.cursor(), script)
+
+
+@pytest.mark.parametrize("dialect", server_cases.SCRIPTS)
+def test_an_expression_is_known_again_as_the_server_prints_it(stack, dialect):
+    expressions = [e for e in server_cases.EXPRESSIONS if dialect == "mysql" or "->" not in e]
+    columns = [f"g{n} varchar(99) AS ({each}) STORED" for n, each in enumerate(expressions)]
+    create = f"CREATE TABLE t (a int, b int, s varchar(9), j json, {', '.join(columns)})"
+    with stack.database(dialect) as database:
+        ((_, printed),) = database.execute("SET sql_log_bin = 0", create, "SHOW CREATE TABLE t")
+    (folder := Folder(dialect)).run(printed)
+    again = "ALTER TABLE t " + ", ".join(f"MODIFY {column}" for column in columns)
+    assert [event.rewritten for event in folder.run(again)] == []

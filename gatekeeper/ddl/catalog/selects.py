@@ -33,7 +33,7 @@ def selected(change: Change, query: Cursor) -> list[Attribute]:
         raise Unreadable(_COMPUTED)
     _refuse_set_operations(query)
     if items is None:
-        return [_copy(column, column.name) for column in source.columns]
+        return [_copy(column, column.name) for column in source.columns if not column.invisible]
     return [column for item in items for column in _picked(item, source)]
 
 
@@ -42,7 +42,7 @@ def _picked(item: Cursor, source: Table) -> list[Attribute]:
         item.index += 2
     if item.take("*"):
         item.finish()
-        return [_copy(column, column.name) for column in source.columns]
+        return [_copy(column, column.name) for column in source.columns if not column.invisible]
     if item.peek().kind not in ("word", "quoted"):
         raise Unreadable(_COMPUTED)
     name = alias = item.name()

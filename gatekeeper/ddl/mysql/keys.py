@@ -10,6 +10,7 @@ SYSTEM_TIME = "system_time"
 Periods = dict[str, list[str]]
 """By lower-case name: the first and last column of each period, or none for one that is dropped."""
 
+_ROW_ID = "my_row_id"
 _SWITCH = "SQL_GENERATE_INVISIBLE_PRIMARY_KEY"
 _POSITIONS = {"ON": True, "1": True, "TRUE": True, "OFF": False, "0": False, "FALSE": False}
 _LASTING = keywords("GLOBAL PERSIST")
@@ -45,10 +46,16 @@ def apply_periods(table: Table, periods: Periods) -> None:
 def add_invisible_key(change: Change, table: Table, engine: str | None) -> None:
     """For a new table. The binlog and dumps spell the column out, so only a script needs this."""
     if not table.key and engine in (None, "INNODB") and _generates_keys(change):
-        column = Attribute(name="my_row_id", type=Int(64, signed=False), native="bigint unsigned")
+        column = Attribute(name=_ROW_ID, type=Int(64, signed=False), native="bigint unsigned")
         column.auto_increment = column.invisible = True
         table.columns.insert(0, column)
         table.key = [column.name]
+
+
+def has_invisible_key(table: Table) -> bool:
+    """By its looks, as the server tells it. ALTER keeps such a column first, even against FIRST."""
+    first = table.columns[0] if table.columns else None
+    return bool(first and first.invisible and [first.name] == table.key == [_ROW_ID])
 
 
 def follow_set(change: Change, cursor: Cursor) -> None:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from gatekeeper.ddl.catalog.records import Attribute, Table
 from gatekeeper.ddl.mysql.alter import Alteration, Redefinition
 from gatekeeper.ddl.mysql.definitions import set_default
-from gatekeeper.ddl.mysql.keys import apply_periods
+from gatekeeper.ddl.mysql.keys import apply_periods, has_invisible_key
 from gatekeeper.ddl.syntax.cursor import Cursor
 from gatekeeper.ddl.syntax.lexer import Unreadable
 from gatekeeper.ddl.types.mysql import DEFAULT_CHARSET, Declared, read_type, refit, resolve
@@ -21,6 +21,7 @@ def rebuild(plan: Alteration, table: Table) -> None:
     table.charset = plan.options.charset or plan.convert_to or table.charset
     if plan.options.versioned is not None:
         table.versioned = plan.options.versioned
+    row_id = table.columns[0] if has_invisible_key(table) else None
     definitions = _in_force(plan, before)
     made = [_column(item, plan, table) for item in definitions]
     changed = {i.old.lower(): new for i, new in zip(definitions, made, strict=True) if i.old}
@@ -54,6 +55,7 @@ def rebuild(plan: Alteration, table: Table) -> None:
             place = next((n for n, c in enumerate(table.columns, start=1) if c is anchor), 0)
             table.columns.insert(place, column)
 
+    table.columns.sort(key=lambda column: column is not row_id)
     for name, expression in plan.defaults.items():
         target = successors.get(name.lower()) or table.find(name)
         if target or name.lower() not in plan.conditional:

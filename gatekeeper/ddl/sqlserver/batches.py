@@ -19,7 +19,7 @@ _STARTERS = keywords(
 _STARTERS_AND_CASE = _STARTERS | {"CASE"}
 _WHOLE_BATCH = keywords("PROCEDURE PROC FUNCTION TRIGGER VIEW")
 _NOT_BLOCKS = keywords("TRAN TRANSACTION DISTRIBUTED DIALOG CONVERSATION")
-_AFTER_GO = re.compile(r"[ \t]*+\d*+[ \t;]*+(?:--[^\n]*+)?(?:\n|\Z)")
+_AFTER_GO = re.compile(r"[ \t]*+\d*+(?:[ \t;]|/\*[^\n]*?\*/)*+(?:--[^\n]*+)?(?:\n|\Z)")
 _SQLCMD = re.compile(r"(?i)(setvar|on|connect|out|error|r)\b[^\n]*+")
 
 

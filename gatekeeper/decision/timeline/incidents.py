@@ -130,10 +130,12 @@ def _overtakers(state: TableState, event: Incident, rule: str) -> list[Era]:
 def _finding(event: Dropped | Unfollowed | RowsRemoved) -> Finding:
     match event:
         case Dropped(renamed_to=None):
-            return _notice(Rule.TABLE_DROPPED, "the table was dropped", "Retire its consumers.")
+            hint = "Retire its consumers, then accept it or run gatekeeper forget."
+            return _notice(Rule.TABLE_DROPPED, "the table was dropped", hint)
         case Dropped(renamed_to=name):
             message = f"the table was renamed to {name}"
-            return _notice(Rule.TABLE_DROPPED, message, "Point its consumers at the new name.")
+            hint = "Point its consumers at the new name, then accept it."
+            return _notice(Rule.TABLE_DROPPED, message, hint)
         case Unfollowed(cause=cause):
             hint = "Send its CREATE TABLE, or run gatekeeper adopt, so that it can be judged."
             return _notice(Rule.SHAPE_UNKNOWN, f"the table's shape is unknown: {cause}", hint)

@@ -38,6 +38,11 @@ _HINTS = {
     "versioning": "Debezium cannot follow this statement, and needs a new snapshot. "
     "Rebuild the targets that upsert or compact by the key, then accept.",
 }
+_UNDONE_BY: dict[type, Rule] = {
+    IdentityChanged: Rule.IDENTITY_CHANGED,
+    VersioningChanged: Rule.KEY_CHANGED,
+}
+"""A later event of these kinds may put back what an earlier one was charged with."""
 _VERSIONING = {
     True: "system versioning was added: the key gains the end of each row's period, "
     "and the log has old versions of rows beside the current ones",
@@ -60,7 +65,7 @@ def apply_stream_change(
         return state, False  # It is from before all that is kept.
     earlier = state.eras[index - 1]
     incidents = tuple(_incidents(state, index, event, terms))
-    if not incidents and not (isinstance(event, IdentityChanged) and earlier.had(event.kind)):
+    if not incidents and not earlier.had(_UNDONE_BY.get(type(event), "")):
         return state, False
     if orders[index - 1] == 0 or not earlier.shape:
         index -= 1  # The same statement changed the shape, or there is no shape to go on in.
@@ -148,8 +153,8 @@ def _superseded(state: TableState, index: int, event: StreamChange) -> TableStat
     for later, era in enumerate(state.eras[index:], index):
         if era.standing is not Standing.HELD:
             continue
-        if isinstance(event, IdentityChanged):
-            others = [each for each in era.incidents if each.rule is not Rule.IDENTITY_CHANGED]
+        if undone := _UNDONE_BY.get(type(event)):
+            others = [each for each in era.incidents if each.rule is not undone]
             state = state.with_era(later, incidents=others)
         elif isinstance(event, Unpublished) and later > index and era.shape and era.knows.rows:
             whole = state.shapes.get(state.eras[index].shape or "", _NO_COLUMNS)
@@ -184,7 +189,10 @@ def _incidents(
             shape = state.shapes.get(state.eras[index - 1].shape or "", _NO_COLUMNS)
             yield from _of_identity(_relied_on(state, index, event), event.after, shape)
         case VersioningChanged(versioned=versioned):
-            yield _incident(Rule.KEY_CHANGED, _VERSIONING[versioned], "versioning")
+            earlier = state.eras[index - 1]
+            opposite = any(each.message == _VERSIONING[not versioned] for each in earlier.incidents)
+            if not (opposite and earlier.standing is Standing.HELD):
+                yield _incident(Rule.KEY_CHANGED, _VERSIONING[versioned], "versioning")
         case _:
             assert_never(event)
 
