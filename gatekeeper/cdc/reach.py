@@ -9,7 +9,13 @@ from gatekeeper.model.tables import TableId
 
 REACHES_UNNAMED_TABLES = re.compile(
     r"(?i)\b(?:(?:alter|drop)\s+(?:database|schema|type|domain)|cascade|inherits?|partition)\b"
+    r"|\bpg_enum\b"
 )
+_MAY_REACH_OTHERS = re.compile(
+    r"(?i)\b(?:drop\s+index|publication|(?:populate_)?geometry_columns"
+    r"|(?:update|delete\s+from|insert\s+into)\s+\"?pg_\w+)\b"
+)
+"""These reach unnamed tables so seldom that they are no reason to ask which database is meant."""
 _WORD = re.compile(r"\w+")
 
 Concerns = Callable[[TableName], bool]
@@ -37,7 +43,7 @@ def reach_of_event(source: str, event: Event) -> Concerns:
 def reach_of_text(sql: str, database: str | None) -> Concerns:
     """By the words in it. `database` is the one that it runs in."""
     words = set(_WORD.findall(f"{database} {sql}".lower()))
-    any_table = bool(REACHES_UNNAMED_TABLES.search(sql))
+    any_table = bool(REACHES_UNNAMED_TABLES.search(sql) or _MAY_REACH_OTHERS.search(sql))
 
     def named(part: str | None) -> bool:
         return words.issuperset(_WORD.findall((part or "").lower()))

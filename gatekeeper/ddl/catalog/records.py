@@ -312,6 +312,8 @@ class Session(Record):
     """Whether MySQL makes a key for a new table that has none. Null is as the server says."""
     variables: dict[str, list[str]] = Field(default_factory=dict)
     """The texts that each variable or prepared statement may hold; none if it is null."""
+    echoes: list[str] = Field(default_factory=list)
+    """Digests of the statements that it has had other nodes run, and may yet run itself."""
     savepoints: list[Savepoint] = Field(default_factory=list)
     """Of the open transaction, whose start is the first."""
 

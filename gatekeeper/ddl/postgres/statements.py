@@ -1,11 +1,23 @@
 """Follows one statement of PostgreSQL. Only those that define a shape need the server's parser."""
 
+from contextlib import nullcontext
 from functools import partial
 
 from gatekeeper.ddl.catalog.change import Change
 from gatekeeper.ddl.catalog.records import Other, Table
-from gatekeeper.ddl.postgres import blocks, indexes, objects, publications, session, usertypes
+from gatekeeper.ddl.postgres import (
+    blocks,
+    indexes,
+    objects,
+    postgis,
+    publications,
+    relayed,
+    session,
+    system,
+    usertypes,
+)
 from gatekeeper.ddl.postgres.alter import alter_table
+from gatekeeper.ddl.postgres.calls import calls
 from gatekeeper.ddl.postgres.create import build, build_from_query
 from gatekeeper.ddl.postgres.parser import parse, parse_block
 from gatekeeper.ddl.postgres.syntax import (
@@ -30,8 +42,19 @@ from gatekeeper.ddl.syntax.lexer import Malformed, Unreadable
 from gatekeeper.ddl.syntax.scripts import Statement
 from gatekeeper.model.limits import MAX_DEPTH
 
+_EXTENSIONS = {
+    **dict.fromkeys(postgis.FUNCTIONS, postgis.follow),
+    **dict.fromkeys(relayed.FUNCTIONS, relayed.follow),
+}
+"""Their functions that run DDL."""
+
 
 def follow(change: Change, statement: Statement) -> None:
+    with relayed.once(change) if relayed.is_echo(change, statement) else nullcontext():
+        _follow(change, statement)
+
+
+def _follow(change: Change, statement: Statement) -> None:
     cursor = Cursor(statement.tokens, change.dialect)
     refuse_run_on(cursor)
     verb, modifiers, kind = read_head(cursor)
@@ -151,6 +174,11 @@ def _other(change: Change, cursor: Cursor) -> None:
                 objects.truncate(change, item.dotted(), only=only)
         case "SELECT" if cursor.until(("INTO",)) and cursor.take("INTO"):
             _select_into(change, cursor)
+        case "INSERT" | "UPDATE" | "DELETE" | "MERGE" | "WITH":
+            system.follow(change, cursor)
+            _call_extensions(change, cursor)
+        case "SELECT" if _call_extensions(change, cursor):
+            pass
         case "SELECT" | "CALL":
             cursor.index = 1
             cursor.take("*", "FROM")
@@ -158,6 +186,16 @@ def _other(change: Change, cursor: Cursor) -> None:
                 dynamic.call(change, cursor.dotted())
         case _:
             pass_quietly(cursor)
+
+
+def _call_extensions(change: Change, query: Cursor) -> bool:
+    """Says whether the query calls any."""
+    found = list(calls(query, _EXTENSIONS))
+    for call in found:
+        cause = f"{call.name} is called for rows that the catalog cannot tell"
+        with nullcontext() if call.certain else change.doubting(cause):
+            _EXTENSIONS[call.name](change, call)
+    return bool(found)
 
 
 def _select_into(change: Change, cursor: Cursor) -> None:

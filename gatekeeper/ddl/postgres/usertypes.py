@@ -45,7 +45,7 @@ def create(change: Change, statement: CreateType) -> None:
     elif "duplicate_object" in change.caught:
         raise Unreadable("the type exists", "duplicate_object")
     else:
-        _publish(change, name, record)
+        publish(change, name, record)
 
 
 def alter(change: Change, statement: Alter | AlterEnum) -> None:
@@ -56,7 +56,7 @@ def alter(change: Change, statement: Alter | AlterEnum) -> None:
             case AlterEnum(old=None) if not record:
                 pass  # its columns are opaque, and one more member leaves them so
             case AlterEnum():
-                _publish(change, name, _with_member(record, statement))
+                publish(change, name, _with_member(record, statement))
                 if statement.old:
                     _rewrite(change, name, Rewrite.RELABELLED)
             case Alter(actions=[Action(Verb.RENAME, text=new)]):
@@ -64,13 +64,13 @@ def alter(change: Change, statement: Alter | AlterEnum) -> None:
             case Alter(actions=[Action(Verb.SET_SCHEMA, text=schema)]):
                 move(change, name, (*name[:-2], schema, name[-1]))
             case Alter(actions=[action, *_]) if action.verb is not Verb.RENAME_CONSTRAINT:
-                _publish(change, name, _with_attributes(change, record, statement.actions))
+                publish(change, name, _with_attributes(change, record, statement.actions))
                 if _remakes_an_attribute(statement.actions):
                     _rewrite(change, name, Rewrite.COMPUTED)
     except Unreadable as error:
         if error.condition in change.caught:
             raise
-        _lose(change, name, f"the type {spelled(name)} is altered, and {error}")
+        lose(change, name, f"the type {spelled(name)} is altered, and {error}")
 
 
 def move(change: Change, old: Name, new: Name) -> None:
@@ -105,7 +105,7 @@ def drop(change: Change, name: Name, *, cascade: bool) -> None:
             drop(change, change.scope.name_of(user.id), cascade=True)
         else:
             user.attributes = [a for a in user.attributes if a not in _uses(user, name)]
-            _publish(change, change.scope.name_of(user.id), user)
+            publish(change, change.scope.name_of(user.id), user)
 
 
 def _remakes_an_attribute(actions: list[Action]) -> bool:
@@ -158,7 +158,7 @@ def _with_attributes(change: Change, record: UserType | None, actions: list[Acti
     return record
 
 
-def _publish(change: Change, name: Name, record: UserType) -> None:
+def publish(change: Change, name: Name, record: UserType) -> None:
     """Stores a type, and brings all that use it up to date."""
     earlier = change.catalog.get(UserType, record.id)
     if record == earlier:
@@ -187,10 +187,10 @@ def _each_use(change: Change, name: Name, edit: Callable[[Attribute], None]) -> 
     for user in _users(change, UserType, name):
         for column in _uses(user, name):
             edit(column)
-        _publish(change, change.scope.name_of(user.id), user)
+        publish(change, change.scope.name_of(user.id), user)
 
 
-def _lose(change: Change, name: Name, cause: str) -> None:
+def lose(change: Change, name: Name, cause: str) -> None:
     if record := change.catalog.get(UserType, change.scope.id(name)):
         if record == UserType(id=record.id):
             return
@@ -198,7 +198,7 @@ def _lose(change: Change, name: Name, cause: str) -> None:
     for table in _users(change, Table, name):
         change.lose(table.table_id, cause)
     for user in _users(change, UserType, name):
-        _lose(change, change.scope.name_of(user.id), cause)
+        lose(change, change.scope.name_of(user.id), cause)
 
 
 _Holder = TypeVar("_Holder", Table, UserType)

@@ -18,6 +18,10 @@ _FLAT_ROWS = {
     escapes: re.compile(rf"(?s)(?:\s*+,?\s*+\((?:[\w\s,.+]++|-(?!-)|{string})*+\))*+")
     for escapes, string in ((True, r"'(?:[^'\\]++|\\.)*+'"), (False, r"'[^'\\]*+'"))
 }
+_CATALOG = re.compile(
+    r"""(?isx) (?: \s | --[^\n]* | /\*.*?\*/ | (?:from|into|only)\b | "?pg_catalog"?\s*\. )*+
+    "?pg_(?:enum|type|attribute|attrdef|class|constraint|index|inherits|namespace|publication\w*)\b"""
+)
 _LINE = re.compile(r"[^\n]*")
 _END_OF_COPY = re.compile(r"^\\\.[ \t]*$", re.MULTILINE)
 _PAST_THE_HEAD = keywords("; delimiter BEGIN CASE END DO")
@@ -77,7 +81,7 @@ class Splitter:
             self._delimiter = words[0]
         elif first.key == "\\":
             self._client_command(first, tokens)
-        elif first.key in _DATA:
+        elif first.key in _DATA and not self._edits_a_catalog(first):
             tokens.append(first)
             return self._skip_data(tokens)
         else:
@@ -124,6 +128,10 @@ class Splitter:
             return 0
         opens = ("ATOMIC", "CASE") if self._postgres else ("BEGIN", "CASE")
         return (key in opens) - (key == "END" and before != ".")
+
+    def _edits_a_catalog(self, verb: Token) -> bool:
+        """Rows of PostgreSQL's own catalogs are no data, so such a statement is read whole."""
+        return self._postgres and verb.key != "COPY" and bool(_CATALOG.match(self._text, verb.end))
 
     def _skip_data(self, tokens: list[Token]) -> bool:
         lexer, rows, stdin = self._lexer, _FLAT_ROWS[not self._postgres].match, False
