@@ -28,6 +28,10 @@ SCRIPTS = [
     (f"BEGIN; ALTER TABLE @ {SCALED}; ROLLBACK; ALTER TABLE @ ADD x int", None),
     (f"ALTER TABLE @ {PLAIN}; CREATE TABLE o_@ (n int); ALTER TABLE o_@ {SCALED}", None),
     (f"ALTER TABLE @ {SCALED}; ALTER TABLE @ ALTER total TYPE numeric(12,4)", "n"),
+    ("ALTER TABLE @ ALTER m TYPE text; ALTER TABLE @ ALTER m TYPE humour USING m::humour", None),
+    (f"ALTER TABLE @ {SCALED}; ALTER TABLE @ ALTER n TYPE text", "n"),
+    (f"ALTER TABLE @ ALTER n TYPE int8; ALTER TABLE @ {SCALED}", "n"),
+    ("ALTER TABLE @ ALTER name TYPE text; ALTER TABLE @ ALTER name TYPE code USING 'a'", "name"),
     (IN_SQL.format(SCALED), "n"),
     (IN_SQL.format("ALTER name TYPE varchar(20)"), None),
 ]

@@ -1,8 +1,8 @@
 """The logical messages of our PostgreSQL event trigger, which is in `trigger.sql`."""
 
 from base64 import b64decode
-from collections.abc import Iterator
-from typing import Literal
+from collections.abc import Container, Iterator, Mapping
+from typing import Any, Literal
 
 from gatekeeper.cdc.positions import source_position
 from gatekeeper.cdc.record import Document, Origin
@@ -12,13 +12,31 @@ from gatekeeper.ddl.syntax.lexer import Unreadable
 from gatekeeper.ddl.types.postgres import Declared, resolve, spelled
 from gatekeeper.model.base import Value
 from gatekeeper.model.columns import Column, ColumnSet
-from gatekeeper.model.events import Dropped, Observation, Rewrite, Sighting
+from gatekeeper.model.events import (
+    Dropped,
+    Identity,
+    IdentityChanged,
+    Observation,
+    Rewrite,
+    RowsAdded,
+    Sighting,
+    StreamEvent,
+    Unpublished,
+)
 from gatekeeper.model.positions import Position
 from gatekeeper.model.routes import Route
 from gatekeeper.model.tables import Dialect, table_id
 from gatekeeper.model.types import Choice, Field, List, Opaque, Record, Type
 
 PREFIX = "gatekeeper"
+
+_CAUSES = {
+    "logging": "{it} was set UNLOGGED",
+    "table": "{it} left the publication {publication}",
+    "operations": "the publication {publication} no longer sends {names}",
+    "rows": "the publication {publication} has a new row filter for it",
+    "columns": "the publication {publication} no longer lists it",
+}
 
 
 class _Type(Value):
@@ -56,7 +74,7 @@ class _Column(_Field):
     generated: bool = False
     default: str | None
 
-    def canonical(self) -> Column:
+    def canonical(self, *, listed: bool = True) -> Column:
         type_ = self.type.canonical()
         return Column(
             name=self.name,
@@ -64,7 +82,7 @@ class _Column(_Field):
             native=column_type(Dialect.POSTGRES, self.native)[1],
             nullable=self.nullable,
             default=column_default(Dialect.POSTGRES, self.default, type_),
-            logged=not self.generated,
+            logged=listed and not self.generated,
         )
 
     def is_of(self, declared: Declared) -> bool:
@@ -79,6 +97,34 @@ class _Table(Value):
     key: tuple[str, ...]
     partitions: tuple[tuple[str, str], ...] | None = None
     """At any depth. The first release's trigger does not say, which is not to say none."""
+
+    def shape(self, unlisted: Container[str] = ()) -> ColumnSet:
+        columns = (c.canonical(listed=c.name not in unlisted) for c in self.columns)
+        return ColumnSet(columns=tuple(columns), key=self.key)
+
+    def keyed(self, identity: Identity) -> Identity:
+        return identity.but(columns=self.key) if identity.kind == "default" else identity
+
+
+class _IdentityChange(Value):
+    """Of the table, or of some of its partitions. Each side has the column names of its time."""
+
+    before: Identity
+    after: Identity
+
+
+class _Loss(Value):
+    """What one publication no longer sends of the table."""
+
+    publication: str
+    what: Literal["logging", "table", "operations", "rows", "columns"]
+    names: tuple[str, ...] = ()
+    partition: bool = False
+
+    @property
+    def cause(self) -> str:
+        it, names = "a partition" if self.partition else "it", ", ".join(self.names)
+        return _CAUSES[self.what].format(it=it, publication=self.publication, names=names)
 
 
 class _Conversion(Value):
@@ -111,6 +157,28 @@ class _Change(Value):
     before: _Table | None
     after: _Table | None
     conversions: tuple[_Conversion, ...] = ()
+    identities: tuple[_IdentityChange, ...] = ()
+    unpublished: tuple[_Loss, ...] = ()
+    unlisted: tuple[str, ...] = ()
+    """The columns that its publications' column lists leave out."""
+    attached: bool = False
+    """It has a new partition that is not empty."""
+    created: bool = False
+    """Without this, a table with no `before` may only be one that the trigger has forgotten."""
+    writes: int | None = None
+    transaction: str | None = None
+    commits: bool = False
+    """It ends the transaction, and its tables stand only for the first release's sake."""
+
+    @property
+    def found(self) -> ColumnSet | None:
+        """The shape from which its transaction's later statements may be judged, if known."""
+        before, after = self.before, self.after
+        if self.writes is None:
+            return None
+        if before and after and before.name == after.name:
+            return before.shape()
+        return ColumnSet(columns=()) if self.created else None
 
 
 def logical_message(event: Document, origin: Origin) -> Observation | None:
@@ -119,13 +187,18 @@ def logical_message(event: Document, origin: Origin) -> Observation | None:
         return None
     source = event["source"]
     change = _Change.model_validate_json(_content(event["message"]["content"]))
-    events = _events(
-        change, table_id(source["name"], source["db"]), source_position(source, origin)
+    database, position = table_id(source["name"], source["db"]), source_position(source, origin)
+    return Observation(
+        source=source["name"],
+        events=() if change.commits else tuple(_events(change, database, position)),
+        transaction=change.transaction,
+        commits=change.commits,
     )
-    return Observation(source=source["name"], events=tuple(events))
 
 
-def _events(change: _Change, database: str, position: Position) -> Iterator[Sighting | Dropped]:
+def _events(
+    change: _Change, database: str, position: Position
+) -> Iterator[Sighting | Dropped | StreamEvent]:
     before, after = change.before, change.after
     if before and (after is None or after.name != before.name):
         renamed_to = after and table_id(database, *after.name)
@@ -134,11 +207,13 @@ def _events(change: _Change, database: str, position: Position) -> Iterator[Sigh
         )
     if after:
         old_names = {column.number: column.name for column in before.columns} if before else {}
-        yield Sighting(
+        sighting = Sighting(
             table=table_id(database, *after.name),
             position=position,
             route=Route.TRIGGER,
-            shape=ColumnSet(columns=tuple(c.canonical() for c in after.columns), key=after.key),
+            shape=after.shape(change.unlisted),
+            before=change.found,
+            writes=change.writes,
             renames={
                 old: column.name
                 for column in after.columns
@@ -148,6 +223,36 @@ def _events(change: _Change, database: str, position: Position) -> Iterator[Sigh
             dialect=Dialect.POSTGRES,
             partitions=after.partitions and tuple(table_id(database, *p) for p in after.partitions),
         )
+        yield sighting
+        yield from _of_the_stream(change, sighting)
+
+
+def _of_the_stream(change: _Change, seen: Sighting) -> Iterator[StreamEvent]:
+    where: dict[str, Any] = {"table": seen.table, "position": seen.position, "writes": seen.writes}
+    if change.attached:
+        yield RowsAdded(**where)
+    for before, after in _identities(change, seen.renames):
+        yield IdentityChanged(**where, before=before, after=after)
+    of_columns = [loss for loss in change.unpublished if loss.what == "columns"]
+    if of_events := [loss for loss in change.unpublished if loss not in of_columns]:
+        yield Unpublished(**where, cause=_causes(of_events))
+    if of_columns:
+        columns = dict.fromkeys(name for loss in of_columns for name in loss.names)
+        yield Unpublished(**where, cause=_causes(of_columns), columns=tuple(columns))
+
+
+def _identities(change: _Change, renames: Mapping[str, str]) -> Iterator[tuple[Identity, Identity]]:
+    """Not one whose columns were only renamed."""
+    if change.before and change.after:
+        for each in change.identities:
+            before, after = change.before.keyed(each.before), change.after.keyed(each.after)
+            before = before.but(columns=[renames.get(name, name) for name in before.columns])
+            if before != after:
+                yield before, after
+
+
+def _causes(losses: list[_Loss]) -> str:
+    return "; ".join(dict.fromkeys(loss.cause for loss in losses))
 
 
 def _rewrites(

@@ -1,4 +1,4 @@
--- Sends each changed table's columns and partitions to the gatekeeper, through logical decoding.
+-- Tells the gatekeeper what DDL does to each table and to its stream, through logical decoding.
 --
 -- Run it as a superuser in every captured database, on PostgreSQL 14 or later, once the connector
 -- is running. It is safe to run again. To remove it: DROP SCHEMA gatekeeper CASCADE;
@@ -7,9 +7,12 @@ BEGIN;
 SET LOCAL standard_conforming_strings = on;
 
 -- An earlier installation must not fire while its functions are being replaced.
+DROP EVENT TRIGGER IF EXISTS gatekeeper_start;
 DROP EVENT TRIGGER IF EXISTS gatekeeper_ddl;
 DROP EVENT TRIGGER IF EXISTS gatekeeper_drop;
 DROP EVENT TRIGGER IF EXISTS gatekeeper_rewrite;
+SET LOCAL gatekeeper.closing = '';
+SET CONSTRAINTS ALL IMMEDIATE;
 
 CREATE SCHEMA IF NOT EXISTS gatekeeper;
 
@@ -21,6 +24,9 @@ CREATE UNLOGGED TABLE IF NOT EXISTS gatekeeper.announced (
 );
 -- Set for a detached partition until its columns change. To rename or drop it is routine.
 ALTER TABLE gatekeeper.announced ADD IF NOT EXISTS retired boolean NOT NULL DEFAULT false;
+
+-- Always empty. A row passes through it so that its deferred trigger runs at the commit.
+CREATE UNLOGGED TABLE IF NOT EXISTS gatekeeper.closing (last boolean NOT NULL);
 
 -- What a type comes to, through any domains and arrays.
 CREATE OR REPLACE FUNCTION gatekeeper.describe_type(type_id oid, modifier integer) RETURNS jsonb
@@ -46,8 +52,205 @@ BEGIN
     RETURN jsonb_build_object('name', format_type(type_id, modifier));
 END $$;
 
+-- The tables that hold the rows of these: each itself, and its partitions at any depth. `within`
+-- has all that a publication can name to include one, the topmost first.
+-- pg_partition_tree would lock every partition, and so wait for whoever else has one.
+CREATE OR REPLACE FUNCTION gatekeeper.members(roots oid[])
+RETURNS TABLE (
+    root oid, id oid, name jsonb, leaf boolean, logged boolean, within text[], identity jsonb)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH RECURSIVE below (root, id, kind, within) AS (
+        SELECT oid, oid, relkind, ARRAY['all', 'schema ' || relnamespace, 'table ' || oid]
+        FROM pg_class WHERE oid = ANY (roots)
+        UNION ALL
+        SELECT root, p.oid, p.relkind,
+            within || ARRAY['schema ' || p.relnamespace, 'table ' || p.oid]
+        FROM below
+        JOIN pg_inherits ON inhparent = below.id
+        JOIN pg_class p ON p.oid = inhrelid
+        WHERE below.kind = 'p')
+    SELECT root, id, jsonb_build_array(n.nspname, c.relname), kind <> 'p', c.relpersistence = 'p',
+        within,
+        CASE c.relreplident
+            WHEN 'd' THEN '{"kind": "default"}'
+            WHEN 'f' THEN '{"kind": "full"}'
+            WHEN 'n' THEN '{"kind": "nothing"}'
+            -- A table whose identity index was dropped still says that it has one.
+            ELSE coalesce((
+                SELECT jsonb_build_object(
+                    'kind', 'index', 'columns', jsonb_agg(attname ORDER BY place))
+                FROM pg_index
+                CROSS JOIN unnest(indkey) WITH ORDINALITY AS part (number, place)
+                JOIN pg_attribute ON (attrelid, attnum) = (indrelid, part.number)
+                WHERE indrelid = id AND indisreplident AND place <= indnkeyatts
+                GROUP BY indexrelid), '{"kind": "nothing"}')
+        END
+    FROM below JOIN pg_class c ON c.oid = id JOIN pg_namespace n ON n.oid = c.relnamespace
+$$;
+
+-- What the publications name: `all`, or a schema or table by its oid.
+CREATE OR REPLACE FUNCTION gatekeeper.entries() RETURNS jsonb
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    schemas jsonb := '[]';
+BEGIN
+    -- Schemas, column lists and row filters came with PostgreSQL 15.
+    IF to_regclass('pg_publication_namespace') IS NOT NULL THEN
+        schemas := to_jsonb(ARRAY(SELECT n FROM pg_publication_namespace n));
+    END IF;
+    RETURN to_jsonb(ARRAY(
+        SELECT gatekeeper.entry(p, target) || narrowing
+        FROM pg_publication p JOIN (
+            SELECT oid, 'all', '{}'::jsonb FROM pg_publication WHERE puballtables
+            UNION ALL
+            SELECT pnpubid, 'schema ' || pnnspid, '{}'
+            FROM jsonb_to_recordset(schemas) AS (pnpubid oid, pnnspid oid)
+            UNION ALL
+            SELECT prpubid, 'table ' || prrelid, jsonb_strip_nulls(jsonb_build_object(
+                'numbers', fields -> 'prattrs',
+                'filter', md5(regexp_replace(fields ->> 'prqual', ':location -?[0-9]+', '', 'g'))))
+            FROM pg_publication_rel r, to_jsonb(r) AS fields
+        ) AS named (id, target, narrowing) ON id = p.oid
+        ORDER BY p.oid, target));
+END $$;
+
+CREATE OR REPLACE FUNCTION gatekeeper.entry(p pg_publication, target text) RETURNS jsonb
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT jsonb_build_object(
+        'publication', p.pubname, 'target', target, 'via_root', p.pubviaroot,
+        'operations', array_remove(ARRAY[
+            CASE WHEN p.pubinsert THEN 'inserts' END, CASE WHEN p.pubupdate THEN 'updates' END,
+            CASE WHEN p.pubdelete THEN 'deletes' END, CASE WHEN p.pubtruncate THEN 'truncates' END
+        ], NULL))
+$$;
+
+-- The entries of the publications that are read together with our messages. A reader names its
+-- publications only as it connects, so while any slot is idle, each of them may be one.
+CREATE OR REPLACE FUNCTION gatekeeper.followed(entries jsonb) RETURNS jsonb
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $function$
+    WITH readers AS (
+        SELECT query ~* $re$\mmessages\M$re$ AS ours,
+            substring(query FROM $re$publication_names"? '([^']*)'$re$) AS names
+        FROM pg_replication_slots LEFT JOIN pg_stat_activity ON pid = active_pid
+        WHERE database = current_database() AND plugin = 'pgoutput')
+    SELECT coalesce(jsonb_agg(entry), '[]') FROM jsonb_array_elements(entries) AS entry
+    WHERE EXISTS (SELECT FROM readers WHERE names IS NULL)
+        OR NOT EXISTS (SELECT FROM readers WHERE ours)
+        OR lower(entry ->> 'publication') IN (
+            SELECT lower(btrim(name, '" ')) FROM readers, string_to_table(names, ',') AS name
+            WHERE ours)
+$function$;
+
+-- What each publication sends of each member that has rows. No `columns` means all. An entry for
+-- a schema, or for all tables, overrides the table's own, and a partition may go by its root's.
+CREATE OR REPLACE FUNCTION gatekeeper.published(entries jsonb, members jsonb)
+RETURNS TABLE (root oid, id oid, publication text, operations text[], columns name[], filter text)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT DISTINCT ON (id, publication) root, id, publication, operations,
+        CASE WHEN numbers IS NOT NULL THEN ARRAY(
+            SELECT attname FROM pg_attribute
+            WHERE attrelid = split_part(target, ' ', 2)::oid AND attnum = ANY (numbers)) END,
+        filter
+    FROM jsonb_to_recordset(members)
+        AS m (root oid, id oid, leaf boolean, logged boolean, within text[])
+    CROSS JOIN unnest(within) WITH ORDINALITY AS path (target, depth)
+    JOIN jsonb_to_recordset(entries) AS e (
+        publication text, target text, via_root boolean, operations text[], numbers smallint[],
+        filter text) USING (target)
+    WHERE leaf AND logged
+    ORDER BY id, publication, target LIKE 'table%', CASE WHEN via_root THEN depth ELSE -depth END
+$$;
+
+-- What left the stream between two states of the entries and the members, for each table that
+-- lost anything. A row filter may hold a literal, so only the fact of it is told.
+CREATE OR REPLACE FUNCTION gatekeeper.losses(
+    old_entries jsonb, old_members jsonb, new_entries jsonb, new_members jsonb)
+RETURNS TABLE (root oid, unpublished jsonb)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
+-- The planner cannot tell that these sets may have thousands of rows.
+SET enable_nestloop = off SET jit = off AS $$
+    SELECT was.root, jsonb_agg(DISTINCT loss || jsonb_build_object('publication', was.publication))
+    FROM gatekeeper.published(gatekeeper.followed(old_entries), old_members) AS was
+    JOIN jsonb_to_recordset(new_members) AS member (id oid, logged boolean) USING (id)
+    LEFT JOIN gatekeeper.published(new_entries, new_members) AS now USING (id, publication)
+    CROSS JOIN LATERAL (
+        SELECT jsonb_build_object(
+            'what', CASE WHEN logged THEN 'table' ELSE 'logging' END, 'partition', id <> was.root)
+        WHERE now.id IS NULL
+        UNION ALL
+        SELECT jsonb_build_object('what', 'operations', 'names', array_agg(operation))
+        FROM unnest(was.operations) AS operation WHERE operation <> ALL (now.operations)
+        HAVING count(*) > 0
+        UNION ALL
+        SELECT '{"what": "rows"}' WHERE now.filter <> coalesce(was.filter, '')
+        UNION ALL
+        SELECT jsonb_build_object('what', 'columns', 'names', array_agg(attname ORDER BY attnum))
+        FROM pg_attribute
+        WHERE now.columns IS NOT NULL AND attrelid = was.root AND attnum > 0 AND NOT attisdropped
+            AND coalesce(attname = ANY (was.columns), attgenerated = '')
+            AND attname <> ALL (now.columns)
+        HAVING count(*) > 0
+    ) AS found (loss)
+    GROUP BY was.root ORDER BY was.root
+$$;
+
+-- The columns that every publication of the table leaves out, as a column list does a new one.
+CREATE OR REPLACE FUNCTION gatekeeper.unlisted(relation oid, members jsonb) RETURNS name[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF NOT EXISTS (
+        SELECT FROM pg_publication_rel r
+        WHERE prrelid = relation AND to_jsonb(r) ->> 'prattrs' <> '')
+    THEN
+        RETURN NULL;
+    END IF;
+    RETURN ARRAY(
+        SELECT attname
+        FROM pg_attribute, gatekeeper.published(gatekeeper.followed(gatekeeper.entries()), members)
+        WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped
+        GROUP BY attname HAVING bool_and(coalesce(attname <> ALL (columns), false)));
+END $$;
+
+-- What became of the members that a table had, and has. Rows carry their partition's identity,
+-- so one that is put back counts only once no other is left as weak.
+CREATE OR REPLACE FUNCTION gatekeeper.stream_changes(before jsonb, after jsonb) RETURNS jsonb
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET enable_nestloop = off SET jit = off AS $$
+    WITH members AS (
+        SELECT id, now.leaf, was.identity AS had, now.identity AS has,
+            (was.logged, was.within) <> (now.logged, now.within) AS moved
+        FROM jsonb_to_recordset(after)
+            AS now (id oid, leaf boolean, logged boolean, within jsonb, identity jsonb)
+        LEFT JOIN jsonb_to_recordset(before)
+            AS was (id oid, logged boolean, within jsonb, identity jsonb) USING (id))
+    SELECT jsonb_strip_nulls(jsonb_build_object(
+        'identities', (
+            SELECT jsonb_agg(DISTINCT jsonb_build_object('before', had, 'after', has))
+            FROM members
+            WHERE had <> has AND NOT (
+                (has ->> 'kind' = 'full' OR had ->> 'kind' = 'nothing')
+                AND had IN (SELECT has FROM members WHERE leaf))),
+        'attached', (
+            SELECT bool_or(pg_relation_size(id) > 0) FROM members WHERE leaf AND had IS NULL),
+        'unpublished', CASE WHEN EXISTS (SELECT FROM members WHERE moved) THEN (
+            SELECT unpublished
+            FROM gatekeeper.entries() AS entries,
+                gatekeeper.losses(entries, before, entries, after))
+        END))
+$$;
+
+-- A count that rises as this transaction writes to the members, also in a part of it that is rolled
+-- back. A rewrite fills another file, and does not count.
+CREATE OR REPLACE FUNCTION gatekeeper.writes(members jsonb) RETURNS numeric
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT sum(pg_stat_get_xact_tuples_inserted(id) + pg_stat_get_xact_tuples_updated(id)
+        + pg_stat_get_xact_tuples_deleted(id))
+    FROM jsonb_to_recordset(members) AS (id oid)
+    WHERE current_setting('track_counts')::boolean
+$$;
+
 CREATE OR REPLACE FUNCTION gatekeeper.describe(relation oid) RETURNS jsonb
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    WITH members AS (SELECT * FROM gatekeeper.members(ARRAY[relation]))
     SELECT jsonb_build_object(
         'name', ARRAY[n.nspname, c.relname],
         'columns', ARRAY(
@@ -70,18 +273,9 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
             JOIN pg_attribute a ON (a.attrelid, a.attnum) = (c.oid, part.number)
             WHERE k.conrelid = c.oid AND k.contype = 'p'
             ORDER BY part.place),
-        -- pg_partition_tree would lock every partition, and so wait for whoever else has one.
-        'partitions', ARRAY(
-            WITH RECURSIVE below (id, kind, name) AS (
-                SELECT c.oid, c.relkind, NULL::jsonb
-                UNION ALL
-                SELECT p.oid, p.relkind, jsonb_build_array(s.nspname, p.relname)
-                FROM below
-                JOIN pg_inherits ON inhparent = below.id
-                JOIN pg_class p ON p.oid = inhrelid
-                JOIN pg_namespace s ON s.oid = p.relnamespace
-                WHERE below.kind = 'p')
-            SELECT name FROM below WHERE id <> c.oid ORDER BY id))
+        'partitions', ARRAY(SELECT name FROM members WHERE id <> c.oid ORDER BY id),
+        'logged', c.relpersistence = 'p',
+        'members', ARRAY(SELECT to_jsonb(m) - 'name' FROM members m ORDER BY id))
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
     WHERE c.oid = relation
 $$;
@@ -143,6 +337,19 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $function$
     FROM headed WHERE head IS NOT NULL
 $function$;
 
+-- Whether a statement's words for a type may mean this one. Its search path is not known.
+CREATE OR REPLACE FUNCTION gatekeeper.may_name(words text, type_id oid) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $function$
+BEGIN
+    RETURN coalesce(to_regtype(words)::oid = type_id, false) OR EXISTS (
+        SELECT FROM pg_type own JOIN pg_type t ON t.oid IN (own.oid, own.typelem)
+        WHERE own.oid = type_id AND t.typname IN (
+            SELECT (parse_ident(word[1]))[1]::name
+            FROM regexp_matches(words, gatekeeper.pattern('<name>'), 'g') AS word));
+EXCEPTION WHEN OTHERS THEN
+    RETURN true;
+END $function$;
+
 -- What an ALTER TABLE did to the values of a table's columns. `script` is null if it is not known.
 --
 -- No rewrite of the table means that no stored value changed. A plain cast rewrites it too, so the
@@ -176,20 +383,28 @@ BEGIN
     RETURN (
         WITH own AS MATERIALIZED (
             SELECT action, regexp_match(action, gatekeeper.pattern(
-                '^alter (?:column )?(<name>) (set expression|set data type|type) ')) AS head
+                '^(alter (?:column )?(<name>) (set expression|set data type|type) )')) AS head
             FROM gatekeeper.actions(script)
             WHERE table_name::name IN (
                 SELECT relname FROM pg_event_trigger_ddl_commands() JOIN pg_class ON oid = objid)),
+        -- A script may take a column to text and back. Only one statement gave its present type.
+        candidates AS (
+            SELECT attname, action, head[3] AS verb, gatekeeper.may_name(substring(
+                substr(action, length(head[1]) + 1)
+                FROM '^((?:"[^"]*"|(?! using | collate )[^"])*)'), atttypid) AS fits
+            FROM own JOIN unnest(touched) ON attname = (parse_ident(head[2]))[1]::name),
         told AS (
-            SELECT (parse_ident(head[1]))[1]::name AS attname, head[2] AS verb, said,
+            SELECT attname, verb, said,
                 (parse_ident((regexp_match(said, only_casts))[1]))[1]::name AS operand
-            FROM own, substring(action FROM ' using (.*)') AS said
-            WHERE head[2] = 'set expression' OR (head IS NOT NULL AND said IS NOT NULL))
+            FROM candidates c, substring(action FROM ' using (.*)') AS said
+            WHERE verb = 'set expression' OR (said IS NOT NULL AND (fits OR NOT EXISTS (
+                SELECT FROM candidates
+                WHERE attname = c.attname AND fits AND verb <> 'set expression'))))
         SELECT coalesce(jsonb_agg(conversion), '[]') FROM (
             SELECT CASE WHEN verb <> 'set expression' AND operand = attname
                 THEN jsonb_build_object('column', attname, 'using', said)
                 ELSE jsonb_build_object('column', attname, 'how', 'computed') END
-            FROM unnest(touched) JOIN told USING (attname)
+            FROM told
             UNION ALL
             SELECT jsonb_build_object('column', attname, 'how', 'unseen')
             FROM unnest(touched)
@@ -199,29 +414,54 @@ BEGIN
         ) AS found (conversion));
 END $function$;
 
--- An earlier release's have fewer arguments, and would be left beside these.
-DROP FUNCTION IF EXISTS gatekeeper.send(jsonb, jsonb), gatekeeper.announce_table(oid, boolean);
+-- Earlier installations' have other arguments, and would be left beside these.
+DROP FUNCTION IF EXISTS
+    gatekeeper.send(jsonb, jsonb), gatekeeper.send(jsonb, jsonb, jsonb),
+    gatekeeper.announce_table(oid, boolean), gatekeeper.announce_table(oid, boolean, jsonb);
 
--- The message is transactional: it is sent if, and when, the DDL commits.
-CREATE OR REPLACE FUNCTION gatekeeper.send(before jsonb, after jsonb, conversions jsonb DEFAULT '[]')
-RETURNS void
+-- A message is transactional: it is sent if, and when, the DDL commits.
+CREATE OR REPLACE FUNCTION gatekeeper.emit(content jsonb) RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT pg_logical_emit_message(true, 'gatekeeper', convert_to(jsonb_build_object(
-        'version', 1, 'before', before - 'partitions', 'after', after, 'conversions', conversions
+    SELECT pg_logical_emit_message(true, 'gatekeeper', convert_to((
+        content || jsonb_build_object('version', 1, 'transaction', pg_current_xact_id()::text)
     )::text, 'UTF8'))
 $$;
 
--- Sends one table that is no partition, if it changed, and then those that were detached from it.
-CREATE OR REPLACE FUNCTION gatekeeper.announce_table(
-    id oid, detached boolean, conversions jsonb DEFAULT '[]') RETURNS void
+-- Has on_commit run once more. The setting is `queued` meanwhile, and `owed` if it is to be again.
+CREATE OR REPLACE FUNCTION gatekeeper.await_commit(is_last boolean) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    place tid;
+BEGIN
+    SET CONSTRAINTS gatekeeper.gatekeeper_commit DEFERRED;
+    INSERT INTO gatekeeper.closing (last) VALUES (is_last) RETURNING ctid INTO place;
+    DELETE FROM gatekeeper.closing WHERE ctid = place;
+    PERFORM set_config('gatekeeper.closing', 'queued', true);
+END $$;
+
+CREATE FUNCTION gatekeeper.send(before jsonb, after jsonb, facts jsonb) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT gatekeeper.emit(facts || jsonb_build_object(
+        'before', before - '{partitions, logged, members}'::text[],
+        'after', after - '{logged, members}'::text[]));
+    SELECT gatekeeper.await_commit(false)
+    WHERE current_setting('gatekeeper.closing', true) IS DISTINCT FROM 'queued';
+$$;
+
+-- Sends one table that is no partition, and then those that were detached from it. It is sent if
+-- it changed, or if there are `facts` to tell that no description shows.
+CREATE FUNCTION gatekeeper.announce_table(id oid, detached boolean, facts jsonb DEFAULT '{}')
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     known gatekeeper.announced;
     present jsonb := gatekeeper.describe(id);
+    unchanged boolean;
 BEGIN
-    IF present = (SELECT description FROM gatekeeper.announced WHERE relation = id)
-        AND conversions = '[]'
-    THEN
+    -- An unlogged table is sent once, as it becomes one.
+    SELECT description = present
+        OR NOT ((description -> 'logged')::boolean OR (present -> 'logged')::boolean)
+    INTO unchanged FROM gatekeeper.announced WHERE relation = id;
+    IF (facts = '{}' AND unchanged) OR NOT (FOUND OR (present -> 'logged')::boolean) THEN
         RETURN;
     END IF;
     -- Two sessions may each add a partition to another branch. The second looks again once the
@@ -231,7 +471,18 @@ BEGIN
         present := gatekeeper.describe(id);
         detached := known.retired AND known.description -> 'columns' = present -> 'columns';
     END IF;
-    PERFORM gatekeeper.send(CASE WHEN NOT detached THEN known.description END, present, conversions);
+    IF NOT detached AND known.description -> 'members' <> present -> 'members' THEN
+        facts := gatekeeper.stream_changes(known.description -> 'members', present -> 'members')
+            || facts;
+    END IF;
+    facts := facts || jsonb_strip_nulls(jsonb_build_object(
+        'unlisted', gatekeeper.unlisted(id, present -> 'members'),
+        -- A partition that leaves takes its count with it.
+        'writes', CASE WHEN NOT EXISTS (
+            SELECT jsonb_array_elements(known.description -> 'partitions')
+            EXCEPT SELECT jsonb_array_elements(present -> 'partitions'))
+            THEN gatekeeper.writes(present -> 'members') END));
+    PERFORM gatekeeper.send(CASE WHEN NOT detached THEN known.description END, present, facts);
     INSERT INTO gatekeeper.announced VALUES (id, present, detached)
     ON CONFLICT (relation) DO UPDATE SET description = present, retired = detached;
 
@@ -257,7 +508,7 @@ BEGIN
         SELECT c.oid
         FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
         WHERE c.oid IN (SELECT coalesce(pg_partition_root(id), id) FROM unnest(relations) AS id)
-            AND c.relkind IN ('r', 'p') AND c.relpersistence = 'p'
+            AND c.relkind IN ('r', 'p') AND c.relpersistence <> 't'
             AND n.nspname NOT IN ('pg_catalog', 'information_schema')
         ORDER BY c.oid
     LOOP
@@ -270,7 +521,7 @@ BEGIN
         RETURNING description
     LOOP
         CONTINUE WHEN attached -> 'partitions' = '[]';
-        PERFORM gatekeeper.send(attached, attached || '{"partitions": []}');
+        PERFORM gatekeeper.send(attached, attached || '{"partitions": []}', '{}');
     END LOOP;
 END $$;
 
@@ -278,7 +529,8 @@ END $$;
 -- other numbers than its parent's, so they go by name.
 CREATE OR REPLACE FUNCTION gatekeeper.announce_conversions(relations oid[], script text)
 RETURNS void LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT gatekeeper.announce_table(root, false, jsonb_agg(DISTINCT conversion))
+    SELECT gatekeeper.announce_table(
+        root, false, jsonb_build_object('conversions', jsonb_agg(DISTINCT conversion)))
     FROM pg_class c,
         coalesce(pg_partition_root(c.oid), c.oid) AS root,
         jsonb_array_elements(gatekeeper.conversions(c.oid, script)) AS conversion
@@ -289,8 +541,43 @@ RETURNS void LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     GROUP BY root ORDER BY root
 $$;
 
+-- Sends the tables that lost anything since the publications had these entries.
+CREATE OR REPLACE FUNCTION gatekeeper.announce_losses(before jsonb) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    after constant jsonb := gatekeeper.entries();
+    members jsonb;
+BEGIN
+    IF before = after OR before = '[]' THEN
+        RETURN;
+    END IF;
+    members := to_jsonb(ARRAY(
+        SELECT m FROM gatekeeper.members(ARRAY(
+            SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+            WHERE c.relkind IN ('r', 'p') AND c.relpersistence = 'p' AND NOT c.relispartition
+                AND n.nspname NOT IN ('pg_catalog', 'information_schema'))) AS m));
+    PERFORM gatekeeper.announce_table(root, false, jsonb_build_object('unpublished', unpublished))
+    FROM gatekeeper.losses(before, members, after, members);
+END $$;
+
 -- The triggers run as their owner, so that whoever changes a table needs no rights here, and
 -- turn an error into a warning: watching a schema must never stop a migration.
+CREATE OR REPLACE FUNCTION gatekeeper.on_start() RETURNS event_trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    -- No table with a trigger still to run can be altered or dropped, and a script may go through
+    -- every table. So ours runs now, to no effect, and on_ddl queues it again.
+    IF current_setting('gatekeeper.closing', true) = 'queued' THEN
+        PERFORM set_config('gatekeeper.closing', 'owed', true);
+        SET CONSTRAINTS gatekeeper.gatekeeper_commit IMMEDIATE;
+    END IF;
+    IF tg_tag IN ('ALTER PUBLICATION', 'DROP PUBLICATION', 'DROP OWNED') THEN
+        PERFORM set_config('gatekeeper.entries', gatekeeper.entries()::text, true);
+    END IF;
+EXCEPTION WHEN OTHERS THEN
+    RAISE WARNING 'gatekeeper: this change may not be announced: %', SQLERRM;
+END $$;
+
 CREATE OR REPLACE FUNCTION gatekeeper.on_ddl() RETURNS event_trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 -- The patterns are compiled in the session of whoever alters a table.
@@ -314,10 +601,21 @@ BEGIN
             ELSE substring(callers FROM $re$^[^\n]*?\nSQL statement "(.*?)"\nPL/pgSQL $re$) END);
     END IF;
     PERFORM set_config('gatekeeper.rewritten', '', true);
+    -- Not CREATE TABLE AS, whose rows are written before it is sent.
+    PERFORM gatekeeper.announce_table(objid, false, '{"created": true}')
+    FROM pg_event_trigger_ddl_commands() JOIN pg_class c ON c.oid = objid
+    WHERE command_tag = 'CREATE TABLE' AND c.relpersistence = 'p' AND NOT c.relispartition;
     IF tg_tag IN ('ALTER TYPE', 'ALTER DOMAIN', 'ALTER SCHEMA') THEN
         PERFORM gatekeeper.announce();
     ELSE
         PERFORM gatekeeper.announce(relations);
+    END IF;
+    IF current_setting('gatekeeper.entries', true) <> '' THEN
+        PERFORM gatekeeper.announce_losses(current_setting('gatekeeper.entries')::jsonb);
+        PERFORM set_config('gatekeeper.entries', '', true);
+    END IF;
+    IF current_setting('gatekeeper.closing', true) = 'owed' THEN
+        PERFORM gatekeeper.await_commit(false);
     END IF;
 EXCEPTION WHEN OTHERS THEN
     RAISE WARNING 'gatekeeper: this change was not announced: %', SQLERRM;
@@ -335,7 +633,7 @@ BEGIN
         RETURNING description, retired
     LOOP
         CONTINUE WHEN gone.retired;
-        PERFORM gatekeeper.send(gone.description, NULL);
+        PERFORM gatekeeper.send(gone.description, NULL, '{}');
     END LOOP;
     -- The catalog no longer says whose partition a dropped table was.
     PERFORM gatekeeper.announce(ARRAY(
@@ -350,6 +648,25 @@ BEGIN
     PERFORM gatekeeper.announce(ARRAY(
         SELECT objid FROM pg_event_trigger_dropped_objects()
         WHERE object_type = 'table column' AND tg_tag <> 'ALTER TABLE'));
+    -- Nor does the catalog say whose a dropped index was.
+    IF tg_tag NOT IN ('ALTER TABLE', 'DROP TABLE')
+        AND EXISTS (SELECT FROM pg_event_trigger_dropped_objects() WHERE object_type = 'index')
+    THEN
+        PERFORM gatekeeper.announce(ARRAY(
+            SELECT oid FROM pg_class
+            WHERE relreplident = 'i'
+                AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = oid AND indisreplident)));
+    END IF;
+    -- To drop a listed or filtered column with CASCADE takes the whole table from its publication.
+    PERFORM set_config('gatekeeper.entries', (
+        gatekeeper.entries() || jsonb_agg(gatekeeper.entry(p, 'table ' || c.oid)))::text, true)
+    FROM pg_event_trigger_dropped_objects()
+    JOIN pg_publication p ON p.pubname = address_args[1]
+    JOIN pg_namespace n ON n.nspname = address_names[1]
+    JOIN pg_class c ON (c.relname, c.relnamespace) = (address_names[2]::name, n.oid)
+    WHERE object_type = 'publication relation'
+        AND coalesce(current_setting('gatekeeper.entries', true), '') = ''
+    HAVING count(*) > 0;
 EXCEPTION WHEN OTHERS THEN
     RAISE WARNING 'gatekeeper: this change was not announced: %', SQLERRM;
 END $$;
@@ -368,10 +685,38 @@ EXCEPTION WHEN OTHERS THEN
     RAISE WARNING 'gatekeeper: this rewrite was not announced: %', SQLERRM;
 END $$;
 
+-- Tells that the transaction has no more to send. SET CONSTRAINTS ALL IMMEDIATE also runs this, and
+-- unlike a commit leaves alone what it defers meanwhile: so the first run only queues another.
+CREATE OR REPLACE FUNCTION gatekeeper.on_commit() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF current_setting('gatekeeper.closing', true) IS DISTINCT FROM 'queued' THEN
+        RETURN NULL;
+    ELSIF NOT NEW.last THEN
+        PERFORM gatekeeper.await_commit(true);
+        RETURN NULL;
+    END IF;
+    -- The first release's worker needs a table in each message, and ignores an unknown one's drop.
+    PERFORM gatekeeper.emit('{"commits": true, "after": null,
+        "before": {"name": ["gatekeeper", "closed"], "columns": [], "key": []}}');
+    PERFORM set_config('gatekeeper.closing', '', true);
+    RETURN NULL;
+EXCEPTION WHEN OTHERS THEN
+    RAISE WARNING 'gatekeeper: this commit was not announced: %', SQLERRM;
+    RETURN NULL;
+END $$;
+
+DROP TRIGGER IF EXISTS gatekeeper_commit ON gatekeeper.closing;
+CREATE CONSTRAINT TRIGGER gatekeeper_commit AFTER INSERT ON gatekeeper.closing
+INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION gatekeeper.on_commit();
+ALTER TABLE gatekeeper.closing ENABLE ALWAYS TRIGGER gatekeeper_commit;
+
+CREATE EVENT TRIGGER gatekeeper_start ON ddl_command_start EXECUTE FUNCTION gatekeeper.on_start();
 CREATE EVENT TRIGGER gatekeeper_rewrite ON table_rewrite EXECUTE FUNCTION gatekeeper.on_rewrite();
 CREATE EVENT TRIGGER gatekeeper_ddl ON ddl_command_end EXECUTE FUNCTION gatekeeper.on_ddl();
 CREATE EVENT TRIGGER gatekeeper_drop ON sql_drop EXECUTE FUNCTION gatekeeper.on_drop();
 -- Loaders and migration tools set session_replication_role, which would turn them off.
+ALTER EVENT TRIGGER gatekeeper_start ENABLE ALWAYS;
 ALTER EVENT TRIGGER gatekeeper_rewrite ENABLE ALWAYS;
 ALTER EVENT TRIGGER gatekeeper_ddl ENABLE ALWAYS;
 ALTER EVENT TRIGGER gatekeeper_drop ENABLE ALWAYS;

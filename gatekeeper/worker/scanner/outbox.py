@@ -2,7 +2,8 @@
 
 import uuid
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from confluent_kafka import KafkaError, Message, Producer
 from pydantic_core import PydanticSerializationError
@@ -26,11 +27,30 @@ MAX_EVENT_BYTES = MAX_RECORD_BYTES
 _log = get_logger(__name__)
 
 
+@dataclass
+class _Run:
+    """A source's events in a row, which are all of one transaction or all of none."""
+
+    transaction: str | None
+    events: list[tuple[Event, int]] = field(default_factory=list)
+    """Each with its size."""
+    commits: bool = False
+
+    def observations(self, source: str) -> Iterator[Observation]:
+        *earlier, last = list(_packed(self.events)) or [()]
+        for pack in earlier:
+            yield Observation(source=source, events=pack, transaction=self.transaction)
+        if last or self.commits:
+            yield Observation(
+                source=source, events=last, transaction=self.transaction, commits=self.commits
+            )
+
+
 class Outbox:
     def __init__(self, producer: Producer, topics: Topics) -> None:
         self._producer = producer
         self._topics = topics
-        self._events: defaultdict[str, list[tuple[Event, int]]] = defaultdict(list)
+        self._runs: defaultdict[str, list[_Run]] = defaultdict(list)
         self._failure: KafkaError | None = None
 
     def add(self, observation: Observation) -> None:
@@ -39,10 +59,10 @@ class Outbox:
         if not all(sizes) or not _is_text(observation.source):
             cause = "a name or statement is not valid Unicode"
             raise Unreadable(cause, observation.source, tables_changed(observation))
-        if max(sizes) > MAX_EVENT_BYTES:
+        if max(sizes, default=0) > MAX_EVENT_BYTES:
             cause = f"{max(sizes)} bytes of DDL are over the limit of {MAX_EVENT_BYTES}"
             raise Unreadable(cause, observation.source, tables_changed(observation))
-        self._events[observation.source] += zip(observation.events, sizes, strict=True)
+        self._queue(observation, zip(observation.events, sizes, strict=True))
 
     def reject(self, origin: Origin, error: Unreadable) -> str | None:
         """Returns the source whose tables it holds, if it holds any."""
@@ -59,7 +79,7 @@ class Outbox:
         # A table whose own name cannot be written down can have no verdict to hold.
         if error.holds and _is_text(source := error.holds.source):
             sized = ((event, _size(event)) for event in error.holds.events)
-            self._events[source] += [(event, size) for event, size in sized if size]
+            self._queue(error.holds, ((event, size) for event, size in sized if size))
             return source
         return None
 
@@ -69,13 +89,13 @@ class Outbox:
         """The sources in `asking` ask for replies. `expect` hears their requests beforehand."""
         observations: list[Observation] = []
         requests: defaultdict[str, list[str]] = defaultdict(list)
-        for source, events in self._events.items():
-            metrics.FORWARDED.inc(len(events))
-            for pack in _packed(events):
+        for source, runs in self._runs.items():
+            metrics.FORWARDED.inc(sum(len(run.events) for run in runs))
+            for observation in (each for run in runs for each in run.observations(source)):
                 if request := uuid.uuid4().hex if source in asking else None:
                     requests[source].append(request)
-                observations.append(Observation(source=source, events=pack, request=request))
-        self._events.clear()
+                observations.append(observation.but(request=request))
+        self._runs.clear()
         expect(requests)
         for observation in observations:
             self._observe(observation)
@@ -91,6 +111,13 @@ class Outbox:
         if self._failure:
             raise Unavailable(f"Kafka refused the scanner's output: {self._failure.str()}")
         return not waiting
+
+    def _queue(self, observation: Observation, events: Iterable[tuple[Event, int]]) -> None:
+        runs = self._runs[observation.source]
+        if not runs or runs[-1].commits or runs[-1].transaction != observation.transaction:
+            runs.append(_Run(observation.transaction))
+        runs[-1].events += events
+        runs[-1].commits = observation.commits
 
     def _observe(self, observation: Observation) -> None:
         self._produce(self._topics.observations, observation.source, observation.model_dump_json())
