@@ -44,7 +44,8 @@ def _position(source: Document, origin: Origin) -> Position:
             )
         case {"sequence": str(sequence)} if sequence.startswith("["):
             # `lsn` alone steps back between transactions; the commit before it does not.
-            previous_commit, lsn = json.loads(sequence)
+            # Debezium 1.5 and 1.6 leave the list empty in a snapshot.
+            previous_commit, lsn = json.loads(sequence) or (None, source.get("lsn"))
             if lsn:
                 high, low = divmod(int(lsn), 1 << 32)
                 order = int(previous_commit or lsn), int(lsn)

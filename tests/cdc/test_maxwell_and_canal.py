@@ -145,3 +145,48 @@ def test_a_row_older_than_a_statement_read_before_it_is_not_given_that_statement
     read(alter | {"old": maxwell_ddl("")["def"]}, reader, topic="cdc", partition=1)
     shapes = [read(maxwell_row({"id": 1}, ts=ts), reader, topic="cdc").shape for ts in (4, 5, 6)]
     assert [list(shape.by_name)[1:] for shape in shapes] == [["note"], ["note"], ["note", "c"]]
+
+
+def ticdc_row(**declared):
+    """Its types come in any order, and its data in the table's."""
+    return canal_row(**declared) | {"id": 0, "mysqlType": dict(reversed(declared.items()))}
+
+
+@pytest.mark.parametrize(
+    ("declared", "sent"),
+    [
+        ("DECIMAL(12,4) UNSIGNED", "decimal unsigned"),
+        *((f"{name}(3)", name) for name in ("char", "varchar", "binary", "varbinary", "bit")),
+        *((f"{name}(3)", name) for name in ("time", "datetime", "timestamp")),
+        *((f"{name}('a')", name) for name in ("enum", "set")),
+        ("FLOAT(7,2)", "float"),
+        ("BOOL", "tinyint"),
+        ("INT(5) ZEROFILL", "int unsigned zerofill"),
+    ],
+)
+def test_ticdcs_types_are_of_any_size_and_still_show_another_type(declared, sent):
+    created = canal(f"CREATE TABLE orders (id INT PRIMARY KEY, c {declared})")
+    row = ticdc_row(id="int", c=sent)
+    assert list(read(row).shape.by_name) == ["id", "c"]
+    assert rules(created, row) == [[]]
+    assert rules(created, row, ticdc_row(id="int", c="date"))[1]
+
+
+def test_canals_own_bare_decimal_has_the_servers_default_size():
+    assert types(read(canal_row(id="decimal")).shape) == {"id": "decimal(10,0)"}
+
+
+def test_a_row_of_its_key_alone_is_a_delete_or_is_refused():
+    whole, key = ticdc_row(id="int", note="varchar"), ticdc_row(id="int")
+    assert read(key | {"type": "DELETE"}).shape is None
+    assert read(whole | {"type": "DELETE"}).shape == read(whole).shape
+    with pytest.raises(Unreadable, match="only the row's key"):
+        read(key | {"_tidb": {"commitTs": 1, "onlyHandleKey": True}})
+
+
+def test_a_type_that_a_character_set_changed_is_no_change_in_canals_rows():
+    created = canal("CREATE TABLE orders (id INT PRIMARY KEY, body TEXT) CHARSET latin1")
+    converted = canal("ALTER TABLE orders CONVERT TO CHARSET utf8mb4", es=9000)
+    row = canal_row(id="int", body="text")
+    assert rules(created, row, converted, row | {"es": 19000}) == [[], ["type-widened"]]
+    assert rules(created, row, canal_row(id="int", body="tinytext")) == [[], ["type-narrowed"]]

@@ -21,6 +21,7 @@ HISTORIES = {
         {"file": "b.000001", "pos": 4, "server_id": 2, "gtid": "0-2-10"},
     ],
     "postgres": [
+        {"sequence": "[]", "lsn": 80},
         {"sequence": '[null,"90"]'},
         {"sequence": '["100","300"]'},
         {"sequence": '["400","200"]'},

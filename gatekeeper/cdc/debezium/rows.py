@@ -59,6 +59,8 @@ def layout_of(schema: Schema, route: Route, schema_id: str | None = None) -> Lay
     if name.startswith("io.debezium.connector."):
         return Layout("quiet" if name.endswith(_QUIET) else "other", route)
     topic, _, suffix = name.rpartition(".")
+    if suffix == "Envelope" and "specversion" in members:
+        return Layout("other", route)  # A CloudEvent, whose data has a schema of its own.
     if suffix != "Value" and any(marks <= members.keys() for marks in _NOT_ROWS):
         return Layout("other", route)
     kind: Literal["envelope", "flattened"] = "flattened"

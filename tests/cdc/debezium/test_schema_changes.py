@@ -187,3 +187,11 @@ def test_history_records_of_other_connectors_are_recognised(position, type_):
         json.dumps(record | {"tableChanges": [described]}, indent=2).encode()
     ).events
     assert (dropped.table, types(seen.shape)["c"]) == ("erp.DB.APP.S", type_)
+
+
+@pytest.mark.parametrize("quoted_id", ['"APP"."ORDERS"', '"TESTDB"."APP"."ORDERS"'])
+@pytest.mark.parametrize("database", ["TESTDB", "", None])
+def test_db2s_database_is_spelled_as_its_rows_spell_it(quoted_id, database):
+    record = schema_change(None, change("CREATE", quoted_id, INT), connector="db2", db="testdb")
+    (seen,) = read(record | {"databaseName": database}).events
+    assert seen.table == "shop.testdb.APP.ORDERS"

@@ -171,7 +171,7 @@ def test_an_id_that_the_registry_keeps_denying_becomes_an_error():
         return raised.type
 
     with closing(SchemaFetcher(Empty(), unknown_for=0.2)) as fetch:
-        assert outcome() is Unavailable
+        assert issubclass(outcome(), Unavailable)
         wait_until(lambda: outcome() is InputError, "the fetcher to give up")
 
 
@@ -192,3 +192,20 @@ def test_an_id_that_the_registry_gave_to_another_schema_shows_the_new_shape(rig,
         rig.send(ROWS, avro_row(1, [ID], pos=2))
         rig.scanned(ROWS, 2)
     assert [list(event.shape.by_name) for event in rig.events("shop")] == [["id", "note"], ["id"]]
+
+
+def test_unknown_ids_are_waited_for_from_their_arrival_and_not_one_after_another():
+    class Empty:
+        def schema(self, _):
+            raise Rejected(404, 40403, "Schema not found")
+
+    def is_given_up(schema_id):
+        with pytest.raises((Unavailable, InputError)) as raised:
+            fetch(schema_id, time.monotonic() - 3600)
+        return raised.type is InputError
+
+    with closing(SchemaFetcher(Empty(), unknown_for=3600)) as fetch:
+        for schema_id in "123":
+            wait_until(lambda each=schema_id: is_given_up(each), "the fetcher to give up")
+        with pytest.raises(Unavailable):
+            fetch("4", time.monotonic())
