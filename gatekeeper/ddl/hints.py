@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from gatekeeper.ddl.catalog.catalog import Catalog
 from gatekeeper.ddl.catalog.change import Change
 from gatekeeper.ddl.catalog.effects import Effects
-from gatekeeper.ddl.catalog.records import Attribute
+from gatekeeper.ddl.catalog.records import SYSTEM_TIME, Attribute
 from gatekeeper.ddl.catalog.scope import Scope
 from gatekeeper.ddl.dialects import follow, statements
 from gatekeeper.model.columns import ColumnSet
@@ -33,6 +33,12 @@ class Hints:
     versioned: dict[TableId, bool] = field(default_factory=dict)
     defined: dict[str, Attribute] = field(default_factory=dict)
     """By lower-case name: the columns that it redefines, and new generated or spatial ones."""
+
+    @property
+    def period(self) -> tuple[str, ...]:
+        """The first and last column of a new table's system period."""
+        bounds = {column.period: column.name for column in self.defined.values()}
+        return tuple(bounds[SYSTEM_TIME, n] for n in (0, 1) if (SYSTEM_TIME, n) in bounds)
 
     def with_srids(self, shape: ColumnSet) -> ColumnSet:
         stated = {n: c.type for n, c in self.defined.items() if isinstance(c.type, Opaque)}

@@ -184,6 +184,8 @@ class TableState(Value):
     routes: tuple[Route, ...] = ()
     filtered: tuple[str, ...] = ()
     """The columns that the config says its rows leave out."""
+    period: Annotated[tuple[str, ...], ABSENT_IF_EMPTY] = ()
+    """The first and last column of its period, if MariaDB versions it by declared ones."""
     last_statement: Position | None = None
     last_row: Position | None = None
     statements: tuple[str, ...] = ()

@@ -60,6 +60,8 @@ class Sighting(TableEvent):
     expressions: Annotated[dict[str, str], ABSENT_IF_EMPTY] = {}
     """A digest for each column that the statement defines as generated, if `shape` is a tool's.
     It is empty for one that it defines anew as a plain column."""
+    period: Annotated[tuple[str, ...], ABSENT_IF_EMPTY] = ()
+    """The first and last column of MariaDB's system period, if `shape` is a tool's."""
     renamed_from: Annotated[TableId | None, ABSENT_IF_EMPTY] = None
     """The table's id before the statement, if that was another."""
     dialect: Dialect | None = None

@@ -109,7 +109,8 @@ def test_reading_another_file_is_refused():
 
 
 def test_a_global_setting_generates_keys_only_for_later_connections():
-    first = "SET GLOBAL wait_timeout = 9, sql_generate_invisible_primary_key = 1; CREATE TABLE t (a int)"
+    setting = "SET GLOBAL wait_timeout = 9, sql_generate_invisible_primary_key = 1"
+    first = f"{setting}; CREATE TABLE t (a int)"
     assert folded("mysql", first, "CREATE TABLE u (a int)") == {
         "t": "a int",
         "u": "my_row_id bigint unsigned key, a int",

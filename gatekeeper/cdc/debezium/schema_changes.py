@@ -205,6 +205,7 @@ class _Change:
             route=Route.TABLE_CHANGES,
             shape=told.with_srids(shape),
             expressions=told.expressions(shape),
+            period=told.period,
             renamed_from=departure.table if departure else None,
             renames=_of_table(told.column_renames, table),
             rewritten={name: how for name in shape.by_name if (how := rewritten.get(name.lower()))},

@@ -13,6 +13,9 @@ from gatekeeper.model.tables import Dialect, TableId
 
 IdentityKind: TypeAlias = Literal["default", "index", "full", "nothing"]
 
+SYSTEM_TIME = "system_time"
+"""The period by which MariaDB versions a table's rows."""
+
 
 class _Mutable(BaseModel):
     model_config = ConfigDict(defer_build=True)

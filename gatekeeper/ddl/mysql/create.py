@@ -44,6 +44,7 @@ def build(change: Change, cursor: Cursor, name: Name, table: Table) -> None:
     if not table.columns:
         raise Unreadable("the table has no columns")
     apply_periods(table, periods)
+    change.effects.defined |= {c.name.lower(): c for c in table.columns if c.period}
     add_invisible_key(change, table, options.engine)
 
 

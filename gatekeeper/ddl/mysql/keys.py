@@ -1,11 +1,9 @@
 """What a server adds to a table's key unasked: MariaDB's periods, and MySQL's invisible key."""
 
 from gatekeeper.ddl.catalog.change import Change
-from gatekeeper.ddl.catalog.records import Attribute, Server, Table
+from gatekeeper.ddl.catalog.records import SYSTEM_TIME, Attribute, Server, Table
 from gatekeeper.ddl.syntax.cursor import Cursor, keywords
 from gatekeeper.model.types import Int
-
-SYSTEM_TIME = "system_time"
 
 Periods = dict[str, list[str]]
 """By lower-case name: the first and last column of each period, or none for one that is dropped."""

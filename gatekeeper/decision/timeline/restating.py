@@ -8,10 +8,10 @@ from gatekeeper.decision.agreement import Comparison, alike, respelled
 from gatekeeper.decision.judging import rebased
 from gatekeeper.decision.state import Standing, TableState
 from gatekeeper.decision.timeline import placement
-from gatekeeper.model import spatial
+from gatekeeper.decision.timeline.implied import with_implied
 from gatekeeper.model.columns import Column, ColumnSet
 from gatekeeper.model.events import Sighting
-from gatekeeper.model.types import Opaque, Plain
+from gatekeeper.model.types import Plain
 
 
 def restate(
@@ -23,7 +23,7 @@ def restate(
     """
     comparison = placement.compare(state, len(state.eras) - 1, sighting, state.shapes[known], None)
     shape = sighting.shape if sighting.route.knows.complete else comparison.merged()
-    shape = _with_srids(shape, state.shapes[known])
+    state, shape = with_implied(state, sighting, shape, known)
     if state.baseline is None:
         return state.knowing(shape), shape
     baseline = state.shapes[state.baseline]
@@ -33,18 +33,6 @@ def restate(
         baseline = _unmasked(baseline, comparison)
         shape = _with_reverts(state, sighting, comparison, shape)
     return rebased(state.knowing(shape, baseline), baseline.fingerprint), shape
-
-
-def _with_srids(shape: ColumnSet, known: ColumnSet) -> ColumnSet:
-    """Only the statement that gives MySQL's SRID tells of it, so it stands until another does."""
-
-    def kept(column: Column) -> Column:
-        was = known.by_name.get(column.name)
-        told = was and isinstance(column.type, Opaque) and spatial.has_srid(was.type, column.type)
-        return column.but(type=was.type) if was and told else column
-
-    columns = tuple(map(kept, shape.columns))
-    return shape if columns == shape.columns else shape.but(columns=columns)
 
 
 def _sharpened(

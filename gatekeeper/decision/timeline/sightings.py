@@ -8,6 +8,7 @@ from gatekeeper.decision.state import Era, Standing, TableState
 from gatekeeper.decision.timeline import incidents, lives, placement, rewrites
 from gatekeeper.decision.timeline.aliasing import by_names_and_types, misleads
 from gatekeeper.decision.timeline.backfills import with_backfills
+from gatekeeper.decision.timeline.implied import with_implied, with_period
 from gatekeeper.decision.timeline.partitions import with_partitions
 from gatekeeper.decision.timeline.placement import After, Before, Within
 from gatekeeper.decision.timeline.rekeying import rekeyed
@@ -67,7 +68,7 @@ def _noted(state: TableState, sighting: Sighting, terms: Terms) -> TableState:
     position, last = sighting.position, state.last_statement
     stale = position.in_former_life or (last and position.precedes(last))
     if sighting.route.knows.statements and not stale:
-        state = state.but(last_statement=position)
+        state = with_period(state.but(last_statement=position), sighting)
         if sighting.partitions is not None:
             state = with_partitions(state, sighting.partitions, position)
     routes = dict.fromkeys((*state.routes, sighting.route))
@@ -111,7 +112,8 @@ def _tied(state: TableState, index: int, sighting: Sighting, terms: Terms) -> Ta
         if sighting.route.knows.complete and exact:
             state = follow_through(state, index, terms)
     elif sharper and era.shape and sighting.route.knows.complete:
-        shape, former = sighting.shape, (*era.former, era.shape)
+        state, shape = with_implied(state, sighting, sighting.shape, era.shape)
+        former = (*era.former, era.shape)
         state = state.with_era(index, shape=shape.fingerprint, former=former, **told)
         state = follow_through(settle_past(state, index, terms), index, terms)
     if sighting.route.knows.rows and era.first_row and sighting.position.precedes(era.first_row):
@@ -150,6 +152,7 @@ def _inserted(state: TableState, index: int, sighting: Sighting, terms: Terms) -
     if (known := state.eras[neighbour].shape) and not sighting.route.knows.complete:
         shape = placement.compare(state, neighbour, sighting, state.shapes[known], None).merged()
         state, shape = rekeyed(state, neighbour, sighting, shape)
+    state, shape = with_implied(state, sighting, shape, known)
     era = _era(sighting, shape).but(
         incidents=rewrites.of_new_era(state, index, sighting.renames, {})
     )
@@ -165,6 +168,8 @@ def _appended(state: TableState, sighting: Sighting, terms: Terms) -> TableState
         state, shape = restate(state, sighting, known, tied=False)
         state, shape = rekeyed(state, len(state.eras) - 1, sighting, shape)
         state = _renamed(state, sighting.renames, shape)
+    else:
+        state, shape = with_implied(state, sighting, shape, None)
     era = _era(sighting, shape).but(
         incidents=(
             *incidents.outlasting(state, sighting.route),
