@@ -83,6 +83,8 @@ class Sighting(TableEvent):
     """The decider adds these: the shapes of the other shards whose rows share a topic with it."""
     before: Annotated[ColumnSet | None, ABSENT_IF_EMPTY] = None
     """Beside `writes`: the shape that the statement found, with no columns if it made the table."""
+    republished: Annotated[bool, ABSENT_IF_EMPTY] = False
+    """Its transaction has put back all that it unpublished, but for what is told after this."""
 
 
 class Dropped(TableEvent):

@@ -22,6 +22,7 @@ from gatekeeper.model.events import (
     StreamEvent,
     TableEvent,
     Unfollowed,
+    Unpublished,
 )
 from gatekeeper.policy.fit import fits
 
@@ -44,6 +45,10 @@ def netted(events: Sequence[E]) -> list[E | Sighting | IdentityChanged | None]:
         for places, net in nets:
             for at, event in zip(places, [*[None] * (len(places) - len(net)), *net], strict=True):
                 left[at] = event
+        mended = max((at for at, event in shown.items() if event.republished), default=0)
+        for at, event in run.items():
+            if at < mended and isinstance(event, Unpublished):
+                left[at] = None
         # A table that has had no row has no reader to miss anything.
         for at, event in run.items() if _is_of_a_new_table(run, events) else ():
             if isinstance(event, StreamEvent):

@@ -217,7 +217,8 @@ def _of_identity(before: Identity, after: Identity, shape: ColumnSet) -> Iterato
     change = f"the replica identity went from {_spelled(before)} to {_spelled(after)}"
     had, has = _carried(before, shape), _carried(after, shape)
     lost = [name for name in had if name not in has]
-    if after.kind == "full" or not (lost or before.kind in ("full", "unknown")):
+    untold = before.kind == "unknown" or (before.kind == "full" and not had)
+    if after.kind == "full" or not (lost or untold):
         yield Finding(rule=Rule.IDENTITY_CHANGED, severity=Severity.NOTICE, message=change)
         return
     what = "the whole old row" if before.kind == "full" else f"the old {', '.join(lost)}"
