@@ -108,11 +108,12 @@ def fold(
                 undone = _rolled_back(statement, opened, scope)
                 within = opened[-1] if opened else None
                 log.note(Ran(count - 1, statement.line, identity, journal, events, within, undone))
-            if events:
+            if events or (transaction and transaction.undoes is not None):
                 yield Step(statement.line, events, change.malformed, transaction)
+            wrote = postgres and transactions.may_write(statement)
             if postgres and not rolls_back(statement):
-                streams.note(change.effects, written, statement.line, ddl)
-            if postgres and (not scope.session.savepoints or transactions.may_write(statement)):
+                streams.note(change.effects, written, statement.line, ddl, wrote=wrote)
+            if wrote or not scope.session.savepoints:
                 for line, events in streams.compared(place):
                     yield Step(line, events, within=transaction)
             if may_hold_ddl(statement.unread):

@@ -9,9 +9,7 @@ from typing import NamedTuple
 
 from gatekeeper.model.types import Opaque
 
-_POSTGIS = re.compile(
-    r'(?:(?:\w+|".+")\.)?(geometry|geography)(?:\(([a-z ]+)(?:, ?(-?\d{1,9}))?\))?'
-)
+_POSTGIS = re.compile(r'(?:(?:\w+|".+")\.)?(geometry|geography)(?:\(([a-z]+)(?:,(-?\d{1,9}))?\))?')
 _SRID = " srid "
 _WGS_84 = 4326
 ANY_KIND = "geometry"
@@ -37,7 +35,7 @@ def postgis(type_: object) -> Postgis | None:
         return None
     family, kind, srid = found.groups()
     implied = _WGS_84 if family == "geography" and kind else 0
-    return Postgis(family, (kind or ANY_KIND).replace(" ", ""), max(int(srid or 0), 0) or implied)
+    return Postgis(family, kind or ANY_KIND, max(int(srid or 0), 0) or implied)
 
 
 def with_srid(type_: Opaque, srid: int) -> Opaque:

@@ -22,6 +22,7 @@ CASES = [
     Case("ALTER total TYPE numeric(12,4) USING total::numeric"),
     Case("ALTER n TYPE bigint USING n /* , ALTER n TYPE int USING n + 1 */ -- it's\n::int8"),
     Case("ALTER n TYPE bigint, ALTER name SET DEFAULT $q$'; ALTER n TYPE int USING 7$q$"),
+    Case("ALTER n TYPE bigint USING int8(n)"),
     Case("ALTER n TYPE double precision USING n::double precision"),
     Case("ALTER n TYPE varchar(20) USING n::varchar(20)"),
     Case("ALTER name TYPE char(12) USING name::character(12)"),

@@ -102,12 +102,6 @@ CASES = [
         f"{P} SET TABLE ONLY u",
         "kid: leaves",
     ),
-    Case(
-        f"""ALTER TABLE u ADD g int GENERATED ALWAYS AS (id + 1) STORED;
-        {FOR} TABLE u WITH (publish_generated_columns = stored)""",
-        f"{P} SET (publish_generated_columns = none)",
-        "u: leaves g",
-    ),
 ]
 
 

@@ -39,6 +39,8 @@ def test_it_reaches_the_children(actions):
         ("IF random() > 0.5 THEN {} END IF;", {"t": ["a"]}),
         ("{} ALTER TABLE t RENAME a TO c; ALTER TABLE t RENAME TO u;", {"u": ["c"]}),
         ("{} ALTER TABLE t DROP a;", {}),
+        ("ALTER TABLE t ADD c int, DROP a; ALTER TABLE t RENAME c TO a;", {"t": ["a"]}),
+        ("ALTER TABLE t RENAME a TO c; ALTER TABLE t ADD a int, DROP c;", {"t": ["a"]}),
     ],
 )
 def test_it_is_followed_through_a_block(body, found):
@@ -59,6 +61,17 @@ def test_it_is_followed_through_a_block(body, found):
 )
 def test_a_column_of_mysql_that_is_made_again_has_lost_its_values(actions, columns):
     assert rewritten("mariadb", TABLE, f"ALTER TABLE t {actions}").get("t", []) == columns
+
+
+def test_a_composite_whose_attribute_is_made_again_has_lost_its_values():
+    before = "CREATE TYPE pair AS (x int, y int); CREATE TABLE t (p pair)"
+    change = "ALTER TYPE pair DROP ATTRIBUTE y, ADD ATTRIBUTE y int"
+    assert rewritten("postgres", before, change) == {"t": ["p"]}
+
+
+def test_a_table_that_a_block_makes_again_has_lost_its_rows():
+    events = Folder("postgres").run(TABLE, f"DO $$ BEGIN DROP TABLE t; {TABLE}; END $$")
+    assert events[-1].kind == "rows-removed"
 
 
 def test_that_needs_no_catalog():

@@ -47,6 +47,18 @@ def test_a_publication_that_was_made_elsewhere_is_presumed_to_send_everything(ch
     assert told(after("").run(change)) == expected
 
 
+def test_generated_columns_leave_with_the_option_that_sent_them():
+    folder = after(f"""ALTER TABLE u ADD g int GENERATED ALWAYS AS (id + 1) STORED;
+        {FOR} TABLE u WITH (publish_generated_columns = stored)""")
+    assert told(folder.run(f"{P} SET (publish_generated_columns = none)")) == "u: leaves g"
+
+
+@pytest.mark.parametrize(("between", "expected"), [("DELETE FROM t", "t: leaves"), ("NULL", "")])
+def test_a_block_may_write_while_a_table_is_out(between, expected):
+    body = f"ALTER TABLE t SET UNLOGGED; {between}; ALTER TABLE t SET LOGGED"
+    assert told(after("").run(f"DO $$ BEGIN {body}; END $$")) == expected
+
+
 @pytest.mark.parametrize("between", ["UPDATE t SET note = ''", "COMMIT; BEGIN"])
 def test_a_table_that_is_out_while_rows_are_written_has_lost_them(between):
     script = f"BEGIN; {P} DROP TABLE t; {between}; {P} ADD TABLE t; COMMIT"
@@ -89,6 +101,12 @@ def test_a_table_that_was_never_seen_is_told_of_and_stays_out_of_the_catalog():
     folder = Folder("postgres")
     events = folder.run("ALTER TABLE t REPLICA IDENTITY NOTHING, SET UNLOGGED")
     assert (told(events), folder.records) == ("t: leaves; t: unknown > nothing", {})
+
+
+def test_what_is_rolled_back_was_never_lost():
+    undone = "BEGIN; ALTER TABLE t SET UNLOGGED; DELETE FROM t; ROLLBACK"
+    story = Story().sql(TABLES, undone, dialect="postgres")
+    assert not story.ledger.verdict("shop.sales.public.t").findings
 
 
 def test_what_was_lost_before_an_error_is_still_told():

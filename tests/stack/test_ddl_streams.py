@@ -89,7 +89,8 @@ def test_one_dump_after_another_tells_only_what_differs(stack, database):
         folder, first = Folder("postgres"), client(stack, database, "pg_dump")
         assert {event.kind for event in folder.run(first, first)} == {"sighting"}
         before = Streams(connection)
-        connection.execute(f"DROP INDEX i; {P} DROP TABLE u; ALTER TABLE app.v SET UNLOGGED")
+        connection.execute(f"""ALTER TABLE t REPLICA IDENTITY NOTHING; {P} DROP TABLE u;
+            ALTER TABLE app.v SET UNLOGGED""")
         expected = "t: index(code) > nothing; u: leaves; v: leaves"
         assert Streams(connection).since(before) == expected
         assert told(folder.run(client(stack, database, "pg_dump"))) == expected

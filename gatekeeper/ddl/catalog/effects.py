@@ -61,6 +61,8 @@ class Effects:
     """The tables whose replica identity it sets, with that if the catalog has no record of one."""
     feeds: dict[tuple[str, str], Feed] = field(default_factory=dict)
     """By table and publication, what was being sent where it may now be less."""
+    lapsed: set[str] = field(default_factory=set)
+    """The tables that it takes out of the stream, if only for a while."""
     databases: list[str] = field(default_factory=list)
     attached: list[tuple[str, str]] = field(default_factory=list)
     """Each parent, with its new partition."""
@@ -79,6 +81,7 @@ class Effects:
         self.unpublished += doubtful.unpublished
         self.identities |= doubtful.identities
         self.feeds = doubtful.feeds | self.feeds
+        self.lapsed |= doubtful.lapsed
         self.attached += doubtful.attached
         for id_, columns in doubtful.rewritten.items():
             self.rewrite(id_, columns)

@@ -32,6 +32,8 @@ class _Stream:
     """By publication, of those that may have changed."""
     restated: bool = False
     """Whether a statement has set the identity."""
+    lapsed: bool = False
+    """Whether a block took it out of the stream and may have written to it before it was back."""
     line: int = 0
     """Of the last statement that bore on it."""
     ddl: str | None = None
@@ -53,10 +55,13 @@ class Streams:
         self._due: dict[str, None] = {}
         self._made: set[str] = set()
 
-    def note(self, effects: Effects, written: Written, line: int, ddl: str | None) -> None:
+    def note(
+        self, effects: Effects, written: Written, line: int, ddl: str | None, *, wrote: bool
+    ) -> None:
         """Call it after each statement but a rollback."""
         found = {table.id: old for old, new in written if (table := old or new)}
         touched: dict[str, dict[str, Feed]] = {id_: {} for id_ in effects.identities}
+        touched |= {id_: {} for id_ in sorted(effects.lapsed)}
         for old, new in written:
             if old and (not new or new.id in effects.stated or _bearing(old) != _bearing(new)):
                 touched[old.id] = dict(self._listed(old))
@@ -68,6 +73,7 @@ class Streams:
             if table and id_ not in self._made:
                 self._before.setdefault(id_, _Stream(table.replica_identity, table.unlogged))
                 self._before[id_].restated |= id_ in effects.identities
+                self._before[id_].lapsed |= wrote and id_ in effects.lapsed
                 self._due[id_] = None
             if stream := self._before.get(id_):
                 stream.line, stream.ddl, stream.feeds = line, ddl, feeds | stream.feeds
@@ -114,6 +120,8 @@ class Streams:
             yield from () if table.unlogged else [RowsAdded(table=id_, position=position, ddl=ddl)]
             return
         losses = [(UNLOGGED, ())] if table.unlogged else list(self._losses(was, table))
+        if was.lapsed and all(columns for _, columns in losses):
+            losses = [("it was out of the stream while rows may have been written", ())]
         if whole := [cause for cause, columns in losses if not columns]:
             yield Unpublished(table=id_, cause="; ".join(whole), position=position, ddl=ddl)
         elif losses:

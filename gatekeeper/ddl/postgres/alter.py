@@ -60,6 +60,7 @@ def _set_stream(change: Change, id_: TableId, action: Action) -> None:
             table.identity, table.identity_index = action.identity, action.name or None
     elif table:
         table.unlogged = action.verb is Verb.SET_UNLOGGED
+        change.effects.lapsed.update([id_] if table.unlogged else ())
     elif action.verb is Verb.SET_UNLOGGED:
         change.effects.unpublish(id_, UNLOGGED)
     if table:

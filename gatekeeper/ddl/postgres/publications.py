@@ -104,6 +104,7 @@ def _remove(change: Change, publication: Publication, statement: Publish) -> Non
             whole = None if guarded else listed(publication, table, Listing())
             if sent := feed(publication, table) or whole:
                 change.effects.feeds.setdefault((table.id, publication.id), sent)
+                change.effects.lapsed.add(table.id)
             table.listings.pop(publication.id, None)
             change.catalog.put(table)
             leaving.append(table)

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from gatekeeper.ddl.catalog.catalog import Catalog, Journal, kind_of
 from gatekeeper.ddl.catalog.effects import DdlEvent
-from gatekeeper.ddl.catalog.records import Session, Table
+from gatekeeper.ddl.catalog.records import Migrations, Routine, Session, Table
 from gatekeeper.ddl.fold import Ran, Step, fold
 from gatekeeper.model.base import Value
 from gatekeeper.model.errors import InputError
@@ -50,6 +50,8 @@ class Attempt:
         self._applied: list[Ran] = []
         self._again: list[str] = []
         self._spoiled: Journal = {}
+        self._replayed: Journal = {}
+        """Routines and histories as the script found them. A correction writes them all again."""
         self._written: set[str] = set()
         self._failed = False
         self._last: Ran | None = None
@@ -85,7 +87,7 @@ class Attempt:
                             continue
                         told[event.table] = event
                     events.append(event)
-                if events:
+                if events or not step.events:  # A rollback may have none of its own.
                     yield replace(step, events=tuple(events))
         except InputError as raised:
             error, self._failed = raised, True
@@ -107,12 +109,13 @@ class Attempt:
         """What a correction will need, if the script failed."""
         if not self._failed:
             return None
-        self._claims.update(dict.fromkeys(self._spoiled, self._script.id))
+        before = self._spoiled | self._replayed
+        self._claims.update(dict.fromkeys(before, self._script.id))
         return Failure(
             applied=(*self._earlier.applied, *(ran.identity for ran in self._applied)),
             again=tuple(self._again),
-            before=self._spoiled,
-            left={key: self._catalog.text(key) for key in self._spoiled},
+            before=before,
+            left={key: self._catalog.text(key) for key in before},
             session=self._earlier.session,
         )
 
@@ -126,6 +129,11 @@ class Attempt:
         for key in ran.before:
             # A change to an unknown table is lost, so its old shape would now be a guess.
             self._claims.pop(key, None)
+        replayed = {
+            k: text for k, text in ran.before.items() if kind_of(k) in (Routine, Migrations)
+        }
+        self._replayed = replayed | self._replayed
+        ran = ran._replace(before={k: text for k, text in ran.before.items() if k not in replayed})
         if ran.undone:
             self._applied = [
                 kept for kept in self._applied if not any(kept.within is p for p in ran.undone)
