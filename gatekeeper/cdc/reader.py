@@ -68,6 +68,9 @@ class Reader:
                 reading = self._read(value, origin)
                 return self._in_its_case(reading) if self._lower_case else reading
         except Unreadable as error:
+            # An outbox's payload may be any text or bytes.
+            if not error.holds and outbox.is_event(value, _BARE, origin, self.read_key):
+                return Reading(outbox.event(value, origin))
             if not (lost := error.holds or Reader(self._sources)._salvage(value, origin)):
                 raise
             tables = tables_changed(lost)

@@ -1,7 +1,6 @@
 """Reads files of Kafka record values, SQL or Avro schemas as what the scanner would forward."""
 
 import json
-import re
 from collections.abc import Iterable, Iterator
 from itertools import count
 from pathlib import Path
@@ -14,20 +13,17 @@ from gatekeeper.cdc.record import Origin, holding
 from gatekeeper.cdc.statements import script_id
 from gatekeeper.check.placing import infer_scopes
 from gatekeeper.check.scope import Scope
+from gatekeeper.cli.dumps import dumped
 from gatekeeper.cli.migrations import likely_dialect, read_sql
-from gatekeeper.config.rulebook import rulebook
+from gatekeeper.config.rulebook import rulebook, table_terms
 from gatekeeper.config.sections import Config
 from gatekeeper.contracts.sources import blaming, read_avro, read_text
-from gatekeeper.model.errors import InputError
 from gatekeeper.model.events import Observation, Script, Sighting
-from gatekeeper.model.limits import MAX_RECORD_BYTES
 from gatekeeper.model.positions import SUBMITTED
 from gatekeeper.model.routes import Route
 from gatekeeper.model.tables import Dialect, table_id
+from gatekeeper.policy.rulebook import Rulebook
 from gatekeeper.schemas.avro.columns import from_avro
-
-# kcat prints a tombstone as nothing, or with -Z as NULL. Files joined by `cat` keep their BOMs.
-_BETWEEN_VALUES = re.compile(r"(?:[\s\ufeff]|NULL\b)*+")
 
 
 class Located(NamedTuple):
@@ -48,7 +44,8 @@ def located(
     scope = Scope()
     if scripts:
         scope, *_ = infer_scopes(list(scripts.values()), dialect, rulebook(config), {}, scope)
-    reader, changes = Reader(config.sources), ChangeFilter()
+    reader = Reader(config.sources)
+    changes = ChangeFilter(Rulebook(overrides=table_terms(config)).has_partial_rows)
     origins = (Origin(offset=index) for index in count())
     for path in paths:
         match path.suffix.lower():
@@ -59,35 +56,11 @@ def located(
             case ".avsc":
                 yield Located(str(path), _schema(path, next(origins)))
             case _:
-                for place, document in _documents(path):
-                    with blaming(place):
-                        observation = changes.sift(reader.read_json(document, next(origins)))
+                for record in dumped(path, (origin.offset for origin in origins)):
+                    with blaming(record.place):
+                        observation = changes.sift(record.read(reader))
                     if observation:
-                        yield Located(place, observation)
-
-
-def _documents(path: Path) -> Iterator[tuple[str, object]]:
-    text, decode = read_text(path), json.JSONDecoder().raw_decode
-    line, start, end = 1, 0, 0
-    while (gap := _BETWEEN_VALUES.match(text, end)) and gap.end() < len(text):
-        line, start = line + text.count("\n", start, gap.end()), gap.end()
-        place = f"{path}:{line}"
-        with blaming(place), holding():
-            try:
-                document, end = decode(text, start)
-            except json.JSONDecodeError as error:
-                where = f"line {error.lineno}, column {error.colno}"
-                raise InputError(f"not JSON: {error.msg.removesuffix(' at')} at {where}") from None
-            if end - start > MAX_RECORD_BYTES:
-                raise InputError(f"the record is over the limit of {MAX_RECORD_BYTES} bytes")
-            # JSON can escape half of a surrogate pair, which no output could then encode.
-            if re.search(r"(?i)\\ud[89a-f]", text[start:end]):
-                document = json.loads(
-                    json.dumps(document, ensure_ascii=False).encode(errors="replace")
-                )
-        for value in document if isinstance(document, list) else [document]:
-            if value is not None:  # A tombstone says nothing, and takes no place.
-                yield place, value
+                        yield Located(record.place, observation)
 
 
 def _script(path: Path, sql: str, dialect: Dialect, scope: Scope, origin: Origin) -> Observation:

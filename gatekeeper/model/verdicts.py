@@ -8,7 +8,7 @@ from typing import Annotated, Final, Literal, Self
 from pydantic import BeforeValidator, ValidationError
 
 from gatekeeper.model.base import ABSENT_IF_EMPTY, Open, Value
-from gatekeeper.model.columns import AnyType, Column, any_type
+from gatekeeper.model.columns import AnyType, Column, ColumnSet, any_type
 from gatekeeper.model.findings import Finding, Severity
 from gatekeeper.model.positions import CLOCK, Position
 from gatekeeper.model.record_keys import RecordKey
@@ -209,6 +209,15 @@ class Verdict(Value):
 
     def shown_in(self, era: Stretch) -> list[Column]:
         return [self.row_columns[index] for index in era.shows]
+
+    def completed(self, excerpt: ColumnSet, era: Stretch) -> ColumnSet:
+        """A row of the era, with the columns that it left out. Untyped, if no row has had one."""
+        typed = any(column.type for column in excerpt.columns)
+        columns: dict[str, Column] = {}
+        for column in self.shown_in(era):
+            if column.name not in columns or columns[column.name].type is None:
+                columns[column.name] = column if typed else Column(name=column.name)
+        return excerpt.but(columns=tuple((columns | excerpt.by_name).values()))
 
     @cached_property
     def stretches(self) -> tuple[Stretch, ...]:

@@ -93,6 +93,11 @@ class Rulebook(Value):
                 )
         return terms
 
+    def has_partial_rows(self, table: TableId) -> bool:
+        """As its terms would say, and quick enough to ask of every row."""
+        said = (o for o in reversed(self.overrides) if o.partial_rows is not None)
+        return next((bool(o.partial_rows) for o in said if fnmatchcase(table, o.pattern)), False)
+
     def as_of(self, today: datetime) -> Self:
         """For a ledger that is given no clock."""
         return self.but(defaults=self.defaults.but(today=today))

@@ -18,6 +18,7 @@ from gatekeeper.gate.gate import Gate
 from gatekeeper.kafka.polling import Partition, headers, offset
 from gatekeeper.logs import get_logger
 from gatekeeper.model.admission import Admission
+from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.routes import Route
 from gatekeeper.model.translations import Translation
 from gatekeeper.model.verdicts import Verdict
@@ -61,7 +62,9 @@ class RelayOutlet:
                 message = _rewritten(message, rewriter)
             elif verdict:
                 self._enter(f"{output}-value", row.schema_id)
-                self.readiness.require(verdict, row.shape, admission.era)
+                self.readiness.require(
+                    verdict, _table_shape(verdict, row, admission), admission.era
+                )
                 self._share_schema(verdict, row)
                 self._warn_if_unlisted(verdict)
         except Waiting as reason:
@@ -111,9 +114,7 @@ class RelayOutlet:
             schema = inline
             build = partial(rewriting.for_json, verdict, plan, schema)
         else:
-            raise Waiting(
-                "cannot be translated: its rows are not Avro, nor JSON with its schema"
-            )
+            raise Waiting("cannot be translated: its rows are not Avro, nor JSON with its schema")
         # The fingerprint tells a schema from another that a registry has since given its id to.
         key = subject, verdict.table, schema, row.shape and row.shape.fingerprint, repr(plan)
         rewriter = self._errands.result(key, "its translation", build)
@@ -166,6 +167,14 @@ class RelayOutlet:
         lacking = (p.like for p in plans if p and verdict.wire_schemas.keys().isdisjoint(p.like))
         if any(row.shape.fingerprint in like for like in lacking) and (seen := row.sighting()):
             self._gate.report(row.source, seen)
+
+
+def _table_shape(verdict: Verdict, row: Row, admission: Admission) -> ColumnSet | None:
+    """A target may go on requiring the columns that an update or a delete only leaves out."""
+    if not (admission.by_columns and row.shape):
+        return row.shape
+    named = (era for era in reversed(verdict.stretches) if era.name == admission.era)
+    return verdict.completed(row.shape, next(named, verdict.stretches[-1]))
 
 
 def _rewritten(message: Message, rewriter: Rewriter) -> Message:

@@ -23,7 +23,7 @@ class Siblings:
         It may come with some already: those of the shards that other deciders have.
         """
         state = self._tables.foreseen(seen.table)
-        partial_rows = seen.excerpt is not None and self._tables.terms(state).partial_rows
+        partial_rows = self._tables.rulebook.has_partial_rows(seen.table)
         for key in (keys := kinship(seen, partial_rows=partial_rows)):
             self._records.section("kin", key)[seen.table] = MARK
         if not ((keys or state.kin) and _brings_news(state, seen)):

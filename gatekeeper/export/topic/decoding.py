@@ -1,6 +1,6 @@
 """From events to the table's own values, with a warning wherever that cannot be vouched for."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,6 +16,7 @@ from gatekeeper.export.topic import rows
 from gatekeeper.export.topic.events import Event, committed_us, position_text
 from gatekeeper.export.topic.history import History
 from gatekeeper.export.topic.rows import Change, Form
+from gatekeeper.model.columns import Column, ColumnSet
 from gatekeeper.model.routes import Route
 
 _STATEMENTS = [route for route in Route if route.knows.statements]
@@ -48,7 +49,12 @@ class Decoder:
         self._flattened = False
         self._fields: Mapping[str, Schema] = {}
         """Of the latest rows, for a key that comes with no schema."""
+        self._written: dict[str, Column] = {}
         self.follow(history)
+
+    def recall(self, shape: ColumnSet) -> None:
+        """Rows were written in this shape."""
+        self._written |= shape.by_name
 
     def follow(self, history: History) -> None:
         self.history = history
@@ -74,21 +80,25 @@ class Decoder:
 
     def kind(self, event: Event, row: Row) -> Kind:
         shape, whole = row.shape or names_only(tuple(row.image)), bool(event.row and row.shape)
-        self._fields = row.fields if whole else self._fields
+        if whole and row.fields is not self._fields:
+            self._fields = {**self._fields, **row.fields} if row.excerpt else row.fields
         history, fingerprint = self.history, shape.fingerprint
-        era = history.era_of(row.position, fingerprint) if whole else history.present
+        era = history.era_of(row) if whole else history.present
         key = (self._export.settings.key or self._key(event, row, era)) if self._merges else ()
         if (kind := self._kinds.get((fingerprint, era, key))) is None:
+            carried = self._export.columns(shape)
+            if whole:
+                self.recall(shape := history.completed(shape, era, self._written))
             declared = history.types(era, shape.by_name)
             unsigned = frozenset(
                 c.name
                 for c in shape.columns
-                if is_unsigned(c, row.fields.get(c.name, {}), declared)
+                if is_unsigned(c, row.fields.get(c.name) or self._fields.get(c.name, {}), declared)
             )
             kind = self._kinds[fingerprint, era, key] = Kind(
                 Form(self._export, shape.but(key=key), declared, unsigned),
                 history.mark(row.position, fingerprint, era),
-                StandIns(row, self._export.columns(shape), declared, self._placeholder),
+                StandIns(row, carried, declared, self._placeholder),
                 whole,
             )
         return kind
@@ -97,6 +107,8 @@ class Decoder:
         key = self._key(event, row, self.history.find(kind.mark)) if row.op == "d" else ()
         moved = row.op == "c" and event.half == "new"
         values, unchanged, doubts = kind.stand_ins.cleared(row, key, moved=moved)
+        if kind.whole and row.excerpt and len(values) < len(kind.form.shape.columns):
+            unchanged += _left_out(row, kind.form.shape, values)
         self._keeps_nulls |= kind.stand_ins.keeps_nulls
         for name, doubt in doubts:
             if (choice := self._export.settings.ambiguous.get(name)) is None:
@@ -151,3 +163,10 @@ class Decoder:
         layout, image = self._reader.read_key(event.origin) or (None, {})
         names = (layout and layout.fields) or image
         return tuple(name for name in names if name in shape.by_name)
+
+
+def _left_out(row: Row, shape: ColumnSet, values: Container[str]) -> list[str]:
+    """Under `output_nulls=false`, Maxwell shows a change to null only by the value before it."""
+    maxwell = row.earlier_images and row.metadata.get("connector") == "maxwell"
+    nulled = row.earlier_images[0] if maxwell else {}
+    return [name for name in shape.by_name if name not in values and name not in nulled]

@@ -12,8 +12,10 @@ from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 from gatekeeper.cdc.debezium.encoding import spellings
+from gatekeeper.cdc.record import Row
 from gatekeeper.export.evolution.changes import REWRITTEN
 from gatekeeper.export.manifest import Mark
+from gatekeeper.model.admission import look_alikes
 from gatekeeper.model.columns import Column, ColumnSet
 from gatekeeper.model.eras import possible
 from gatekeeper.model.findings import Rule
@@ -60,15 +62,37 @@ class History:
     def __init__(self, verdict: Verdict | None, store: VerdictStore) -> None:
         self.verdict, self._store = verdict, store
         self._eras = verdict.stretches if verdict else ()
-        self._alike: dict[str, list[int]] = {}
+        self._alike: dict[object, list[int]] = {}
 
     @property
     def present(self) -> int:
         return max(len(self._eras) - 1, 0)
 
-    def era_of(self, position: Position, fingerprint: str) -> int:
+    def era_of(self, row: Row) -> int:
         """The latest that a row may lie in, so that no change is passed unseen."""
-        return self._places(position, fingerprint)[-1]
+        likeness = row.shape and row.shape.fingerprint, row.excerpt, row.record_key
+        if (alike := self._alike.get(likeness)) is None:
+            shown = look_alikes(row.claim(), self.verdict) if self.verdict else []
+            alike = self._alike[likeness] = shown or [0]
+        return self._places(row.position, alike)[-1]
+
+    def completed(self, shape: ColumnSet, era: int, written: Mapping[str, Column]) -> ColumnSet:
+        """A row's shape, with any columns that it leaves out. A merge must keep their values.
+
+        A column that no row of this era has carried is taken as it was `written`, if it was.
+        """
+        if self.verdict is None or self._eras[era].may_show(shape.fingerprint):
+            return shape
+        whole = self.verdict.completed(shape, self._eras[era])
+        if not any(column.type for column in shape.columns):
+            return whole
+        for stretch in self._eras[: era + 1]:
+            written = {**written, **_renamed(written, stretch.renames)}
+        columns = (
+            written[c.name].but(name=c.name) if c.type is None and c.name in written else c
+            for c in whole.columns
+        )
+        return whole.but(columns=[c for c in columns if c.type or c.name in shape.by_name])
 
     def mark(self, position: Position, fingerprint: str, era: int) -> Mark:
         starts = self._eras[era].starts if self._eras else ()
@@ -76,7 +100,10 @@ class History:
 
     def find(self, mark: Mark) -> int:
         known = (index for index, era in enumerate(self._eras) if mark.era in era.starts)
-        return next(known, self._places(mark.position, mark.fingerprint)[0])
+        if (index := next(known, None)) is not None:
+            return index
+        alike = [index for index, era in enumerate(self._eras) if era.may_show(mark.fingerprint)]
+        return self._places(mark.position, alike or [0])[0]
 
     def types(self, era: int, names: Collection[str]) -> dict[str, Type]:
         """The declared types of those of these columns that have one."""
@@ -117,10 +144,7 @@ class History:
             stated=start < end and all(era.stated for era in self._eras[start + 1 : end + 1]),
         )
 
-    def _places(self, position: Position | None, fingerprint: str) -> list[int]:
-        if (alike := self._alike.get(fingerprint)) is None:
-            shown = [index for index, era in enumerate(self._eras) if era.may_show(fingerprint)]
-            alike = self._alike[fingerprint] = shown or [0]
+    def _places(self, position: Position | None, alike: list[int]) -> list[int]:
         if len(alike) == 1 or position is None or self.verdict is None:
             return alike
         at = position.in_its_life(self.verdict.restarts)

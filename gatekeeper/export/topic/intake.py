@@ -29,6 +29,8 @@ class Intake:
         self._size = chunk.size if chunk else _PART_ROWS[self._export.write]
         self._offsets = dict(writer.manifest.offsets)
         self._pending: Pending | None = None
+        if provenance := writer.manifest.provenance:
+            self._decoder.recall(provenance.shape)
 
     @property
     def parted(self) -> bool:

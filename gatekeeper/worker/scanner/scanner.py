@@ -4,7 +4,6 @@ import threading
 import time
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from functools import lru_cache
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
@@ -135,8 +134,7 @@ class Scanner:
             lane.changes = self._new_filter()
 
     def _new_filter(self) -> ChangeFilter:
-        terms = self._terms.terms
-        return ChangeFilter(lru_cache(1024)(lambda table: terms(table).partial_rows))
+        return ChangeFilter(self._terms.has_partial_rows)
 
     def _subscribed(self) -> Consumer:
         consumer = clients.consumer(
