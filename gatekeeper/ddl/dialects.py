@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from gatekeeper.ddl.catalog.change import Change
+from gatekeeper.ddl.procedural.history import note_rows
 from gatekeeper.ddl.syntax.scripts import Splitter, Statement
 from gatekeeper.model.tables import Dialect
 
@@ -25,3 +26,4 @@ def follow(change: Change, statement: Statement) -> None:
     else:
         from gatekeeper.ddl.mysql.statements import follow as in_dialect
     in_dialect(change, statement)
+    note_rows(change, statement)

@@ -14,6 +14,7 @@ from gatekeeper.ddl.catalog.records import Savepoint
 from gatekeeper.ddl.catalog.scope import Scope
 from gatekeeper.ddl.catalog.streams import Streams
 from gatekeeper.ddl.dialects import follow, statements
+from gatekeeper.ddl.procedural.routines import meaning
 from gatekeeper.ddl.syntax.grammar import may_hold_ddl
 from gatekeeper.ddl.syntax.scripts import Statement
 from gatekeeper.ddl.transactions import Transactions, Within, rolls_back
@@ -130,7 +131,8 @@ def fold(
 def _identity(statement: Statement, scope: Scope) -> str:
     # Keywords and bare names cannot be told apart here, and some servers mind a name's case.
     words = [(token.kind, token.value) for token in statement.tokens]
-    said = ascii((scope.session.database, scope.session.search_path, words))
+    runs = [ascii(each) for each in meaning(scope, statement)]
+    said = ascii((scope.session.database, scope.session.search_path, [*words, *runs]))
     return hashlib.sha256(said.encode()).hexdigest()[:16]
 
 

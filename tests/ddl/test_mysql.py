@@ -37,7 +37,7 @@ def test_what_changes_no_column_passes_and_the_script_goes_on(script):
 @pytest.mark.parametrize(
     "script",
     [
-        "CREATE PROCEDURE p() BEGIN ALTER TABLE t DROP b; END; CALL p()",
+        "CREATE PROCEDURE p() BEGIN IF @a THEN ALTER TABLE t DROP b; END IF; END; CALL p()",
         "SET @t = 't'; SET @s = (SELECT IF(@found, 'SELECT 1', CONCAT('ALTER"
         " TABLE ', @t, ' DROP b')));"
         "PREPARE s FROM @s; EXECUTE s",
@@ -47,7 +47,7 @@ def test_what_changes_no_column_passes_and_the_script_goes_on(script):
         "ALTER TABLE t ADD n NOT NULL",
         "ALTER TABLE t ADD n int,",
         "CREATE TABLE t SELECT b + 1 FROM t",
-        "CREATE TABLE t SELECT b FROM t JOIN u USING (id)",
+        "CREATE TABLE t SELECT * FROM t JOIN u USING (id)",
     ],
 )
 def test_what_is_not_certain_leaves_the_table_unknown(script):

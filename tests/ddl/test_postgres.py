@@ -74,7 +74,7 @@ def test_a_do_block_is_followed_where_its_outcome_is_certain(body, columns):
     [
         "IF random() > 0.5 THEN ALTER TABLE t DROP b; END IF;",
         "IF EXISTS (SELECT FROM t) THEN RETURN; END IF; DROP TABLE t;",
-        f"IF {HAS.format('b')[:-1]} AND data_type = 'text') THEN ALTER TABLE t DROP b; END IF;",
+        f"IF {HAS.format('b')[:-1]} AND is_identity = 'NO') THEN ALTER TABLE t DROP b; END IF;",
         "FOR r IN SELECT 1 LOOP EXECUTE format('ALTER TABLE t DROP %I', r.n); END LOOP;",
         "EXECUTE 'ALTER TABLE t ADD ' || s || ' int';",
         "DECLARE m app.mood; BEGIN ALTER TABLE t DROP b; END;",

@@ -75,7 +75,7 @@ def test_a_change_is_followed(change, columns):
         "GOTO done; DROP TABLE t; done: PRINT 1",
         "WHILE @n < 2 BEGIN ALTER TABLE t ADD n int END",
         "EXEC ('ALTER TABLE t DROP CONSTRAINT ' + @name)",
-        "CREATE PROC p AS ALTER TABLE t ADD n int\nGO\nEXEC p",
+        "CREATE PROC p AS IF @@ROWCOUNT > 0 ALTER TABLE t ADD n int\nGO\nEXEC p",
         "ALTER TABLE t ADD n int NOT",
         "ALTER TABLE t ADD n",
         "ALTER TABLE t ALTER COLUMN b",

@@ -1,22 +1,30 @@
 """One statement at work on the catalog: the operations that every dialect's DDL comes down to."""
 
-from collections.abc import Callable, Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from contextlib import contextmanager
+from typing import TypeVar
 
+from gatekeeper.ddl.catalog.doubt import Outcome, reconcile
 from gatekeeper.ddl.catalog.effects import Effects
-from gatekeeper.ddl.catalog.records import Other, Table, UserType
+from gatekeeper.ddl.catalog.records import Migrations, Other, Table, UserType
 from gatekeeper.ddl.catalog.scope import Scope
 from gatekeeper.ddl.syntax.cursor import Cursor, Name
-from gatekeeper.ddl.syntax.grammar import named_tables
-from gatekeeper.ddl.syntax.lexer import Malformed, Unreadable
+from gatekeeper.ddl.syntax.grammar import named_tables, read_head
+from gatekeeper.ddl.syntax.lexer import Malformed, Token, Unreadable
 from gatekeeper.ddl.syntax.scripts import Statement
 from gatekeeper.model.errors import InputError
+from gatekeeper.model.limits import MAX_DEPTH
 from gatekeeper.model.tables import Dialect, TableId, table_id
 
 RUN_TIME = "gatekeeper_run_time_value"
 """Stands in dynamic SQL for a part that only the server can work out."""
 
+MAX_STEPS = 200_000
+"""Of one statement's blocks, loops and expressions."""
+
 Edit = Callable[[Table], None]
+T = TypeVar("T")
 
 
 class ScriptError(InputError):
@@ -25,6 +33,16 @@ class ScriptError(InputError):
     def __init__(self, line: int, cause: str) -> None:
         super().__init__(f"line {line}: {cause}")
         self.line = line
+
+
+class NamedAtRunTime(ScriptError):
+    def __init__(self, line: int, id_: TableId) -> None:
+        super().__init__(line, "DDL changes a table that is named at run time")
+        self.id = id_
+
+
+class MayFail(Unreadable):
+    """Whether an enclosing block's handler runs cannot be told."""
 
 
 class Change:
@@ -45,7 +63,13 @@ class Change:
         self.malformed: str | None = None
         self.doubtful = False
         self.depth = 0
-        """Of SQL within strings."""
+        """Of SQL within strings and routines."""
+        self.calls = 0
+        """How many routines are running."""
+        self.steps = 0
+        self.block: Sequence[Token] = ()
+        """The statements of the block that is running."""
+        self.followed: list[Statement] = []
         self._split, self._follow = split, follow
 
     def attempt_all(self, text: str) -> None:
@@ -58,10 +82,11 @@ class Change:
         try:
             if statement.fault:
                 raise Malformed(statement.fault)
-            with self.atomically():
-                self._follow(self, statement)
+            self.follow(statement)
+        except NamedAtRunTime as error:
+            self._lose_matching(error)
         except Unreadable as error:
-            if error.condition in self.caught:
+            if self.handles(error):
                 raise
             try:
                 names = named_tables(Cursor(statement.tokens, self.dialect))
@@ -74,6 +99,40 @@ class Change:
                 self.malformed = str(error)
             for table in filter(None, tables):
                 self.lose(table, str(error))
+
+    def follow(self, statement: Statement) -> None:
+        """Whole, or else not at all."""
+        self.followed.append(statement)
+        if "undefined_table" in self.caught:
+            self._require_table(Cursor(statement.tokens, self.dialect))
+        with self.atomically():
+            self._follow(self, statement)
+
+    def handles(self, error: Unreadable) -> bool:
+        return isinstance(error, MayFail) or error.condition in self.caught
+
+    def spend(self) -> None:
+        self.steps += 1
+        if self.steps > MAX_STEPS:
+            raise Malformed(f"it takes over the limit of {MAX_STEPS:,} steps")
+
+    @contextmanager
+    def catching(self, conditions: Set[str]) -> Iterator[None]:
+        outer, self.caught = self.caught, self.caught | conditions
+        try:
+            yield
+        finally:
+            self.caught = outer
+
+    @contextmanager
+    def deeper(self, *, call: bool = False) -> Iterator[None]:
+        if self.depth >= MAX_DEPTH // 8:
+            raise Unreadable("blocks, routines and dynamic SQL are nested too deep")
+        self.depth, self.calls = self.depth + 1, self.calls + call
+        try:
+            yield
+        finally:
+            self.depth, self.calls = self.depth - 1, self.calls - call
 
     @contextmanager
     def atomically(self) -> Iterator[None]:
@@ -89,18 +148,42 @@ class Change:
     @contextmanager
     def doubting(self, cause: str) -> Iterator[None]:
         """For a block that may or may not run: a table that it would change becomes unknown."""
+        outcomes = [Outcome({}, Effects())]
+        with self._trial(outcomes):
+            yield
+        self._settle(outcomes, cause)
+
+    def either(self, cause: str, branches: Iterable[Callable[[], T]]) -> list[T]:
+        """One of them runs. A table becomes unknown unless they all leave it in one shape."""
+        outcomes: list[Outcome] = []
+        results = []
+        for branch in branches:
+            with self._trial(outcomes):
+                results.append(branch())
+        self._settle(outcomes, cause)
+        return results
+
+    @contextmanager
+    def _trial(self, outcomes: list[Outcome]) -> Iterator[None]:
+        """Notes what the block does, and undoes it."""
         effects, self.effects = self.effects, Effects()
         doubtful, self.doubtful = self.doubtful, True
         try:
             with self.catalog.journal() as journal:
                 yield
+        except Unreadable as error:
+            if error.condition in self.caught:
+                raise MayFail(str(error)) from None
+            raise
         finally:
-            effects.suspect(self.effects)
+            effects.suspect(own := self.effects)
             self.effects, self.doubtful = effects, doubtful
-        for before, after in self.catalog.tables_in(journal):
-            table = before or after
-            if table and not (before and after and after.shape and before.shape == after.shape):
-                self.lose(table.table_id, cause)
+        outcomes.append(Outcome({key: self.catalog.text(key) for key in journal}, own))
+        self.catalog.restore(journal)
+
+    def _settle(self, outcomes: list[Outcome], cause: str) -> None:
+        for id_, perhaps in reconcile(self.catalog, outcomes).items():
+            self.lose(id_, cause, perhaps=perhaps)
 
     def create(self, name: Name, build: Edit, *, if_absent: bool = False) -> None:
         """A second definition replaces the first, as when one dump is read after another."""
@@ -143,7 +226,7 @@ class Change:
             raise Unreadable("a part of the statement is put together at run time")
         self.catalog.put(table)
 
-    def lose(self, id_: TableId, cause: str) -> None:
+    def lose(self, id_: TableId, cause: str, *, perhaps: bool = False) -> None:
         """Marks a table unknown, with those that inherit from it. The first cause is kept."""
         pending = [self.catalog.get(Table, self._named(id_)) or Table(id=id_, dialect=self.dialect)]
         while pending:
@@ -151,6 +234,7 @@ class Change:
             pending += [child for child in self.children(table) if not child.unknown]
             cause = cause.replace(RUN_TIME, "...")
             table.unknown = table.unknown or f"line {self.line}: {cause}"
+            table.perhaps |= perhaps
             self.catalog.put(table)
             self.effects.stated.add(table.id)
 
@@ -161,6 +245,7 @@ class Change:
     def drop(self, name: Name) -> None:
         if id_ := self.scope.table(name):
             self.catalog.remove(Table, self._named(id_))
+            self.catalog.remove(Migrations, id_.lower())
             self.effects.origins.pop(id_, None)
             if id_ not in self.effects.stated:
                 self.effects.dropped.append(id_)
@@ -215,7 +300,27 @@ class Change:
                     self.catalog.remove(kind, record.id)
                     self.catalog.put(record.model_copy(update={"id": id_}))
 
+    def _require_table(self, cursor: Cursor) -> None:
+        """Under a handler for it, as under `IF EXISTS`, a table that was never seen is absent."""
+        verb, _, kind = read_head(cursor)
+        if kind == "TABLE" and verb != "CREATE" and not cursor.at("IF"):
+            cursor.take("ONLY")
+            id_ = self.scope.table(cursor.dotted())
+            if id_ and RUN_TIME not in id_ and not self.catalog.has(Table, id_):
+                raise Unreadable("there is no such table", "undefined_table")
+
+    def _lose_matching(self, error: NamedAtRunTime) -> None:
+        """A routine that drops `events_<n>`, to rotate partitions, spares the other tables."""
+        parts = error.id.split(RUN_TIME)
+        if not self.calls or len(parts) > 4 or not error.id.split(".")[-1].replace(RUN_TIME, ""):
+            raise error
+        pattern = re.compile(".*".join(map(re.escape, parts)), re.IGNORECASE)
+        for table in self.catalog.mentioning(Table, ""):
+            if pattern.fullmatch(table.id):
+                cause = "a routine has DDL for a table that it names at run time"
+                self.lose(table.table_id, cause, perhaps=True)
+
     def _named(self, id_: TableId) -> TableId:
         if RUN_TIME in id_:
-            raise ScriptError(self.line, "DDL changes a table that is named at run time")
+            raise NamedAtRunTime(self.line, id_)
         return id_

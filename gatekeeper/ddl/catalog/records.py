@@ -72,6 +72,8 @@ class Table(Record):
     dialect: Dialect
     unknown: str | None = None
     """Why the shape is not known. If set, the columns mean nothing."""
+    perhaps: bool = False
+    """Not even whether it exists is known."""
     columns: list[Attribute] = Field(default_factory=list)
     key: list[str] | None = Field(default_factory=list)
     key_name: str | None = None
@@ -88,6 +90,7 @@ class Table(Record):
     """Whether MariaDB keeps the old versions of its rows, if a statement has told."""
     parents: list[str] = Field(default_factory=list)
     partition: bool = False
+    partitioned: bool = False
     of_type: str | None = None
     """The composite type that gives it its columns."""
     has_children: bool = False
@@ -253,6 +256,8 @@ class Other(Record):
     """A view, sequence or foreign table: statements may call it a table, and it has no events."""
 
     suffix = "#other"
+    reads: list[str] = Field(default_factory=list)
+    """The tables that a PostgreSQL view names."""
 
 
 class Publication(Record):
@@ -289,11 +294,46 @@ class Server(Record):
     invisible_keys: bool = False
 
 
+class Parameter(_Mutable):
+    name: str
+    mode: str = "IN"
+    type: str = ""
+    optional: bool = False
+    default: str | int | None = None
+
+
+class Definition(_Mutable):
+    """A routine's own. PostgreSQL may have several under one name."""
+
+    parameters: list[Parameter] = Field(default_factory=list)
+    returns: str = ""
+    """The kind of result, such as `value` or `void`. A procedure has none."""
+    language: str = ""
+    body: str = ""
+    acts: bool = False
+    """Whether it may run DDL. If not, it only asks the catalog."""
+
+    @property
+    def types(self) -> list[str]:
+        return [parameter.type for parameter in self.parameters if parameter.mode != "OUT"]
+
+
 class Routine(Record):
-    """A procedure or function whose body has DDL for these tables."""
+    """A procedure or function that may run DDL, or be asked by a guard."""
 
     suffix = "#routine"
-    tables: list[tuple[str, ...]]
+    tables: list[tuple[str, ...]] = Field(default_factory=list)
+    """Those that it has DDL for, which a call makes unknown if the body cannot be followed."""
+    definitions: list[Definition] = Field(default_factory=list)
+
+
+class Migrations(Record):
+    """The rows that scripts have put in an Entity Framework history table, whose id this has."""
+
+    suffix = "#migrations"
+    applied: list[str] = Field(default_factory=list)
+    caught_up: bool = False
+    """Whether they are all that the server has. Until then, it may have earlier ones."""
 
 
 class Savepoint(_Mutable):

@@ -1,10 +1,15 @@
 """Turns the names in a statement into ids, by the state of the connection that it came on."""
 
+from typing import Any
+
 from gatekeeper.ddl.catalog.catalog import Catalog, Journal
 from gatekeeper.ddl.catalog.records import Other, Record, Savepoint, Session, Table
 from gatekeeper.ddl.syntax.cursor import Name
 from gatekeeper.ddl.syntax.lexer import Unreadable
 from gatekeeper.model.tables import Dialect, TableId, table_id
+
+UNNAMED_DATABASE = "gatekeeper_current_database"
+"""What `DATABASE()` gives where no name of it is known."""
 
 _DEFAULT_SCHEMAS = {Dialect.POSTGRES: "public", Dialect.SQLSERVER: "dbo"}
 
@@ -16,6 +21,8 @@ class Scope:
         saved = catalog.get(Session, catalog.source)
         fresh = Session(id=catalog.source, given=database, database=database)
         self.session = saved if saved and saved.given == database else fresh
+        self.values: dict[str, Any] | None = None
+        """The variables, once one is used. The session has only those that are fit to be saved."""
 
     def close(self, statements: int) -> None:
         """Saves what outlives the script.
@@ -36,6 +43,7 @@ class Scope:
         default = _DEFAULT_SCHEMAS.get(self.dialect)
         if len(name) > (3 if default else 2):
             raise Unreadable("a name has too many parts")
+        name = name[1:] if name[0] == UNNAMED_DATABASE and len(name) > 1 else name
         name = tuple(map(self.catalog.spelled, name))
         if not default:
             return name[0] if len(name) == 2 else self._database, None, name[-1]

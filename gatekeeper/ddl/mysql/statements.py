@@ -5,13 +5,14 @@ from functools import partial
 from gatekeeper.ddl.catalog.change import RUN_TIME, Change
 from gatekeeper.ddl.catalog.effects import Effects
 from gatekeeper.ddl.catalog.records import Database, Other, Table
+from gatekeeper.ddl.mysql import programs
 from gatekeeper.ddl.mysql.alter import Alteration, read_alteration
 from gatekeeper.ddl.mysql.create import build, copy
 from gatekeeper.ddl.mysql.keys import follow_set
 from gatekeeper.ddl.mysql.rebuild import rebuild
-from gatekeeper.ddl.procedural import dynamic
+from gatekeeper.ddl.procedural import dynamic, flow, routines, variables
 from gatekeeper.ddl.syntax.cursor import Cursor
-from gatekeeper.ddl.syntax.grammar import named_tables, pass_quietly, read_head, refuse_run_on
+from gatekeeper.ddl.syntax.grammar import pass_quietly, read_head, refuse_run_on
 from gatekeeper.ddl.syntax.lexer import Unreadable
 from gatekeeper.ddl.syntax.scripts import Statement
 from gatekeeper.ddl.types.mysql import read_charset
@@ -20,13 +21,15 @@ from gatekeeper.model.tables import TableId, table_id
 
 
 def follow(change: Change, statement: Statement) -> None:
+    if isinstance(statement, routines.Body):
+        flow.run(change, programs.read_nodes(Cursor.over(statement.text, change.dialect)))
+        return
     cursor = Cursor(statement.tokens, change.dialect)
     if cursor.take("SET", "STATEMENT"):
         cursor.until(("FOR",))
         cursor = Cursor(cursor.tokens[cursor.index + 1 :], change.dialect)
-    if cursor.at("BEGIN", "NOT", "ATOMIC"):
-        if named_tables(cursor):
-            raise Unreadable("a compound statement has DDL for the table")
+    if cursor.at("BEGIN", "NOT", "ATOMIC") or cursor.key in programs.COMPOUND:
+        flow.run(change, programs.read_nodes(cursor))
         return
     refuse_run_on(cursor)
     verb, modifiers, kind = read_head(cursor)
@@ -49,9 +52,13 @@ def follow(change: Change, statement: Statement) -> None:
         case "CREATE", "VIEW" | "SEQUENCE":
             cursor.take("IF", "NOT", "EXISTS")
             change.catalog.put(Other(id=change.scope.id(cursor.dotted())))
-        case "CREATE", "PROCEDURE":
-            cursor.take("IF", "NOT", "EXISTS")
-            dynamic.define_routine(change, cursor.dotted(), cursor)
+        case "CREATE", "PROCEDURE" | "FUNCTION":
+            if_absent, name = cursor.take("IF", "NOT", "EXISTS"), cursor.dotted()
+            if cursor.at("(") and not (if_absent and routines.is_seen(change, name)):
+                routines.define(change, name, programs.read_definition(cursor))
+        case "DROP", "PROCEDURE" | "FUNCTION":
+            cursor.take("IF", "EXISTS")
+            routines.drop(change, cursor.dotted())
         case _, "DATABASE" | "SCHEMA":
             _database(change, cursor, verb, replace="REPLACE" in modifiers)
         case _, "":
@@ -196,23 +203,33 @@ def _other(change: Change, cursor: Cursor) -> None:
         case "SET":
             follow_set(change, cursor)
             for item in cursor.split():
-                if item.key.startswith("@") and not item.key.startswith("@@"):
-                    dynamic.assign(change, item.next().key, _past(item, ":", "="))
-        case "SELECT" if (query := cursor.until(("INTO",))) and cursor.take("INTO"):
-            dynamic.assign(change, cursor.key, query)
+                _set(change, item)
+        case "SELECT":
+            if nodes := programs.read_select(cursor):
+                flow.run(change, nodes)
+            else:
+                variables.forget_assigned(change, cursor.tokens)
         case "PREPARE":
-            dynamic.assign(change, f"prepared {cursor.name()}", _past(cursor, "FROM"))
+            dynamic.assign(change, variables.prepared(cursor.name()), _past(cursor, "FROM"))
         case "EXECUTE" if cursor.take("IMMEDIATE"):
-            dynamic.execute(change, dynamic.texts(change, cursor))
+            dynamic.execute(change, dynamic.texts(change, cursor.until(("USING",))))
         case "EXECUTE":
-            prepared = f"prepared {cursor.name()}".upper()
-            dynamic.execute(change, session.variables.get(prepared, [RUN_TIME]))
+            text = variables.held(change.scope).get(variables.prepared(cursor.name()), RUN_TIME)
+            dynamic.execute(change, dynamic.texts_of(text))
         case "CALL":
-            dynamic.call(change, cursor.dotted())
+            dynamic.call(change, cursor)
         case "SOURCE" | "\\.":
             raise Unreadable("it reads another file; give that file in its place")
         case command if not command.startswith("\\"):
             pass_quietly(cursor)
+
+
+def _set(change: Change, item: Cursor) -> None:
+    name = item.peek().value.upper()
+    user = name.startswith("@") and not name.startswith("@@")
+    if (user or name in variables.held(change.scope)) and item.peek(1).key in (":", "="):
+        item.next()
+        dynamic.assign(change, name, _past(item, ":", "="))
 
 
 def _past(cursor: Cursor, *optional: str) -> Cursor:

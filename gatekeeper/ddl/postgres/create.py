@@ -17,6 +17,7 @@ def build(change: Change, statement: CreateTable, table: Table) -> None:
     if replaced := change.catalog.get(Table, table.id):
         sequences.release(change, replaced.columns)
     table.partition, table.unlogged = statement.partition, statement.unlogged
+    table.partitioned = statement.partitioned
     columns: dict[str, Attribute] = {}
     constraints: list[Constraint] = []
     for parent in map(change.known, statement.parents):
@@ -60,8 +61,7 @@ def build(change: Change, statement: CreateTable, table: Table) -> None:
 
 def build_from_query(change: Change, query: Cursor, names: list[str], table: Table) -> None:
     table.columns = [
-        Attribute(name=names[n] if n < len(names) else c.name, type=c.type, native=c.native)
-        for n, c in enumerate(selected(change, query))
+        Attribute(name=c.name, type=c.type, native=c.native) for c in selected(change, query, names)
     ]
 
 

@@ -114,11 +114,11 @@ def parse_casts(using: str, column: str) -> tuple[Declared, ...] | None:
         return _casts(target.res_target.val, column)
 
 
-def parse_block(body: str) -> dict[str, Any]:
-    """The tree of a DO block, as PL/pgSQL itself describes it."""
+def parse_block(body: str, head: str = "DO") -> dict[str, Any]:
+    """The tree of a DO block or a function's body, as PL/pgSQL itself describes it."""
     # The statement is our own, because one with no body makes the library abort the process.
     with _translated(body, []):
-        (function,) = postgast.parse_plpgsql("DO '" + body.replace("'", "''") + "'")
+        (function,) = postgast.parse_plpgsql(f"{head} '" + body.replace("'", "''") + "'")
     return dict(function["PLpgSQL_function"])
 
 
@@ -178,6 +178,7 @@ def _create_table(node: pb.CreateStmt) -> CreateTable:
         node.HasField("partbound"),
         _strings(node.of_typename.names) or None,
         node.relation.relpersistence == "u",
+        node.HasField("partspec"),
     )
 
 

@@ -1,6 +1,6 @@
 """Follows one statement of PostgreSQL. Only those that define a shape need the server's parser."""
 
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import partial
 
 from gatekeeper.ddl.catalog.change import Change
@@ -19,7 +19,7 @@ from gatekeeper.ddl.postgres import (
 from gatekeeper.ddl.postgres.alter import alter_table
 from gatekeeper.ddl.postgres.calls import calls
 from gatekeeper.ddl.postgres.create import build, build_from_query
-from gatekeeper.ddl.postgres.parser import parse, parse_block
+from gatekeeper.ddl.postgres.parser import parse
 from gatekeeper.ddl.postgres.syntax import (
     Action,
     Alter,
@@ -29,7 +29,8 @@ from gatekeeper.ddl.postgres.syntax import (
     Publish,
     Verb,
 )
-from gatekeeper.ddl.procedural import dynamic, flow
+from gatekeeper.ddl.procedural import dynamic, flow, routines, variables
+from gatekeeper.ddl.procedural.nodes import Node
 from gatekeeper.ddl.syntax.cursor import Cursor
 from gatekeeper.ddl.syntax.grammar import (
     may_hold_ddl,
@@ -38,9 +39,8 @@ from gatekeeper.ddl.syntax.grammar import (
     read_head,
     refuse_run_on,
 )
-from gatekeeper.ddl.syntax.lexer import Malformed, Unreadable
+from gatekeeper.ddl.syntax.lexer import Unreadable
 from gatekeeper.ddl.syntax.scripts import Statement
-from gatekeeper.model.limits import MAX_DEPTH
 
 _EXTENSIONS = {
     **dict.fromkeys(postgis.FUNCTIONS, postgis.follow),
@@ -50,6 +50,9 @@ _EXTENSIONS = {
 
 
 def follow(change: Change, statement: Statement) -> None:
+    if isinstance(statement, routines.Body):
+        flow.run(change, blocks.read_routine(statement.definition))
+        return
     with relayed.once(change) if relayed.is_echo(change, statement) else nullcontext():
         _follow(change, statement)
 
@@ -66,11 +69,13 @@ def _follow(change: Change, statement: Statement) -> None:
             _create_table(change, cursor, statement)
         case "CREATE", "TABLE" | "VIEW" | "SEQUENCE":
             cursor.take("IF", "NOT", "EXISTS")
-            change.catalog.put(Other(id=change.scope.id(cursor.dotted())))
+            change.catalog.put(
+                Other(id=change.scope.id(cursor.dotted()), reads=_reads(change, cursor))
+            )
         case "CREATE", "INDEX" if "UNIQUE" in modifiers:
             indexes.create(change, cursor)
         case "CREATE", "FUNCTION" | "PROCEDURE":
-            dynamic.define_routine(change, cursor.dotted(), cursor)
+            routines.define(change, cursor.dotted(), blocks.read_definition(cursor))
         case "ALTER", "TABLE" if "FOREIGN" in modifiers:
             pass
         case "ALTER", "SEQUENCE" if cursor.holds("OWNED", "BY"):
@@ -129,6 +134,22 @@ def _create_table(change: Change, cursor: Cursor, statement: Statement) -> None:
     change.create(name, partial(build_from_query, change, cursor, names), if_absent=if_absent)
 
 
+def _reads(change: Change, view: Cursor) -> list[str]:
+    """The tables whose names are in a view's query."""
+    found = set()
+    while not view.done:
+        if view.peek().kind not in ("word", "quoted"):
+            view.next()
+        else:
+            with suppress(Unreadable):  # as for `t.*`
+                name = view.dotted()[-2:]
+                if change.catalog.has(Table, change.scope.id(name, Table)):
+                    found.add(name[-1])
+                continue
+            view.index += 1
+    return sorted(found)
+
+
 def _own_sequence(change: Change, cursor: Cursor) -> None:
     def own(table: Table) -> None:
         if column := table.find(column_name):
@@ -144,7 +165,8 @@ def _own_sequence(change: Change, cursor: Cursor) -> None:
 
 
 def _drop(change: Change, cursor: Cursor, kind: str) -> None:
-    if kind not in objects.DROPPABLE:
+    routine = kind in ("FUNCTION", "PROCEDURE", "ROUTINE")
+    if kind not in objects.DROPPABLE and not routine:
         return
     if kind == "INDEX":
         cursor.take("CONCURRENTLY")
@@ -153,10 +175,11 @@ def _drop(change: Change, cursor: Cursor, kind: str) -> None:
     for item in cursor.split():
         name = item.dotted()
         item.take("WITH")
-        if item.at("("):
-            item.group()
+        parameters = item.group() if item.at("(") else None
         item.take_any(("CASCADE", "RESTRICT"))
         item.finish()
+        if routine:
+            routines.drop(change, name, parameters)
         objects.drop(change, kind, name, cascade=cascade, if_exists=if_exists)
 
 
@@ -177,25 +200,21 @@ def _other(change: Change, cursor: Cursor) -> None:
         case "INSERT" | "UPDATE" | "DELETE" | "MERGE" | "WITH":
             system.follow(change, cursor)
             _call_extensions(change, cursor)
-        case "SELECT" if _call_extensions(change, cursor):
-            pass
-        case "SELECT" | "CALL":
-            cursor.index = 1
-            cursor.take("*", "FROM")
-            if cursor.peek().kind in ("word", "quoted") and cursor.holds("("):
-                dynamic.call(change, cursor.dotted())
+            dynamic.run_query(change, cursor)
+        case "SELECT":
+            _call_extensions(change, cursor)
+            dynamic.run_query(change, cursor)
+        case "CALL":
+            dynamic.call(change, cursor)
         case _:
             pass_quietly(cursor)
 
 
-def _call_extensions(change: Change, query: Cursor) -> bool:
-    """Says whether the query calls any."""
-    found = list(calls(query, _EXTENSIONS))
-    for call in found:
+def _call_extensions(change: Change, query: Cursor) -> None:
+    for call in list(calls(query, _EXTENSIONS)):
         cause = f"{call.name} is called for rows that the catalog cannot tell"
         with nullcontext() if call.certain else change.doubting(cause):
             _EXTENSIONS[call.name](change, call)
-    return bool(found)
 
 
 def _select_into(change: Change, cursor: Cursor) -> None:
@@ -211,18 +230,11 @@ def _select_into(change: Change, cursor: Cursor) -> None:
 
 
 def _do(change: Change, cursor: Cursor) -> None:
-    if change.depth >= MAX_DEPTH // 8:
-        raise Unreadable("DO blocks are nested too deep")
-    change.depth += 1
-    try:
+    with change.deeper(), variables.frame(change, {}):
         flow.run(change, _block(change, cursor))
-    except RecursionError:
-        raise Malformed("a DO block is nested too deep") from None
-    finally:
-        change.depth -= 1
 
 
-def _block(change: Change, cursor: Cursor) -> list[flow.Node]:
+def _block(change: Change, cursor: Cursor) -> list[Node]:
     language = cursor.next().value if cursor.take("LANGUAGE") else "plpgsql"
     body = cursor.string()
     language = cursor.next().value if cursor.take("LANGUAGE") else language
@@ -230,7 +242,7 @@ def _block(change: Change, cursor: Cursor) -> list[flow.Node]:
     try:
         if language.lower() != "plpgsql":
             raise Unreadable("a DO block is in a language other than PL/pgSQL")
-        return blocks.nodes(parse_block(body))
+        return blocks.read_block(body)
     except Unreadable:
         # The parser has no catalog, so it refuses some valid blocks, as for a qualified type.
         names = named_tables(Cursor.over(body, change.dialect))

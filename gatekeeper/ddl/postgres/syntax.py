@@ -48,6 +48,7 @@ class CreateTable:
     partition: bool
     of_type: Name | None
     unlogged: bool = False
+    partitioned: bool = False
 
 
 class Verb(Enum):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from gatekeeper.ddl.procedural.flow import Branch, Node, Return, walk
+from gatekeeper.ddl.procedural.nodes import Branch, Jump, Node, Return, walk, while_loop
 from gatekeeper.ddl.syntax.cursor import Cursor, keywords
 from gatekeeper.ddl.syntax.grammar import read_head
 from gatekeeper.ddl.syntax.lexer import Lexer, Malformed, Token, Unreadable
@@ -101,7 +101,7 @@ def _read_node(cursor: Cursor, depth: int) -> list[Node]:
         then = _read_node(cursor, depth + 1)
         if word == "IF" and (cursor.take("ELSE") or cursor.take(";", "ELSE")):
             return [Branch(condition, then, _read_node(cursor, depth + 1))]
-        return [Branch(condition if word == "IF" else None, then)]
+        return [while_loop(condition, then) if word == "WHILE" else Branch(condition, then)]
     if cursor.at("BEGIN") and cursor.peek(1).key not in _NOT_BLOCKS:
         cursor.next()
         kind = cursor.take_any(("TRY", "CATCH"))
@@ -127,6 +127,8 @@ def _read_node(cursor: Cursor, depth: int) -> list[Node]:
     if verb == "(":
         cursor.index = start
     _extent(cursor, verb)
+    if verb in ("BREAK", "CONTINUE"):
+        return [Jump(again=verb == "CONTINUE")]
     if verb in ("RETURN", "GOTO"):
         return [Return() if verb == "RETURN" else Branch(None, [Return()])]
     return [Statement(0, "", list(cursor.since(start).tokens))]

@@ -1,12 +1,16 @@
-"""EXEC: `sp_rename`, dynamic SQL, and procedures that have DDL in them."""
+"""EXEC: `sp_rename`, dynamic SQL and its variables, and procedures that have DDL in them."""
 
 import re
 
 from gatekeeper.ddl.catalog.change import RUN_TIME, Change
-from gatekeeper.ddl.catalog.records import Table
-from gatekeeper.ddl.procedural import dynamic
+from gatekeeper.ddl.catalog.records import Definition, Table
+from gatekeeper.ddl.procedural import dynamic, routines, variables
+from gatekeeper.ddl.procedural.evaluation import Evaluator
+from gatekeeper.ddl.procedural.results import merged
+from gatekeeper.ddl.procedural.values import either, is_known, options
 from gatekeeper.ddl.syntax.cursor import Cursor, Name
-from gatekeeper.ddl.syntax.lexer import Unreadable
+from gatekeeper.ddl.syntax.expressions import listed, read_expression, spell
+from gatekeeper.ddl.syntax.lexer import Unreadable, tokenize
 
 _PARAMETERS = ("@OBJNAME", "@NEWNAME", "@OBJTYPE")
 _CONSTRAINT_NAME = re.compile(r"(?i)(pk|fk|df|ck|uq|ak|ix)_.*")
@@ -30,7 +34,46 @@ def execute(change: Change, cursor: Cursor) -> None:
             texts = dynamic.texts(change, cursor)
             dynamic.execute(change, [text.replace("?", RUN_TIME) for text in texts])
         case _:
-            dynamic.call(change, name[-3:])
+            routines.call(change, name[-3:], [_argument(change, item) for item in listed(cursor)])
+
+
+def read_definition(cursor: Cursor) -> Definition:
+    """From what follows the procedure's name."""
+    start = cursor.index
+    while cursor.until(("AS", "WITH")) and cursor.peek(-1).key.startswith("@") and not cursor.done:
+        cursor.next()  # of `@name AS sysname`
+    head = cursor.since(start)
+    while cursor.until(("AS",)) and cursor.take("AS") and cursor.peek(-2).key == "EXECUTE":
+        pass
+    parameters = routines.read_parameters(head.group() if head.at("(") else head)
+    return Definition(
+        parameters=parameters, body=spell(cursor.tokens[cursor.index :], cursor.dialect)
+    )
+
+
+def assign(change: Change, cursor: Cursor) -> None:
+    """From past the SELECT, SET or DECLARE."""
+    verb, dialect = cursor.peek(-1).key, cursor.dialect
+    items, source = cursor.until(("FROM", "WHERE")).split(), cursor.tokens[cursor.index :]
+    for item in (item for item in items if item.key.startswith("@")):
+        name, compound = item.key, item.until(("=",)).tokens[-1].key
+        if not item.take("="):
+            if verb == "DECLARE":
+                variables.assign(change, name, None)
+            continue
+        own = item.tokens[item.index :]
+        if compound in ("+", "-", "*", "/"):
+            own = [*tokenize(f"{name} {compound} (", dialect), *own, *tokenize(")", dialect)]
+        query = Cursor([*tokenize("SELECT", dialect), *own, *source], dialect)
+        rows = Evaluator(change).rows(read_expression(query))
+        earlier = variables.held(change.scope).get(name, RUN_TIME)
+        values = [next(iter(merged(rows).values.values()), RUN_TIME)] if rows else []
+        value = either(values if any(row.sure for row in rows) else [*values, earlier])
+        # It is assigned once for each row, and each time may build on the last.
+        builds = name in (token.key for token in own) and [row.sure for row in rows] != [True]
+        if builds and not any(map(variables.is_sql, options(value))):
+            value = RUN_TIME
+        variables.assign(change, name, value)
 
 
 def find_default(change: Change, select: Cursor) -> bool:
@@ -57,17 +100,26 @@ def find_default(change: Change, select: Cursor) -> bool:
     if column.default is not None:
         column.constraint = column.constraint or f"default_{column.name.encode().hex()}"
         change.catalog.put(table)
-    change.scope.session.variables[select.key] = [column.constraint] if column.constraint else []
+    variables.assign(change, select.key, column.constraint)
     return True
+
+
+def _argument(change: Change, item: Cursor) -> routines.Argument:
+    name = item.next().key if item.peek(1).key == "=" else None
+    item.take("=")
+    token = item.peek()
+    bare = token.kind in ("word", "quoted") and token.key not in ("NULL", "DEFAULT")
+    if bare and not token.key.startswith("@"):
+        return routines.Argument(token.value, name)  # a word stands for itself
+    return routines.Argument(Evaluator(change).of(item.until(("OUT", "OUTPUT"))), name)
 
 
 def _arguments(change: Change, cursor: Cursor) -> tuple[Name, str, str]:
     given: dict[str, str] = {}
     for parameter, item in zip(_PARAMETERS, cursor.split(), strict=False):
-        if item.peek(1).key == "=":
-            parameter, item.index = item.key, 2
-        value = item.next()
-        given[parameter] = "" if value.key.startswith("@") or not item.done else value.value
+        value, name, _ = _argument(change, item)
+        text = value if isinstance(value, str) and is_known(value) else ""
+        given[name or parameter] = "NULL" if value is None and parameter == "@OBJTYPE" else text
     old, new = given.get("@OBJNAME"), given.get("@NEWNAME")
     kind = given.get("@OBJTYPE", "NULL").upper()
     if not old or not new or not kind:

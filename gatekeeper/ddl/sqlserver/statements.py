@@ -5,7 +5,7 @@ from functools import partial
 from gatekeeper.ddl.catalog.change import Change
 from gatekeeper.ddl.catalog.records import Attribute, Other, Table, UserType
 from gatekeeper.ddl.catalog.selects import selected
-from gatekeeper.ddl.procedural import dynamic, flow
+from gatekeeper.ddl.procedural import flow, routines, variables
 from gatekeeper.ddl.sqlserver import procedures, tables
 from gatekeeper.ddl.sqlserver.batches import read_nodes
 from gatekeeper.ddl.sqlserver.definitions import read_typed
@@ -16,9 +16,13 @@ from gatekeeper.ddl.syntax.scripts import Statement
 
 
 def follow(change: Change, statement: Statement) -> None:
+    if isinstance(statement, routines.Body):
+        flow.run(change, read_nodes(Cursor.over(statement.text, change.dialect)))
+        return
     match read_nodes(Cursor(statement.tokens, change.dialect)):
         case [Statement(tokens=tokens)]:
             _simple(change, Cursor(tokens, change.dialect))
+            variables.forget_assigned(change, tokens if tokens[0].key != "CREATE" else ())
         case nodes:
             flow.run(change, nodes)
 
@@ -40,7 +44,11 @@ def _simple(change: Change, cursor: Cursor) -> None:
             base = read_typed(change, cursor, "").column if cursor.take("FROM") else None
             change.catalog.put(UserType(id=id_, base=base))
         case "CREATE" | "ALTER", "PROCEDURE" | "PROC":
-            dynamic.define_routine(change, cursor.dotted(), cursor)
+            routines.define(change, cursor.dotted(), procedures.read_definition(cursor))
+        case "DROP", "PROCEDURE" | "PROC":
+            cursor.take("IF", "EXISTS")
+            for item in cursor.split():
+                routines.drop(change, item.dotted())
         case "ALTER", "SCHEMA":
             schema = cursor.name()
             cursor.expect("TRANSFER")
@@ -85,11 +93,7 @@ def _other(change: Change, cursor: Cursor) -> None:
         case "SELECT" if cursor.key.startswith("@") and procedures.find_default(change, cursor):
             pass
         case "SELECT" | "SET" | "DECLARE" if cursor.key.startswith("@"):
-            for item in cursor.split():
-                variable = item.key
-                item.until(("=",))
-                if item.take("=") and variable.startswith("@"):
-                    dynamic.assign(change, variable, item)
+            procedures.assign(change, cursor)
         case "SELECT" if cursor.until(("INTO",)) and cursor.take("INTO"):
             if not scope.is_temporary(name := cursor.dotted()):
                 query = Cursor(cursor.tokens, cursor.dialect)

@@ -12,6 +12,12 @@ from gatekeeper.model.tables import Dialect
 
 OVERSIZE = f"the statement is over the limit of {MAX_STATEMENT_CHARS:,} characters"
 
+MIGRATION_HISTORY = re.compile(
+    r"""(?isx) \s*+ (?:into|from) \s [^;(]{0,200}? (?: migrations_?history \b
+    | \( \s*+ \W? migration_?id \W? \s*+ , \s*+ \W? product | where \s++ \W? migration_?id \b )"""
+)
+"""What follows the verb of a statement on Entity Framework's history, whose rows guards ask."""
+
 _DATA = keywords("INSERT REPLACE UPDATE DELETE MERGE COPY")
 _NEVER_IN_DATA = keywords("CREATE ALTER DROP RENAME")
 _FLAT_ROWS = {
@@ -81,7 +87,7 @@ class Splitter:
             self._delimiter = words[0]
         elif first.key == "\\":
             self._client_command(first, tokens)
-        elif first.key in _DATA and not self._edits_a_catalog(first):
+        elif first.key in _DATA and not (self._edits_a_catalog(first) or self._logs(first)):
             tokens.append(first)
             return self._skip_data(tokens)
         else:
@@ -117,6 +123,8 @@ class Splitter:
         verb, _, kind = read_head(Cursor(tokens, self._dialect))
         if verb == "BEGIN" and not self._postgres:
             return self._lexer.text[tokens[0].end :][:40].upper().split()[:1] == ["NOT"]
+        if verb in _UNCOUNTED_ENDS or verb == "CASE":  # which MariaDB runs outside a routine too
+            return self._delimiter != ";"
         return verb in ("CREATE", "ALTER") and (kind in ROUTINES or kind == "RULE")
 
     def _nesting(self, before: str, key: str) -> int:
@@ -132,6 +140,9 @@ class Splitter:
     def _edits_a_catalog(self, verb: Token) -> bool:
         """Rows of PostgreSQL's own catalogs are no data, so such a statement is read whole."""
         return self._postgres and verb.key != "COPY" and bool(_CATALOG.match(self._text, verb.end))
+
+    def _logs(self, verb: Token) -> bool:
+        return verb.key != "COPY" and bool(MIGRATION_HISTORY.match(self._text, verb.end))
 
     def _skip_data(self, tokens: list[Token]) -> bool:
         lexer, rows, stdin = self._lexer, _FLAT_ROWS[not self._postgres].match, False

@@ -1,0 +1,100 @@
+"""Whether a block's handler may run, where the catalog does not show that it must.
+
+DDL that fits the catalog is taken to succeed, unless the rows or a view may stop it. So under
+`WHEN others`, `ADD note text` is followed and `SET NOT NULL` is in doubt.
+"""
+
+from collections.abc import Iterator, Set
+from contextlib import contextmanager
+
+from gatekeeper.ddl.catalog.change import Change, MayFail
+from gatekeeper.ddl.catalog.records import Attribute, Other, Table
+from gatekeeper.ddl.syntax.cursor import Cursor, keywords
+from gatekeeper.ddl.syntax.grammar import named_tables, read_head
+from gatekeeper.ddl.syntax.scripts import Statement
+from gatekeeper.model.tables import Dialect
+from gatekeeper.model.types import Decimal, Float, Int, Sized, Type
+
+FORESEEABLE = frozenset(
+    f"{fault}_{what}"
+    for fault in ("duplicate", "undefined")
+    for what in ("column", "table", "object", "schema", "function")
+) | {"invalid_table_definition"}
+"""The errors that depend on the catalog alone."""
+
+_FOR_A_VIEW = frozenset(("feature_not_supported", "dependent_objects_still_exist"))
+_FOR_THE_ACCOUNT = frozenset(("insufficient_privilege", "wrong_object_type"))
+_CHECKS_ROWS = keywords("UNIQUE CHECK REFERENCES EXCLUDE VALIDATE USING ATTACH GENERATED")
+_MYSQL_INDEXES = keywords("INDEX KEY CONSTRAINT")
+_NEVER_FAIL = keywords("COMMENT SET PREPARE EXECUTE DEALLOCATE DO")
+
+
+@contextmanager
+def watching(change: Change, handled: Set[str]) -> Iterator[None]:
+    """Undoes the block and raises if it fails, or may fail, with one of these errors."""
+    start, catalog = len(change.followed), change.catalog
+    caught = handled | (FORESEEABLE if "others" in handled else set())
+    with change.catching(caught), change.atomically(), catalog.journal() as journal:
+        yield
+        statements = change.followed[start:]
+        if handled - FORESEEABLE - _FOR_A_VIEW - _FOR_THE_ACCOUNT and (
+            any(_may_fail(change, statement) for statement in statements)
+            or any(old and new and _tightens(old, new) for old, new in catalog.tables_in(journal))
+        ):
+            raise MayFail("the rows may not fit")
+        by_view = handled & (_FOR_A_VIEW | {"others"})
+        if by_view and any(_view_may_object(change, statement) for statement in statements):
+            raise MayFail("a view may depend on it")
+
+
+def _may_fail(change: Change, statement: Statement) -> bool:
+    verb, modifiers, kind = read_head(Cursor(statement.tokens, change.dialect))
+    words = {token.key for token in statement.tokens}
+    if (verb, kind) == ("CREATE", "TABLE"):
+        return "SELECT" in words
+    mysql = change.dialect is not Dialect.POSTGRES  # whose indexes we do not know
+    if kind == "EXTENSION" or "UNIQUE" in modifiers or (mysql and words & _MYSQL_INDEXES):
+        return True
+    return bool(words & _CHECKS_ROWS) and kind != "INDEX" if kind else verb not in _NEVER_FAIL
+
+
+def _tightens(before: Table, after: Table) -> bool:
+    if before.unknown or after.unknown:
+        return False
+    if after.key and after.key != before.key and not before.key:
+        return True
+    return any(_refuses(before, before.find(column.name), column) for column in after.columns)
+
+
+def _refuses(table: Table, old: Attribute | None, new: Attribute) -> bool:
+    """Whether a row of the table as it was may not fit the column."""
+    if not old:
+        filled = new.default is not None or new.sequence or table.dialect is not Dialect.POSTGRES
+        return new.nullable is False and not filled
+    return (new.nullable is False and old.nullable is not False) or not _holds(old.type, new.type)
+
+
+def _holds(old: Type | None, new: Type | None) -> bool:
+    match old, new:
+        case _, Sized("string", None):
+            return True
+        case Sized(kind, int(length)), Sized(new_kind, int(new_length)):
+            return kind == new_kind and length <= new_length
+        case Int(bits, signed), Int(new_bits, new_signed):
+            return bits <= new_bits if signed == new_signed else new_signed and bits < new_bits
+        case Int() | Decimal(), Decimal(None):
+            return True
+        case Decimal(int(digits), int(scale)), Decimal(int(new_digits), int(new_scale)):
+            return scale <= new_scale and digits - scale <= new_digits - new_scale
+        case Float(bits), Float(new_bits):
+            return bits <= new_bits
+    return old == new
+
+
+def _view_may_object(change: Change, statement: Statement) -> bool:
+    """PostgreSQL neither drops nor retypes what a view reads."""
+    words = {token.key for token in statement.tokens}
+    if change.dialect is not Dialect.POSTGRES or "CASCADE" in words or not words & {"DROP", "TYPE"}:
+        return False
+    names = (name[-1] for name in named_tables(Cursor(statement.tokens, change.dialect)))
+    return any(name in v.reads for name in names for v in change.catalog.mentioning(Other, name))
