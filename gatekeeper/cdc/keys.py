@@ -34,8 +34,8 @@ class RecordKeys:
 
     def of(self, row: Row, origin: Origin) -> Row:
         """The row with its key's columns, if the record shows them."""
-        # A truncate has no key, and a file may have been dumped without them.
-        if row.op == "t" or (origin.key is None and not origin.topic):
+        # A truncate has no key, and a record that is not from Kafka may have been parted from its.
+        if row.op == "t" or (origin.key is None and origin.timestamp_ms is None):
             return row
         key = self._latest.get(origin.topic)
         if not (key and key.form and key.form.fits(origin.key or b"", origin.headers)):

@@ -190,3 +190,24 @@ def test_a_type_that_a_character_set_changed_is_no_change_in_canals_rows():
     row = canal_row(id="int", body="text")
     assert rules(created, row, converted, row | {"es": 19000}) == [[], ["type-widened"]]
     assert rules(created, row, canal_row(id="int", body="tinytext")) == [[], ["type-narrowed"]]
+
+
+def test_a_minimal_delete_is_no_drop_and_hides_none():
+    delete = maxwell_row({"id": 1}, type="delete", schema_id=3)
+    whole, lacking = maxwell_row({"id": 1, "note": None}, schema_id=3), maxwell_row({"id": 2})
+    assert rules(whole, delete, whole, delete, lacking) == [[], ["column-dropped"]]
+
+
+@pytest.mark.parametrize(
+    ("swapped", "found"),
+    [
+        (COLUMNS, []),
+        (COLUMNS[:1], ["column-dropped"]),
+        ([COLUMNS[0] | {"type": "smallint"}, COLUMNS[1]], ["type-narrowed"]),
+    ],
+)
+def test_a_swap_that_maxwells_filter_hid_shows_in_its_next_definition(swapped, found):
+    added = [*swapped, {"name": "qty", "type": "int"}]
+    alter = maxwell_ddl("ALTER TABLE orders ADD qty int", added, ts=2000)
+    alter["old"] = maxwell_ddl("", swapped)["def"]
+    assert rules(maxwell_ddl(CREATE), alter, alter) == [[], [*found, "column-added"]]

@@ -1,0 +1,186 @@
+"""Rows that leave columns out: deletes always, and updates under `partial_rows`."""
+
+from itertools import combinations, count
+
+import pytest
+
+from gatekeeper.decision.trimming import MAX_ERAS
+from tests.cdc.records import encoded, source
+from tests.decision.scanning import Scanned
+from tests.decision.story import TABLE, ddl
+
+PARTIAL = {"tables": {"*": {"partial_rows": True}}}
+TYPES = {"id": "int32", "n": "int32"}
+_POSITIONS = count(100)
+
+
+def flattened(op, names, pos, **types):
+    added = {"op": op, "db": "sales", "table": "t", "connector": "mysql"}
+    added |= {"source_file": "binlog.1", "source_pos": pos}
+    kinds = {name: (TYPES | types).get(name, "string") for name in names}
+    fields = [{"field": n, "type": of, "optional": n != "id"} for n, of in kinds.items()]
+    payload = dict.fromkeys(names, 1) | {f"__{name}": value for name, value in added.items()}
+    schema = {"type": "struct", "name": f"{TABLE}.Value", "fields": fields}
+    return encoded({"schema": schema, "payload": payload})
+
+
+def bare(op, names, pos):
+    image = {"before" if op == "d" else "after": dict.fromkeys(names, 1)}
+    return {"op": op, "source": source("t", pos, file="binlog.1"), **image}
+
+
+def bare_flattened(op, names, pos):
+    added = {"op": op, "db": "sales", "table": "t", "source_file": "binlog.1", "source_pos": pos}
+    return dict.fromkeys(names, 1) | {f"__{name}": value for name, value in added.items()}
+
+
+def send(story, form, op, names, pos=None, **types):
+    return story.scan(form(op, names.split(), pos or next(_POSITIONS), **types), {"id": 1})
+
+
+forms = pytest.mark.parametrize("form", [flattened, bare, bare_flattened])
+
+
+@forms
+@pytest.mark.parametrize("first", [[], ["id"]], ids=["an insert first", "a delete first"])
+def test_a_delete_with_only_its_key_is_no_drop(form, first):
+    story = Scanned()
+    rows = [send(story, form, "d", names) for names in first]
+    rows += [send(story, form, op, "id" if op == "d" else "id n note") for op in "cddu"]
+    assert [story.obstacle(row) for row in rows] == [""] * len(rows)
+    assert (story.actions, story.rules) == (["resume"], [])
+
+
+@forms
+def test_such_a_delete_is_admitted_by_its_position_alone(form):
+    story = Scanned().tell(ddl(10, "id int primary key, n int, note varchar(9)"))
+    send(story, form, "c", "id n note", 11)
+    story.tell(ddl(20, "id int primary key, n int"))
+    story.tell(ddl(30, "id int primary key, n int, note varchar(9)"))
+    deletes = [send(story, form, "d", "id", pos) for pos in (12, 21, 31)]
+    assert [bool(story.obstacle(row)) for row in deletes] == [False, True, False]
+
+
+def test_a_delete_with_the_tables_own_schema_still_shows_a_drop():
+    story = Scanned()
+    send(story, flattened, "c", "id n note")
+    assert "note: dropped" in story.obstacle(send(story, flattened, "d", "id n"))
+
+
+@forms
+def test_the_hold_names_the_setting_and_ends_with_it(form):
+    story = Scanned()
+    steps = [("c", "id n note"), ("u", "id n"), ("c", "id n note"), ("u", "id note extra")]
+    rows = [send(story, form, *step) for step in steps]
+    assert story.obstacle(rows[1])
+    assert "partial_rows" in story.verdict.findings[0].hint
+
+    story.restart(**PARTIAL)
+    assert (story.verdict.action, story.rules) == ("resume", ["column-added"])
+    assert [story.obstacle(row) for row in rows] == [""] * 4
+
+
+@forms
+def test_a_drop_that_an_insert_showed_gets_no_such_hint_and_outlasts_the_setting(form):
+    story = Scanned()
+    for step in ("c", "id n note"), ("c", "id n"), ("u", "id n extra"):
+        row = send(story, form, *step)
+    assert "partial_rows" not in story.verdict.findings[0].hint
+    assert "note: dropped" in story.restart(**PARTIAL).obstacle(row)
+
+
+def subsets(names):
+    return [" ".join(("id", *some)) for n in (1, 2, 3) for some in combinations(names, n)]
+
+
+def test_the_setting_ends_a_hold_of_more_steps_than_there_are_eras():
+    story, names = Scanned(), "abcdefgh"
+    send(story, bare, "c", " ".join(("id", *names)))
+    rows = [send(story, bare, "u", some) for some in subsets(names)[: MAX_ERAS + 4]]
+    story.restart(**PARTIAL)
+    assert not any(map(story.obstacle, rows))
+
+
+@forms
+def test_subsets_leave_no_trace_and_need_no_answer(form):
+    story = Scanned(**PARTIAL)
+    send(story, form, "c", "id a b c d e")
+    rows = [send(story, form, "u", some) for some in subsets("abcde")]
+    assert {story.admission(row)[1:3] for row in rows} == {("", False)}
+    assert (story.forwarded, len(story.records)) == (1, 1)
+
+
+@forms
+def test_a_real_drop_is_judged_though_updates_had_that_very_shape(form):
+    story = Scanned(**PARTIAL)
+    send(story, form, "c", "id n note")
+    assert not story.obstacle(send(story, form, "u", "id n"))
+    rows = send(story, form, "u", "id note"), send(story, form, "c", "id n"), send(story, form, "u", "id n")
+    assert story.rules == ["column-dropped"]
+    assert [bool(story.obstacle(row)) for row in rows] == [False, True, True]
+
+
+def test_an_update_shows_a_new_column_and_another_type():
+    story = Scanned(**PARTIAL)
+    send(story, flattened, "c", "id n note")
+    assert not story.obstacle(send(story, flattened, "u", "id extra"))
+    assert story.rules == ["column-added"]
+    assert "paused" in story.obstacle(send(story, flattened, "u", "id n", n="string"))
+    assert not story.obstacle(send(story, flattened, "u", "id n"))
+    send(story, flattened, "c", "id n note extra")
+    assert story.actions == ["resume", "resume", "pause", "resume"]
+
+
+@forms
+@pytest.mark.parametrize("described", ["first", "later", "never"])
+def test_updates_may_come_before_any_insert(form, described):
+    story, columns = Scanned(**PARTIAL), "id int primary key, n int, note text, memo text"
+    story.tell(*[ddl(10, columns)] * (described == "first"))
+    rows = [send(story, form, "u", "id note"), send(story, form, "u", "id n")]
+    story.tell(*[ddl(10, columns)] * (described == "later"))
+    rows.append(send(story, form, "c", "id n note memo"))
+    assert [story.obstacle(row) for row in rows] == [""] * 3
+    assert (story.actions, story.rules) == (["resume"], [])
+    send(story, form, "c", "id n note")
+    assert story.rules == ["column-dropped"]
+
+
+@forms
+def test_updates_after_a_statement_give_no_second_verdict(form):
+    story = Scanned(**PARTIAL).tell(ddl(10, "id int primary key, n int"))
+    send(story, form, "c", "id n", 11)
+    story.tell(ddl(20, "id int primary key, n int, note text, memo text"))
+    steps = ("u", "id n", 21), ("u", "id note", 22), ("c", "id n note memo", 23)
+    assert [story.obstacle(send(story, form, *step)) for step in steps] == [""] * 3
+    assert (story.actions, len(story.verdict.eras)) == (["resume"] * 2, 2)
+
+
+def outbox_schema(*names):
+    fields = [{"field": name, "type": "string", "optional": True} for name in names]
+    return {"type": "struct", "name": "payload", "optional": True, "fields": fields}
+
+
+@pytest.mark.parametrize(
+    "event",
+    [
+        lambda name: {"schema": outbox_schema(name), "payload": {name: "x"}},
+        lambda name: {"schema": {"type": "string"}, "payload": name},
+        lambda name: {name: "x"},
+        lambda name: name.encode(),
+    ],
+    ids=["expanded", "as text", "with no schema", "as bytes"],
+)
+def test_an_outboxs_events_are_one_column_whatever_their_fields(event):
+    story, headers = Scanned(), {"id": b"7", "__debezium.context.connectorName": b"postgresql"}
+    rows = [story.scan(event(name), "order-1", headers=headers) for name in ("total", "reason")]
+    assert [story.obstacle(row) for row in rows] == ["", ""]
+    assert "reason" in rows[1].values()["payload"]
+    assert story.actions == ["resume"]
+
+
+@forms
+def test_a_tables_row_with_such_a_header_and_key_is_judged_all_the_same(form):
+    story = Scanned()
+    for names in ["id", "note"], ["id"]:
+        story.scan(form("c", names, next(_POSITIONS)), 1, headers={"id": b"1"})
+    assert story.rules == ["column-dropped"]
