@@ -84,7 +84,7 @@ def _owners(change: Change, index: Name) -> list[Table]:
 
 def _in_schema(change: Change, name: Name) -> list[Table]:
     """Those that mention the name and are where it may be, in the search path's order."""
-    path = [(schema,) for schema in change.scope.session.search_path] or [()]
+    path: list[Name] = [(schema,) for schema in change.scope.session.search_path] or [()]
     places = [name[:-1]] if len(name) > 1 else path
     prefixes = [change.scope.id((*place, "t")).removesuffix("t") for place in places]
     tables = change.catalog.mentioning(Table, name[-1])

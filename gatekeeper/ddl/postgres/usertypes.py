@@ -118,6 +118,7 @@ def _rewrite(change: Change, name: Name, how: Rewrite) -> None:
     """In every column that holds the type, also within a domain or a composite."""
     for table in _users(change, Table, name):
         change.effects.rewrite(table.table_id, {column.name: how for column in _uses(table, name)})
+        change.catalog.put(table)  # Only a table that is written has an event.
     for user in _users(change, UserType, name):
         _rewrite(change, change.scope.name_of(user.id), how)
 
