@@ -86,7 +86,7 @@ class SchemaCache:
 
     def _first(self, schema_id: str) -> _Entry:
         wanted_at = self._wanted_at.pop(schema_id, time.monotonic())
-        arrived_at = self._arrived_at if math.isfinite(self._arrived_at) else math.inf
+        arrived_at = self._arrived_at if math.isfinite(self._arrived_at) else None
         try:
             entry = _Entry(self._fetch(schema_id, arrived_at), wanted_at)
         except Unavailable:

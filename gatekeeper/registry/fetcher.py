@@ -26,6 +26,14 @@ class _Fetch:
     started: float
     failure: str = "the registry has not answered yet"
     denied_since: float | None = None
+    told: bool = False
+    """Its failure was passed on."""
+
+    def is_outdated(self, now: float, arrived_at: float | None) -> bool:
+        """An id that was denied before a record arrived may have been given out for that record."""
+        failed = self.answer.done() and self.answer.exception()
+        too_early = arrived_at is not None and self.started < arrived_at
+        return bool(failed) and (too_early or (self.told and now - self.started >= RETRY_AFTER))
 
 
 class SchemaFetcher:
@@ -38,40 +46,48 @@ class SchemaFetcher:
         self._fetches: dict[str, _Fetch] = {}
         self._down_at = -math.inf
 
-    def __call__(self, schema_id: str, arrived_at: float = math.inf) -> str:
+    def __call__(self, schema_id: str, arrived_at: float | None = None) -> str:
         """The Avro text. `Unavailable` means ask again; `InputError`, that it cannot be had.
 
         A schema is registered before its record arrives, so the wait for it counts from then.
         A backlog with a thousand unknown ids waits once, and not once for each.
         """
         now = time.monotonic()
-        if (fetch := self._fetches.get(schema_id)) is None:
-            if len(self._fetches) >= _FETCHES_KEPT:
-                del self._fetches[next(iter(self._fetches))]
-            fetch = self._fetches[schema_id] = _Fetch(self._ask(schema_id), now)
-            wait([fetch.answer], _PATIENCE)
-        if fetch.answer.done():
-            try:
-                text = fetch.answer.result()
-            except Unavailable as error:
-                if isinstance(error, Rejected) and error.status == 404:
-                    since = max(min(now, arrived_at), self._down_at)
-                    fetch.denied_since = fetch.denied_since or since
-                else:
-                    fetch.denied_since, self._down_at = None, now
-                fetch.failure = str(error)
-                if now - fetch.started >= RETRY_AFTER:
-                    fetch.answer, fetch.started = self._ask(schema_id), now
-            else:
-                del self._fetches[schema_id]
-                return text
-        if fetch.denied_since and now - fetch.denied_since >= self._unknown_for:
-            raise InputError(f"the registry has no schema {schema_id}")
-        failure = UnknownSchema if fetch.denied_since else Unavailable
-        raise failure(f"schema {schema_id} cannot be fetched: {fetch.failure}")
+        fetch = self._fetches.get(schema_id)
+        if fetch is None or fetch.is_outdated(now, arrived_at):
+            fetch = self._ask(schema_id, now)
+        if not fetch.answer.done():
+            raise Unavailable(f"schema {schema_id} cannot be fetched: {fetch.failure}")
+        fetch.told = True
+        try:
+            text = fetch.answer.result()
+        except Unavailable as error:
+            fetch.failure = str(error)
+            cause = f"schema {schema_id} cannot be fetched: {error}"
+            if not (isinstance(error, Rejected) and error.status == 404):
+                fetch.denied_since, self._down_at = None, now
+                raise Unavailable(cause) from error
+            since = max(fetch.started if arrived_at is None else arrived_at, self._down_at)
+            fetch.denied_since = fetch.denied_since or since
+            if fetch.started - fetch.denied_since < self._unknown_for:
+                raise UnknownSchema(cause) from error
+            raise InputError(f"the registry has no schema {schema_id}") from error
+        del self._fetches[schema_id]
+        return text
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
 
-    def _ask(self, schema_id: str) -> Future[str]:
-        return self._pool.submit(self._registry.schema, schema_id)
+    def _ask(self, schema_id: str, now: float) -> _Fetch:
+        fetch = _Fetch(self._pool.submit(self._registry.schema, schema_id), now)
+        if last := self._fetches.pop(schema_id, None):
+            fetch.failure = last.failure
+            # Records that keep naming an unknown id do not each wait for it anew.
+            if now - last.started < UNKNOWN_FOR:
+                fetch.denied_since = last.denied_since
+        if len(self._fetches) >= _FETCHES_KEPT:
+            del self._fetches[next(iter(self._fetches))]
+        self._fetches[schema_id] = fetch
+        if not last or last.denied_since:
+            wait([fetch.answer], _PATIENCE)
+        return fetch

@@ -1,7 +1,8 @@
 import json
 import time
 import uuid
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from functools import partial
 
 import pytest
 from confluent_kafka import Producer, TopicPartition
@@ -209,3 +210,21 @@ def test_unknown_ids_are_waited_for_from_their_arrival_and_not_one_after_another
             wait_until(lambda each=schema_id: is_given_up(each), "the fetcher to give up")
         with pytest.raises(Unavailable):
             fetch("4", time.monotonic())
+
+
+def test_a_denial_says_nothing_of_a_record_that_arrived_after_it():
+    class Filling(dict):
+        def schema(self, schema_id):
+            if schema_id not in self:
+                raise Rejected(404, 40403, "Schema not found")
+            return self[schema_id]
+
+    def outcome(arrived_at):
+        with suppress(Unavailable):
+            return fetch("5", arrived_at)
+
+    with closing(SchemaFetcher(registry := Filling(), unknown_for=0)) as fetch:
+        with pytest.raises(InputError):
+            wait_until(partial(outcome, time.monotonic()), "the denial")
+        registry["5"] = "its text"
+        assert wait_until(partial(outcome, time.monotonic()), "the schema") == "its text"
