@@ -2,6 +2,8 @@
 
 import pytest
 
+from gatekeeper.cdc.reader import Reader
+from gatekeeper.cdc.record import Origin
 from gatekeeper.model.backfills import vouched_for
 from gatekeeper.model.tables import Dialect
 from gatekeeper.model.terms import Level
@@ -65,3 +67,25 @@ def test_mysql_rows_that_run_ahead_wait_for_the_statements():
 def test_a_statement_that_gives_no_default_holds_the_rows_that_waited():
     story = Story().tell(ddl(10, OLD), row(10, OLD), row(31, NEW), ddl(20, NEW))
     assert story.actions == ["resume", "pause"] and not story.admits(row(31, NEW))
+
+
+def test_a_default_that_came_and_went_during_a_hold_still_counts():
+    held = "id int NOT NULL, paid int NOT NULL"
+    story = Story().tell(ddl(10, OLD), ddl(20, f"{held} DEFAULT 0"), ddl(30, held))
+    assert story.rules == ["column-dropped", "column-added"]
+    assert story.tell(ddl(40, NEW)).verdict.action == "resume"
+
+
+@pytest.mark.parametrize(("default", "action"), [("DEFAULT ('{}')", "resume"), ("", "pause")])
+def test_the_statement_tells_of_a_default_that_table_changes_leave_out(default, action):
+    def record(offset, kind, text, **types):
+        columns = [{"name": n, "typeName": t, "optional": False} for n, t in types.items()]
+        source = {"name": "shop", "db": "sales", "file": "binlog.1", "pos": offset}
+        change = {"type": kind, "id": '"sales"."t"', "table": {"columns": columns}}
+        document = {"source": source, "ddl": text, "tableChanges": [change]}
+        return Reader({}).read_json(document, Origin()).content.events
+
+    added = f"ALTER TABLE t ADD COLUMN `Attrs` json {default} NOT NULL"
+    story = Story().tell(*record(10, "CREATE", "CREATE TABLE t (id int NOT NULL)", id="INT"))
+    story.tell(*record(20, "ALTER", added, id="INT", Attrs="JSON"))
+    assert story.actions == ["resume", action]

@@ -15,14 +15,24 @@ from gatekeeper.model.events import Sighting
 from gatekeeper.model.findings import Rule
 from gatekeeper.model.routes import Route
 
+_SEE_EVERY_DEFAULT = (Route.SQL, Route.TRIGGER)
+
 
 def with_backfills(state: TableState, sighting: Sighting) -> Sighting:
-    """Marks the new columns that the sighting vouches for, and those that were marked before."""
-    if not (known := _known(state)) or sighting.route in (Route.SQL, Route.TRIGGER):
+    """Marks the new columns that the sighting vouches for, and those that were marked before.
+
+    During a hold the baseline stays, so there no route's comparison sees a default that has gone.
+    """
+    if not (known := _known(state)):
         return sighting
-    kept = (name for name, column in known.items() if column.backfilled)
-    new = (name for name in sighting.backfilled if name not in known)
-    shape = marked(sighting.shape, {*kept, *new})
+    baseline = state.shapes[state.baseline].by_name if state.baseline else known
+    names = {name for name in sighting.backfilled if name not in known}
+    for name, column in known.items():
+        unjudged = name not in baseline and name not in state.renames.values()
+        still = column.backfilled and (unjudged or sighting.route not in _SEE_EVERY_DEFAULT)
+        if still or (unjudged and column.default is not None):
+            names.add(name)
+    shape = marked(sighting.shape, names)
     return sighting if shape is sighting.shape else sighting.but(shape=shape)
 
 
