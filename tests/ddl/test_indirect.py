@@ -31,6 +31,13 @@ def test_postgis_functions_alter_tables(call):
     assert changed(WELLS, call) == POSTGIS_CALLS[call]
 
 
+@pytest.mark.parametrize("body", ["PERFORM {}", "r := {}", "SELECT {} INTO r"])
+def test_a_block_may_call_one_with_its_variables(body):
+    call = body.format("DropGeometryColumn('app', name, 'spot')")
+    block = f"DO $$ DECLARE r text; name text := 'Wells'; BEGIN {call}; END $$"
+    assert changed(WELLS, block) == {"Wells": "id integer"}
+
+
 @pytest.mark.parametrize(
     ("call", "unknown"),
     [
@@ -116,6 +123,16 @@ def test_an_edit_of_pg_enum_is_followed(edit):
     events = folder.run(ENUMS, edit)
     assert members(folder) == MEMBERS | ENUM_EDITS[edit]
     assert any(event.rewritten for event in events) == edit.startswith("UPDATE")
+
+
+def test_a_function_may_hold_the_edit():
+    folder = Folder("postgres")
+    folder.run(
+        ENUMS,
+        """CREATE FUNCTION retire() RETURNS void LANGUAGE plpgsql AS
+        $$ BEGIN DELETE FROM pg_enum WHERE enumlabel = 'ok'; END $$; SELECT retire()""",
+    )
+    assert members(folder) == MEMBERS | {"t": "low high", "u": "low"}
 
 
 @pytest.mark.parametrize(

@@ -71,6 +71,7 @@ def test_a_table_that_is_out_while_rows_are_written_has_lost_them(between):
         ("DROP INDEX i", LOST),
         (f"{P} DROP TABLE u", "u: leaves"),
         ("ALTER TABLE t SET UNLOGGED", "t: leaves"),
+        ("DROP INDEX i; ELSE CREATE UNIQUE INDEX j ON t (id)", LOST),
         (f"{FOR} TABLE t", ""),
         (f"{P} ADD TABLE u (id)", ""),
     ],

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from gatekeeper.ddl.catalog.catalog import Catalog, Journal, kind_of
 from gatekeeper.ddl.catalog.effects import Effects
 from gatekeeper.ddl.catalog.records import Routine, Table, UserType
+from gatekeeper.ddl.catalog.streams import stream_settings
 from gatekeeper.model.tables import TableId
 
 
@@ -21,6 +22,7 @@ def reconcile(catalog: Catalog, outcomes: Sequence[Outcome]) -> dict[TableId, bo
     """Gives the tables on which the branches disagree, each with whether it may not exist."""
     keys = dict.fromkeys(key for outcome in outcomes for key in outcome.records)
     ends = {key: [each.records.get(key, catalog.text(key)) for each in outcomes] for key in keys}
+    starts = {key: catalog.get(Table, key) for key in keys if kind_of(key) is Table}
     for outcome in outcomes:
         catalog.restore(outcome.records)
     moved = {id_ for outcome in outcomes for id_ in _moved(outcome.effects)}
@@ -32,6 +34,7 @@ def reconcile(catalog: Catalog, outcomes: Sequence[Outcome]) -> dict[TableId, bo
             perhaps = None in texts or any(table.perhaps for table in tables)
             shape = tables[0].shape
             agreed = shape and all(table.shape == shape for table in tables)
+            agreed = agreed and _keep_stream_change(catalog, starts[key], tables)
             if perhaps or not agreed or tables[0].id in moved:
                 lost[tables[0].table_id] = perhaps
         elif kind is UserType and len(present) > 1:
@@ -43,6 +46,14 @@ def reconcile(catalog: Catalog, outcomes: Sequence[Outcome]) -> dict[TableId, bo
                 first.definitions += [d for d in other.definitions if d not in first.definitions]
             catalog.put(first)
     return lost
+
+
+def _keep_stream_change(catalog: Catalog, start: Table | None, ends: list[Table]) -> bool:
+    """A branch that changes the table's stream is taken to run. False if two do so differently."""
+    changed = [end for end in ends if start and stream_settings(end) != stream_settings(start)]
+    if changed:
+        catalog.put(changed[-1])
+    return all(stream_settings(end) == stream_settings(changed[-1]) for end in changed)
 
 
 def _moved(effects: Effects) -> list[TableId]:

@@ -63,7 +63,9 @@ class Streams:
         touched: dict[str, dict[str, Feed]] = {id_: {} for id_ in effects.identities}
         touched |= {id_: {} for id_ in sorted(effects.lapsed)}
         for old, new in written:
-            if old and (not new or new.id in effects.stated or _bearing(old) != _bearing(new)):
+            if old and (
+                not new or new.id in effects.stated or stream_settings(old) != stream_settings(new)
+            ):
                 touched[old.id] = dict(self._listed(old))
         for (id_, publication), sent in effects.feeds.items():
             touched.setdefault(id_, {})[publication] = sent
@@ -145,7 +147,7 @@ class Streams:
                 yield f"{publication} leaves it out", tuple(left)
 
 
-def _bearing(table: Table) -> object:
+def stream_settings(table: Table) -> object:
     return table.identity, table.identity_index, table.identifying, table.unlogged, table.listings
 
 

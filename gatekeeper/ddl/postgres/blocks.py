@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
 from gatekeeper.ddl.catalog.records import Definition
+from gatekeeper.ddl.postgres import postgis, relayed
+from gatekeeper.ddl.postgres.calls import calls
 from gatekeeper.ddl.postgres.parser import parse_block
 from gatekeeper.ddl.procedural.nodes import (
     Assign,
@@ -121,8 +123,10 @@ class _Reader:
         return [n for item in items or () for kind in item for n in self._read(kind, item[kind])]
 
     def _read(self, kind: str, item: Tree) -> Iterator[Node]:
-        label = item.get("label")
-        match kind := kind.removeprefix("PLpgSQL_stmt_"):
+        label, kind = item.get("label"), kind.removeprefix("PLpgSQL_stmt_")
+        if kind not in ("perform", "call"):
+            yield from _extension_calls(item.get("expr") or item.get("cond"))
+        match kind:
             case "block":
                 yield self._block(item)
             case "if":
@@ -236,6 +240,12 @@ class _Reader:
 
     def _name(self, number: int) -> str:
         return str(self._data[number].get("refname", ""))
+
+
+def _extension_calls(expression: Tree | None) -> Iterator[Node]:
+    """As in `said := AddGeometryColumn(...)`, whose DDL only a statement is searched for."""
+    if expression and any(calls(_cursor(expression), postgis.FUNCTIONS | relayed.FUNCTIONS)):
+        yield from Splitter(f"SELECT {_text(expression)}", Dialect.POSTGRES)
 
 
 def _set_by(node: Node) -> Sequence[str]:

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeAlias
 from gatekeeper.ddl.catalog.change import RUN_TIME, Change
 from gatekeeper.ddl.catalog.records import Table
 from gatekeeper.ddl.postgres.calls import Call, Expression
+from gatekeeper.ddl.procedural import dynamic
 from gatekeeper.ddl.syntax.cursor import Cursor, Name
 from gatekeeper.ddl.syntax.lexer import Malformed
 from gatekeeper.model.spatial import ANY_KIND, Postgis, postgis
@@ -30,7 +31,7 @@ def follow(change: Change, call: Call) -> None:
         _populate(change, call)
         return
     function = _FUNCTIONS[call.name]
-    arguments = _bound(call, function.parameters)
+    arguments = _bound(change, call, function.parameters)
     table = tuple(filter(None, (arguments.get("schema_name"), arguments["table_name"])))
     if RUN_TIME in table and function.run in (_drop_column, _update_srid):
         # As in a query over geometry_columns.
@@ -95,7 +96,7 @@ _FUNCTIONS = {
 FUNCTIONS = frozenset([*_FUNCTIONS, "populate_geometry_columns"])
 
 
-def _bound(call: Call, parameters: tuple[str, ...]) -> _Arguments:
+def _bound(change: Change, call: Call, parameters: tuple[str, ...]) -> _Arguments:
     named = {_SYNONYMS.get(name, name): each for name, each in call.named.items()}
     positional = list(call.positional)
     if "new_dim" in parameters and positional and positional[-1].boolean is not None:
@@ -105,15 +106,18 @@ def _bound(call: Call, parameters: tuple[str, ...]) -> _Arguments:
     given = dict(zip(names, positional, strict=False)) | named
     if not 1 <= places <= len(_PLACE) or given.keys() - {"use_typmod"} != set(names):
         raise Malformed(f"{call.name} is called with arguments that it does not take")
-    return {name: _text(name, each) for name, each in given.items()}
+    return {name: _text(change, name, each) for name, each in given.items()}
 
 
-def _text(parameter: str, argument: Expression) -> str:
+def _text(change: Change, parameter: str, argument: Expression) -> str:
     if parameter == "use_typmod":
         return "false" if argument.boolean is False else "true"
     if argument.cursor.at("CURRENT_SCHEMA"):
         return ""
-    return RUN_TIME if argument.constant is None else argument.constant
+    if (constant := argument.constant) is not None:
+        return constant
+    text, *others = dynamic.texts(change, argument.cursor)
+    return text if text and not others and RUN_TIME not in text else RUN_TIME
 
 
 def _srid(arguments: _Arguments) -> int:

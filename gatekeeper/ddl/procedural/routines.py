@@ -26,6 +26,9 @@ UNSEEN_SQL = "=UNSEEN"
 
 _ACTS = re.compile(
     r"(?i)\b(?:alter|create|drop|rename|truncate|exec|execute|call|perform|sp_rename)\b"
+    # PostgreSQL's catalog is edited, or an extension is asked to run DDL.
+    r"|\b(?:update|delete\s+from|insert\s+into)\s+\"?pg_"
+    r"|geometry_?(?:columns?|srid|table)\s*\(|\brun_(?:command_)?on_|replicate_ddl|\bdblink"
 )
 _ASKS = re.compile(r"(?i)information_schema|\bpg_[a-z]|to_reg|\bsys\.")
 _RESHAPES = re.compile(r"(?i)\b(?:alter|drop|rename)\s+table\b")
