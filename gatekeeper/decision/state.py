@@ -7,7 +7,7 @@ from itertools import takewhile
 from typing import Annotated, Literal, Self, TypeAlias
 
 from gatekeeper.model.base import ABSENT_IF_EMPTY, Value
-from gatekeeper.model.columns import ColumnSet
+from gatekeeper.model.columns import ColumnSet, TypeText
 from gatekeeper.model.events import (
     IdentityChanged,
     RowsAdded,
@@ -81,9 +81,17 @@ class Era(Value):
     """What that statement did to the table's stream, as each route told it."""
     first_row: Annotated[Position | None, ABSENT_IF_EMPTY] = None
     """Of an era that rows made: the earliest of them, even after a statement moves its start."""
+    encodings: Annotated[dict[str, TypeText], ABSENT_IF_EMPTY] = {}
+    """Those that its statement foretold. They are in no shape, as no fingerprint covers them."""
+    presumed: Annotated[bool, ABSENT_IF_EMPTY] = False
+    """Its rows carry a column unexpectedly, and a statement may yet come before `first_row`."""
+    cleared: Annotated[tuple[str, ...], ABSENT_IF_EMPTY] = ()
+    """The columns whose harm had been let through when a better route reopened it."""
     record_key: RecordKey = None
     by_updates: Annotated[bool, ABSENT_IF_EMPTY] = False
     """Nothing has shown it but rows that may leave columns out."""
+    carried: Annotated[tuple[str, ...], ABSENT_IF_EMPTY] = ()
+    """The columns of the partial row that began it. The others are taken from the era before."""
     breached: Annotated[tuple[str, ...], ABSENT_IF_EMPTY] = ()
     """The consumers whose contracts it broke in its own time."""
     waived: Annotated[tuple[str, ...], ABSENT_IF_EMPTY] = ()
@@ -265,6 +273,10 @@ class TableState(Value):
         """What the era is judged against, if no era since the joining has become the baseline."""
         since = takewhile(lambda era: not era.stood, reversed(self.eras[:index]))
         return next((era.joining for era in (self.eras[index], *since) if era.joining), None)
+
+    def encodings(self, index: int) -> dict[str, TypeText]:
+        """As the last statement up to that era foretold them."""
+        return next((era.encodings for era in self.eras[index::-1] if era.encodings), {})
 
     def with_aliases(self, fingerprints: Iterable[str]) -> tuple[str, ...]:
         own = dict.fromkeys(fingerprints)

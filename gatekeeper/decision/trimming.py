@@ -10,6 +10,7 @@ MAX_ERAS = 64
 MAX_STORED_COLUMNS = 50_000
 """Over all of a table's shapes. It keeps the widest table's record well inside one message."""
 
+_UPDATES_KEPT = MAX_ERAS // 4
 _ROUTINE = {Rule.ROWS_REMOVED, Rule.ROWS_ADDED}
 
 
@@ -60,11 +61,16 @@ def _mere_update(state: TableState) -> int | None:
     """Updates that leave columns out make an era each, until `partial_rows` is set.
 
     Retired, their shapes would stay refused after that. Forgotten, one is judged again when a
-    consumer meets it. The latest goes, since consumers wait at the first.
+    consumer meets it. The first few stay, since consumers wait there. The inserts between the
+    forgotten ones come to repeat each other, and go too.
     """
-    eras = enumerate(state.eras[1:-1], 1)
-    held = (at for at, era in eras if era.lacks_by_updates and era.standing is Standing.HELD)
-    return max(held, default=None)
+    eras = list(enumerate(state.eras[1:-1], 1))
+    held = [at for at, era in eras if era.lacks_by_updates and era.standing is Standing.HELD]
+    if len(held) != _UPDATES_KEPT:
+        return max(held[_UPDATES_KEPT:], default=None)
+    unplaced = [era.but(starts=(), first_row=None, findings=()) for era in state.eras]
+    repeats = (at for at, era in eras if not era.stated and unplaced[at] == unplaced[at - 1])
+    return max(repeats, default=None)
 
 
 def _mere_truncate(state: TableState) -> int | None:

@@ -4,7 +4,7 @@ from itertools import combinations, count
 
 import pytest
 
-from gatekeeper.decision.trimming import MAX_ERAS
+from gatekeeper.decision import trimming
 from tests.cdc.records import encoded, source
 from tests.decision.scanning import Scanned
 from tests.decision.story import TABLE, ddl
@@ -93,10 +93,14 @@ def subsets(names):
     return [" ".join(("id", *some)) for n in (1, 2, 3) for some in combinations(names, n)]
 
 
-def test_the_setting_ends_a_hold_of_more_steps_than_there_are_eras():
-    story, names = Scanned(), "abcdefgh"
-    send(story, bare, "c", " ".join(("id", *names)))
-    rows = [send(story, bare, "u", some) for some in subsets(names)[: MAX_ERAS + 4]]
+@pytest.mark.parametrize("inserts", [1, 20])
+def test_the_setting_ends_a_hold_of_more_steps_than_there_are_eras(inserts, monkeypatch):
+    monkeypatch.setattr(trimming, "MAX_ERAS", 8)
+    monkeypatch.setattr(trimming, "_UPDATES_KEPT", 2)
+    story, names, rows = Scanned(), "abcdefgh", []
+    for step, some in enumerate(subsets(names)[:20]):
+        rows += [send(story, bare, "c", " ".join(("id", *names)))] if step < inserts else []
+        rows.append(send(story, bare, "u", some))
     story.restart(**PARTIAL)
     assert not any(map(story.obstacle, rows))
 
@@ -115,7 +119,11 @@ def test_a_real_drop_is_judged_though_updates_had_that_very_shape(form):
     story = Scanned(**PARTIAL)
     send(story, form, "c", "id n note")
     assert not story.obstacle(send(story, form, "u", "id n"))
-    rows = send(story, form, "u", "id note"), send(story, form, "c", "id n"), send(story, form, "u", "id n")
+    rows = (
+        send(story, form, "u", "id note"),
+        send(story, form, "c", "id n"),
+        send(story, form, "u", "id n"),
+    )
     assert story.rules == ["column-dropped"]
     assert [bool(story.obstacle(row)) for row in rows] == [False, True, True]
 
@@ -153,6 +161,18 @@ def test_updates_after_a_statement_give_no_second_verdict(form):
     steps = ("u", "id n", 21), ("u", "id note", 22), ("c", "id n note memo", 23)
     assert [story.obstacle(send(story, form, *step)) for step in steps] == [""] * 3
     assert (story.actions, len(story.verdict.eras)) == (["resume"] * 2, 2)
+
+
+@forms
+@pytest.mark.parametrize(("between", "held"), [("n int, extra text", False), ("extra text", True)])
+def test_a_statement_that_an_update_overtook_is_not_undone_by_it(form, between, held):
+    story = Scanned(**PARTIAL).tell(ddl(10, "id int primary key, n int"))
+    send(story, form, "c", "id n", 11)
+    update = send(story, form, "u", "id memo", 31)
+    story.tell(ddl(20, f"id int primary key, {between}"))
+    assert bool(story.obstacle(update)) == held
+    story.tell(ddl(30, f"id int primary key, {between}, memo text"))
+    assert bool(story.obstacle(update)) == held
 
 
 def outbox_schema(*names):

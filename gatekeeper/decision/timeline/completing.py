@@ -8,10 +8,11 @@ A column that no row has shown yet stands in the view by its name alone, until o
 from collections.abc import Iterator
 
 from gatekeeper.decision.agreement import alike, respelled
-from gatekeeper.decision.judging import rebased
+from gatekeeper.decision.hindsight import baseline_at, follow_through, settle_past
+from gatekeeper.decision.judging import rebased, settle
 from gatekeeper.decision.state import Standing, TableState
 from gatekeeper.decision.timeline.aliasing import misleads
-from gatekeeper.decision.timeline.placement import Within, place
+from gatekeeper.decision.timeline.placement import Within, compare, place
 from gatekeeper.decision.timeline.sightings import apply_sighting
 from gatekeeper.model.columns import Column, ColumnSet
 from gatekeeper.model.eras import order, possible
@@ -34,9 +35,18 @@ def apply_whole(state: TableState, seen: Sighting, terms: Terms) -> tuple[TableS
         state = _pieced_together(state, seen, partial)
     if seen.route.knows.rows and seen.route.knows.facets != "names":
         state = _with_encodings(state, seen)
+    carried = tuple(seen.shape.by_name) if partial else ()
     if partial and (whole := _completed(state, seen)).shape.fingerprint != seen.shape.fingerprint:
         state, seen = state.but(has_excerpts=True), whole.but(schema_id=None, wire_schema=())
-    return apply_sighting(state, seen, terms)
+    after, news = apply_sighting(state, seen, terms)
+    if len(after.eras) == len(state.eras):
+        return after, news
+    for index, era in enumerate(after.eras):
+        if carried and era.by_updates and era.starts[0].order == seen.position.order:
+            after = after.with_era(index, carried=carried)
+        elif era.carried and era.by_updates and index:
+            after = _completed_anew(after, index, terms)
+    return after, news
 
 
 def without_false_drops(state: TableState, terms: Terms) -> TableState:
@@ -75,6 +85,37 @@ def _completed(state: TableState, row: Sighting) -> Sighting:
     if whole := next(fitting, None):
         return whole
     return row.but(shape=_overlaid(_view(state, _home(state, row), row.route), row.shape))
+
+
+def _completed_anew(state: TableState, index: int, terms: Terms) -> TableState:
+    """For an era that a partial row began, as the one before it may have turned up only now.
+
+    An update at 60 shows a new `memo`, and is taken to have `note` too. A statement at 50 then
+    tells that `note` was dropped. Left as it is, the era at 60 would read as that drop's revert.
+    """
+    era, before = state.eras[index], state.eras[index - 1]
+    if not (era.route and era.shape and before.shape):
+        return state
+    guess = state.shapes[era.views[era.route]]
+    shown = guess.but(columns=[column for column in guess.columns if column.name in era.carried])
+    view = _overlaid(_view(state, index - 1, era.route), shown)
+    if view.fingerprint == guess.fingerprint:
+        return state
+    row = Sighting(table=state.table, position=era.starts[0], route=era.route, shape=view)
+    shape = compare(state, index - 1, row, state.shapes[before.shape], None).merged()
+    shape = shape if state.has_statements else shape.but(key=state.shapes[era.shape].key)
+    state = state.knowing(view, shape).with_era(
+        index,
+        shape=shape.fingerprint,
+        views={era.route: view.fingerprint},
+        former=(*era.former, era.shape),
+    )
+    if index < len(state.eras) - 1:
+        return follow_through(settle_past(state, index, terms), index, terms)
+    if era.standing is not Standing.ACCEPTED and (baseline := baseline_at(state, index)):
+        state = state.knowing(baseline).but(baseline=baseline.fingerprint)
+        state = state.with_era(index, standing=Standing.HELD)
+    return settle(state, terms)
 
 
 def _places(state: TableState, row: Sighting) -> list[int]:
