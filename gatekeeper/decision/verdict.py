@@ -100,6 +100,8 @@ def _unanswered(state: TableState) -> Iterator[Finding]:
     for finding in era.findings:
         if finding.breaking and era.standing is Standing.ACCEPTED:
             continue
+        if finding.breaking and finding.rule is Rule.TABLE_DROPPED:
+            finding = finding.but(hint=f"{finding.hint} Then accept it, or run gatekeeper forget.")
         beside = f" (against the other tables in {joining.topic})" if joining else ""
         compared = beside and finding.column and finding.breaking
         yield finding.but(message=finding.message + beside) if compared else finding

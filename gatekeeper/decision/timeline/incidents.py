@@ -128,14 +128,13 @@ def _overtakers(state: TableState, event: Incident, rule: str) -> list[Era]:
 
 
 def _finding(event: Dropped | Unfollowed | RowsRemoved) -> Finding:
+    """An era with no shape is named by a digest of these words, so they never change."""
     match event:
         case Dropped(renamed_to=None):
-            hint = "Retire its consumers, then accept it or run gatekeeper forget."
-            return _notice(Rule.TABLE_DROPPED, "the table was dropped", hint)
+            return _notice(Rule.TABLE_DROPPED, "the table was dropped", "Retire its consumers.")
         case Dropped(renamed_to=name):
             message = f"the table was renamed to {name}"
-            hint = "Point its consumers at the new name, then accept it."
-            return _notice(Rule.TABLE_DROPPED, message, hint)
+            return _notice(Rule.TABLE_DROPPED, message, "Point its consumers at the new name.")
         case Unfollowed(cause=cause):
             hint = "Send its CREATE TABLE, or run gatekeeper adopt, so that it can be judged."
             return _notice(Rule.SHAPE_UNKNOWN, f"the table's shape is unknown: {cause}", hint)
