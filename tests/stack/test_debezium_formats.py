@@ -100,7 +100,7 @@ class Feed:
 
     def events(self, topic):
         """Those before the table `last` was created."""
-        observations = self.read(topic, lambda o: o.events[-1].table.endswith(".last"))
+        observations = self.read(topic, lambda o: o.events and o.events[-1].table.endswith(".last"))
         return [event for observation in observations[:-1] for event in observation.events]
 
     def rules(self, table):
@@ -172,7 +172,8 @@ def test_the_postgres_trigger_reports_quiet_tables(stack):
                 "CREATE TABLE _b_new (id int, a text, c int)",
                 "BEGIN; ALTER TABLE b RENAME TO _b_old; ALTER TABLE _b_new RENAME TO b; COMMIT",
                 "DROP TABLE c, _b_old",
-                "ALTER TABLE d ADD z zip; DROP DOMAIN zip CASCADE",
+                "ALTER TABLE d ADD z zip",
+                "DROP DOMAIN zip CASCADE",
                 "CREATE TABLE last (id int)",
             )
             feed = Feed(stack, connector)

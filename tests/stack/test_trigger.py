@@ -61,6 +61,8 @@ CHANGES = [
     ((PLAIN, FEED), f"CREATE TABLE @.other (); {PUBLISH} SET TABLE @.other", GONE),
     ((PLAIN, FEED), f"CREATE TABLE @.other (); {PUBLISH} SET TABLE @.other, @.t", None),
     ((PLAIN, FEED), "DROP PUBLICATION @", GONE),
+    ((PLAIN, FEED), f"DROP PUBLICATION @; {FEED}", None),
+    ((PLAIN, FEED), f"{PUBLISH} DROP TABLE @.t; {PUBLISH} ADD TABLE @.t (id, code)", NO_NOTE),
     ((PLAIN, FEED), f"{PUBLISH} RENAME TO @_old", GONE),
     ((PLAIN, FEED), f"{PUBLISH} SET (publish = 'insert, update, truncate')", GONE),
     ((PLAIN, f"{FEED} WITH (publish = '')"), f"{PUBLISH} SET (publish = 'delete')", None),
@@ -168,6 +170,18 @@ def test_a_table_is_held_if_and_only_if_its_stream_tells_less(source, name, setu
     found = [each for each in source.findings(table) if each[0] not in ("column-dropped", "level")]
     assert found == [harm] * bool(harm)
     assert "86753" not in json.dumps([each.get("unpublished") for each in source.contents])
+
+
+@pytest.mark.parametrize("between", ["COMMIT", "INSERT INTO @.t VALUES (1, 1)"])
+def test_a_table_that_is_published_again_is_held_if_it_may_have_missed_rows(source, name, between):
+    source.run(PLAIN, FEED, f"DROP PUBLICATION @; {between}; {FEED}", name=name)
+    assert source.findings(f"{name}.t") == [GONE]
+
+
+def test_publishing_it_again_does_not_make_up_for_an_unlogged_table(source, name):
+    source.run(PARTED, BY_SCHEMA, name=name)
+    source.run(f"ALTER TABLE @.low SET UNLOGGED; DROP PUBLICATION @; {BY_SCHEMA}", name=name)
+    assert GONE in source.findings(f"{name}.t")
 
 
 @pytest.mark.parametrize("rows", [0, 1])

@@ -133,7 +133,7 @@ class _Conversion(Value):
     column: str
     how: Rewrite | None = None
     using: str = ""
-    """Given in place of `how` where it is only the column's name and casts."""
+    """Given in place of `how` where it is only the column's name in casts and calls."""
 
     def rewrite(self, old: _Column | None, new: _Column) -> Rewrite | None:
         """The old column is not known after a crash, which empties the trigger's memory."""
@@ -159,6 +159,8 @@ class _Change(Value):
     conversions: tuple[_Conversion, ...] = ()
     identities: tuple[_IdentityChange, ...] = ()
     unpublished: tuple[_Loss, ...] = ()
+    restated: bool = False
+    """That list stands for those that its transaction has sent of the table so far."""
     unlisted: tuple[str, ...] = ()
     """The columns that its publications' column lists leave out."""
     attached: bool = False
@@ -214,6 +216,7 @@ def _events(
             shape=after.shape(change.unlisted),
             before=change.found,
             writes=change.writes,
+            republished=change.restated,
             renames={
                 old: column.name
                 for column in after.columns

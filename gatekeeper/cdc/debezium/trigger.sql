@@ -58,8 +58,13 @@ END $$;
 CREATE OR REPLACE FUNCTION gatekeeper.members(roots oid[])
 RETURNS TABLE (
     root oid, id oid, name jsonb, leaf boolean, logged boolean, within text[], identity jsonb)
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-    WITH RECURSIVE below (root, id, kind, within) AS (
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+-- This runs for each table, so it must be planned once, and must not read through all of pg_class.
+SET plan_cache_mode = force_generic_plan SET enable_hashjoin = off SET enable_mergejoin = off
+SET enable_seqscan = off SET jit = off AS $$
+#variable_conflict use_column
+BEGIN
+    RETURN QUERY WITH RECURSIVE below (root, id, kind, within) AS (
         SELECT oid, oid, relkind, ARRAY['all', 'schema ' || relnamespace, 'table ' || oid]
         FROM pg_class WHERE oid = ANY (roots)
         UNION ALL
@@ -85,8 +90,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
                 WHERE indrelid = id AND indisreplident AND place <= indnkeyatts
                 GROUP BY indexrelid), '{"kind": "nothing"}')
         END
-    FROM below JOIN pg_class c ON c.oid = id JOIN pg_namespace n ON n.oid = c.relnamespace
-$$;
+    FROM below JOIN pg_class c ON c.oid = id JOIN pg_namespace n ON n.oid = c.relnamespace;
+END $$;
 
 -- What the publications name: `all`, or a schema or table by its oid.
 CREATE OR REPLACE FUNCTION gatekeeper.entries() RETURNS jsonb
@@ -212,7 +217,7 @@ BEGIN
 END $$;
 
 -- What became of the members that a table had, and has. Rows carry their partition's identity,
--- so one that is put back counts only once no other is left as weak.
+-- so one that is put back counts only once all partitions have it.
 CREATE OR REPLACE FUNCTION gatekeeper.stream_changes(before jsonb, after jsonb) RETURNS jsonb
 LANGUAGE sql SET search_path = pg_catalog, pg_temp SET enable_nestloop = off SET jit = off AS $$
     WITH members AS (
@@ -228,7 +233,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET enable_nestloop = off SET
             FROM members
             WHERE had <> has AND NOT (
                 (has ->> 'kind' = 'full' OR had ->> 'kind' = 'nothing')
-                AND had IN (SELECT has FROM members WHERE leaf))),
+                AND has <> ANY (SELECT DISTINCT has FROM members WHERE leaf))),
         'attached', (
             SELECT bool_or(pg_relation_size(id) > 0) FROM members WHERE leaf AND had IS NULL),
         'unpublished', CASE WHEN EXISTS (SELECT FROM members WHERE moved) THEN (
@@ -353,13 +358,14 @@ END $function$;
 -- What an ALTER TABLE did to the values of a table's columns. `script` is null if it is not known.
 --
 -- No rewrite of the table means that no stored value changed. A plain cast rewrites it too, so the
--- text must tell those apart. A USING is sent only if it is the column's name and casts: any other
--- may hold a literal.
+-- text must tell those apart. A USING is sent only if it is the column's name in casts and calls,
+-- as int8(n) is both. Any other may hold a literal.
 CREATE OR REPLACE FUNCTION gatekeeper.conversions(id oid, script text) RETURNS jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $function$
 DECLARE
     only_casts constant text := gatekeeper.pattern(
-        '^(?:(?:cast )?\( )*(?:<name> \. )*(<name>)(?: \)| (?:::|as|collate) <name>(?: \. <name>)*'
+        '^(?:(?:(?:<name> \. )?<name> )?\( )*(?:<name> \. )*(<name>)'
+        '(?: \)| (?:::|as|collate) <name>(?: \. <name>)*'
         '(?: (?:varying|precision|with|without|time|zone|year|month|day|hour|minute|second|to|array'
         '|\[ \]|\( (?:<name>|[0-9]+)(?: , (?:- )?[0-9]+)? \)))*)*$');
     -- Set by on_rewrite. A table with no rows is written anew as an empty file.
@@ -456,6 +462,7 @@ DECLARE
     known gatekeeper.announced;
     present jsonb := gatekeeper.describe(id);
     unchanged boolean;
+    changes jsonb;
 BEGIN
     -- An unlogged table is sent once, as it becomes one.
     SELECT description = present
@@ -472,8 +479,12 @@ BEGIN
         detached := known.retired AND known.description -> 'columns' = present -> 'columns';
     END IF;
     IF NOT detached AND known.description -> 'members' <> present -> 'members' THEN
-        facts := gatekeeper.stream_changes(known.description -> 'members', present -> 'members')
-            || facts;
+        changes := gatekeeper.stream_changes(known.description -> 'members', present -> 'members');
+        facts := changes || facts;
+        IF changes ? 'unpublished' THEN
+            -- No change of a publication makes up for this, so none may restate the table's losses.
+            PERFORM set_config('gatekeeper.moved', 'on', true);
+        END IF;
     END IF;
     facts := facts || jsonb_strip_nulls(jsonb_build_object(
         'unlisted', gatekeeper.unlisted(id, present -> 'members'),
@@ -541,23 +552,32 @@ RETURNS void LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     GROUP BY root ORDER BY root
 $$;
 
--- Sends the tables that lost anything since the publications had these entries.
+-- Sends the tables whose losses have changed since the publications had these entries. Losses are
+-- counted from the transaction's start, since it may drop a publication and make it again.
 CREATE OR REPLACE FUNCTION gatekeeper.announce_losses(before jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     after constant jsonb := gatekeeper.entries();
+    first constant jsonb := coalesce(
+        nullif(current_setting('gatekeeper.first_entries', true), '')::jsonb, before);
     members jsonb;
 BEGIN
-    IF before = after OR before = '[]' THEN
+    IF before = after OR first = '[]' THEN
         RETURN;
     END IF;
+    PERFORM set_config('gatekeeper.first_entries', first::text, true);
     members := to_jsonb(ARRAY(
         SELECT m FROM gatekeeper.members(ARRAY(
             SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
             WHERE c.relkind IN ('r', 'p') AND c.relpersistence = 'p' AND NOT c.relispartition
                 AND n.nspname NOT IN ('pg_catalog', 'information_schema'))) AS m));
-    PERFORM gatekeeper.announce_table(root, false, jsonb_build_object('unpublished', unpublished))
-    FROM gatekeeper.losses(before, members, after, members);
+    PERFORM gatekeeper.announce_table(root, false, jsonb_build_object(
+        'unpublished', coalesce(now.unpublished, '[]'),
+        'restated', was.root IS NOT NULL
+            AND current_setting('gatekeeper.moved', true) IS DISTINCT FROM 'on'))
+    FROM gatekeeper.losses(nullif(first, before), members, before, members) AS was
+    FULL JOIN gatekeeper.losses(first, members, after, members) AS now USING (root)
+    WHERE was.unpublished IS DISTINCT FROM now.unpublished;
 END $$;
 
 -- The triggers run as their owner, so that whoever changes a table needs no rights here, and
@@ -571,7 +591,7 @@ BEGIN
         PERFORM set_config('gatekeeper.closing', 'owed', true);
         SET CONSTRAINTS gatekeeper.gatekeeper_commit IMMEDIATE;
     END IF;
-    IF tg_tag IN ('ALTER PUBLICATION', 'DROP PUBLICATION', 'DROP OWNED') THEN
+    IF tg_tag LIKE '% PUBLICATION' OR tg_tag = 'DROP OWNED' THEN
         PERFORM set_config('gatekeeper.entries', gatekeeper.entries()::text, true);
     END IF;
 EXCEPTION WHEN OTHERS THEN

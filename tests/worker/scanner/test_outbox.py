@@ -1,0 +1,37 @@
+"""The scanner packs events into fewer observations, and keeps their transactions apart."""
+
+from types import SimpleNamespace
+
+from gatekeeper.config.sections import Config
+from gatekeeper.kafka.topics import Topics
+from gatekeeper.model.events import Observation, RowsRemoved
+from gatekeeper.worker.scanner.outbox import MAX_EVENTS, Outbox
+from tests.decision.story import TABLE, binlog
+
+
+def sent(*observations):
+    """Each is a transaction, a number of events, and whether it commits."""
+    values, event = [], RowsRemoved(table=TABLE, position=binlog(1))
+    producer = SimpleNamespace(produce=lambda _, value, *rest, **options: values.append(value))
+    outbox = Outbox(producer, Topics(Config()))
+    for id_, count, commits in observations:
+        outbox.add(
+            Observation(source="s", events=[event] * count, transaction=id_, commits=commits)
+        )
+    outbox.send((), lambda requests: None)
+    found = map(Observation.model_validate_json, values)
+    return [(each.transaction, len(each.events), each.commits) for each in found]
+
+
+def test_a_transaction_and_its_end_go_as_one():
+    told = ("7", 1, False), ("7", 2, False), ("7", 0, True), (None, 1, False), (None, 1, False)
+    assert sent(*told) == [("7", 3, True), (None, 2, False)]
+
+
+def test_an_end_that_comes_alone_is_sent():
+    told = [("7", 0, True), ("7", 1, False), ("8", 1, False)]
+    assert sent(*told) == told
+
+
+def test_only_the_last_part_of_a_long_transaction_ends_it():
+    assert sent(("7", MAX_EVENTS + 1, True)) == [("7", MAX_EVENTS, False), ("7", 1, True)]
