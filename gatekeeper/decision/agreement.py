@@ -3,10 +3,10 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from gatekeeper.cdc.debezium.encoding import carries, spellings
+from gatekeeper.cdc.debezium.encoding import carries, may_be_converted, may_be_left_out, spellings
 from gatekeeper.model.columns import Column, ColumnSet
 from gatekeeper.model.facets import agree
-from gatekeeper.model.types import Choice, List, Opaque, Sized
+from gatekeeper.model.types import Choice, List, Sized
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,10 @@ class Comparison:
     """Whether `seen` is from the route that knows less, so that any change in it must be real."""
     filtered: Collection[str] = ()
     """Columns that the lesser route may leave out."""
+    of_rows: bool = False
+    """Whether the lesser route is rows, which lack the types that their connector does not know."""
+    recoded: Collection[str] = ()
+    """Columns that a statement has spelled anew since the anchor, so that rows may differ."""
 
     def agrees(self) -> bool:
         return all(self.agrees_on(name) for name in self.known.by_name | self.seen.by_name)
@@ -30,17 +34,41 @@ class Comparison:
         known, seen = self.known.by_name.get(name), self.seen.by_name.get(name)
         if name in self.filtered and (seen if self.lesser else known) is None:
             return True
-        if self.anchor and self.lesser and known and seen and _are_named_enums(known, seen):
+        if self.anchor and self.lesser and known and seen and are_named_enums(known, seen):
             # Debezium goes on listing the members that it first saw, until a row has a new one.
             before = self.anchor[1].by_name.get(name)
             stale = before is not None and before.type == seen.type
             return alike(known, seen.but(type=known.type) if stale else seen)
-        if self.anchor:
-            known_still = _form(known) == _form(self.anchor[0].by_name.get(name))
-            seen_still = _form(seen) == _form(self.anchor[1].by_name.get(name))
-            if known_still if self.lesser else seen_still:
-                return seen_still if self.lesser else known_still
+        if self.anchor and self._is_tried(name):
+            lesser, then = (seen, self.anchor[1]) if self.lesser else (known, self.anchor[0])
+            return _form(lesser) == _form(then.by_name.get(name))
+        declared, sent = (known, seen) if self.lesser else (seen, known)
+        if sent is None and self.of_rows and may_be_left_out(declared):
+            return not (self.anchor and name in self.anchor[self.lesser].by_name)
         return alike(known, seen) or (self.lesser and _differ_by_charset(known, seen))
+
+    def unexpected(self) -> set[str] | None:
+        """The columns that a converter would have to explain. None if it could not explain all.
+
+        Only a column's first row can show one. After that, another encoding is a change.
+        """
+        declared, rows = (self.known, self.seen) if self.lesser else (self.seen, self.known)
+        names = {name for name in declared.by_name | rows.by_name if not self.agrees_on(name)}
+        # Rows that came first have been judged, so it is too late for a column that they had had.
+        had = self.anchor[0].by_name if self.anchor and not self.lesser else {}
+        explained = (
+            not (self._is_tried(name) or name in had)
+            and may_be_converted(declared.by_name.get(name), rows.by_name.get(name))
+            for name in names
+        )
+        return names if all(explained) else None
+
+    def _is_tried(self, name: str) -> bool:
+        """Whether the route that knows more has the column as it had it at the anchor."""
+        if not self.anchor or name in self.recoded:
+            return False
+        now, then = (self.known, self.anchor[0]) if self.lesser else (self.seen, self.anchor[1])
+        return _form(now.by_name.get(name)) == _form(then.by_name.get(name))
 
     def merged(self) -> ColumnSet:
         """`known`, changed only where the lesser `seen` shows a change or fills a gap."""
@@ -84,7 +112,7 @@ def could_pass_for(
         if now == then:
             return True
         if name not in seen:
-            left_out = now is None or not now.logged or isinstance(now.type, Opaque)
+            left_out = now is None or not now.logged or may_be_left_out(now)
             return left_out or then is not None or name in unsent
         # An encoding that we do not know may hide any change of type.
         return now is not None and (
@@ -105,7 +133,7 @@ def respelled(shape: ColumnSet, like: ColumnSet) -> ColumnSet:
     return shape.but(columns=[c.but(name=names.get(c.name, c.name)) for c in shape.columns])
 
 
-def _are_named_enums(declared: Column, encoded: Column) -> bool:
+def are_named_enums(declared: Column, encoded: Column) -> bool:
     """PostgreSQL's, or arrays of them. MySQL's declarations spell out the members."""
     types = (c.type.element if isinstance(c.type, List) else c.type for c in (declared, encoded))
     named = declared.native is not None and "(" not in declared.native and encoded.native is None

@@ -3,6 +3,7 @@
 from gatekeeper.decision.agreement import alike, respelled
 from gatekeeper.decision.approving import spending, uncovered
 from gatekeeper.decision.judging import breaking, renamed, settle, topic, weighed
+from gatekeeper.decision.recoding import carried_alike, unexplained
 from gatekeeper.decision.state import Era, Standing, TableState
 from gatekeeper.model.columns import Column, ColumnSet
 from gatekeeper.model.findings import Finding, Rule
@@ -34,7 +35,7 @@ def settle_past(state: TableState, index: int, terms: Terms) -> TableState:
     later = [each for each in state.eras[index + 1 :] if each.shape]
     findings: tuple[Finding, ...] = ()
     if old:
-        findings = judge(old, shape, terms, renames=_renames_at(state, index))
+        findings = _judged(state, index, old, _renames_at(state, index), terms)
     elif later and era.standing is Standing.HELD:
         # It may be the table's first shape, or a trimmed era's whose statement was let through.
         after = state.shapes[later[0].shape or ""]
@@ -83,7 +84,11 @@ def covers(state: TableState, answered: int, index: int, terms: Terms) -> bool:
         return False
     harms = [harm for harm in harms if topic(harm) not in unseen]
     hurt = (n for n in ours.by_name | theirs.by_name if any(harm.concerns(n) for harm in harms))
-    same = all(alike(ours.by_name.get(name), theirs.by_name.get(name)) for name in hurt)
+    same = all(
+        alike(ours.by_name.get(name), theirs.by_name.get(name))
+        and carried_alike(state, index, answered, name)
+        for name in hurt
+    )
     return same and not _has_passing_form(state, answered, index, terms)
 
 
@@ -126,7 +131,7 @@ def follow_through(state: TableState, index: int, terms: Terms) -> TableState:
     # The eras of the first release kept no renames, only their sum.
     told = any(era.renames for era in state.eras)
     renames = _renames_at(state, last) if told else state.renames
-    harms = breaking(judge(old, state.shapes[present.shape], terms, renames=renames))
+    harms = breaking(_judged(state, last, old, renames, terms))
     match present.standing:
         case Standing.HELD:
             # What rows showed stays held until a statement has told of it.
@@ -146,6 +151,14 @@ def follow_through(state: TableState, index: int, terms: Terms) -> TableState:
         return state
     state = state.knowing(old).but(baseline=old.fingerprint, renames=renames)
     return settle(state.with_era(-1, standing=Standing.HELD), terms)
+
+
+def _judged(
+    state: TableState, index: int, old: ColumnSet, renames: dict[str, str], terms: Terms
+) -> tuple[Finding, ...]:
+    """By the era's shape, and then by what its rows carry."""
+    found = judge(old, state.shapes[state.eras[index].shape or ""], terms, renames=renames)
+    return *found, *unexplained(state, index, terms, found)
 
 
 def _is_open_to_hindsight(state: TableState, index: int) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from gatekeeper.decision.recoding import retypings, unexplained
 from gatekeeper.decision.state import Standing, TableState, Unregistered
 from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.findings import Finding, Rule, Severity
@@ -19,11 +20,14 @@ def settle(state: TableState, terms: Terms) -> TableState:
     """Judges the present era. Safe to repeat: what was let through once is not asked again."""
     era = state.present
     drift = _drift(state, terms)
+    asked = () if era.standing is Standing.HELD else era.findings
+    drift += tuple(unexplained(state, len(state.eras) - 1, terms, (*asked, *drift)))
     if era.standing is Standing.HELD:
         found = (*weighed(era.incidents, terms), *drift)
     elif breaking(drift):
         # A better route showed harm that the first could not see.
-        state = state.with_era(-1, incidents=(), former=())
+        cleared = (*era.cleared, *(f.column for f in retypings(era.findings) if f.column))
+        state = state.with_era(-1, incidents=(), former=(), cleared=cleared)
         found = (*(f for f in era.findings if not f.breaking), *drift)
     else:
         told = {(finding.rule, finding.column) for finding in era.findings}

@@ -5,6 +5,7 @@ from functools import partial
 from gatekeeper.decision.carriage import carried
 from gatekeeper.decision.hindsight import renames_since
 from gatekeeper.decision.judging import breaking, weighed
+from gatekeeper.decision.recoding import unmet_in_rows
 from gatekeeper.decision.state import Era, Standing, TableState
 from gatekeeper.model.findings import Finding, Rule, Severity
 from gatekeeper.model.rules import Trait, rules_with
@@ -56,11 +57,13 @@ def objections(
         return unanswered
     read = consumer.contract.by_name
     own = *breaches(state, era, name, consumer, terms), *displaced(state, era, name, consumer)
+    unmet = unmet_in_rows(state, era, consumer) if unanswered else set()
     return breaking(own) + [
         finding
         for finding in unanswered
         if finding.rule in _HURT_EVERY_CONTRACT
         or (consumer.cursor and finding.concerns(consumer.cursor))
+        or (finding.column in unmet and not any(f.column == finding.column for f in own))
         # The contract may still find the name, on what is now another column.
         or (finding.rule is Rule.COLUMN_RENAMED and finding.column in read)
         or (finding.rule is Rule.VALUES_REWRITTEN and _reads(consumer, finding.column or ""))

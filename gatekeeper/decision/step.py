@@ -34,6 +34,7 @@ from gatekeeper.decision.timeline.backfills import awaits_default
 from gatekeeper.decision.timeline.completing import apply_whole, without_false_drops
 from gatekeeper.decision.timeline.incidents import Incident, apply_incident
 from gatekeeper.decision.timeline.joining import joined
+from gatekeeper.decision.timeline.presuming import presumes
 from gatekeeper.decision.timeline.succession import as_retype, is_midway
 from gatekeeper.model.base import Value
 from gatekeeper.model.errors import Refused
@@ -133,21 +134,15 @@ def _in_turn(
     To leave a row unjudged is safe, since no consumer is given a shape that has no verdict.
     """
     early: dict[str, Sighting] = {}
-    before, occasions = state, []
+    before, occasions, in_doubt = state, [], False
     for event in events:
         after, occasion = _judged(state, event, terms)
-        if (
-            patient
-            and isinstance(event, Sighting)
-            and not event.route.knows.statements
-            and occasion.news
-            and (
-                shows_untold_nulls(state, event)
-                or awaits_default(state, after)
-                or awaits_statement(after, terms)
-            )
-        ):
-            early.setdefault(event.shape.fingerprint, event)
+        seen = event if patient and isinstance(event, Sighting) else None
+        row = seen if seen and not seen.route.knows.statements else None
+        # Later rows queue behind a first one, or they would be taken for the first themselves.
+        in_doubt = bool(row and (in_doubt or presumes(state, after)))
+        if row and (in_doubt or (occasion.news and _awaits_statement(state, after, row, terms))):
+            early.setdefault(row.shape.fingerprint, row)
         else:
             state = as_approved(after, terms)
             occasions.append(occasion)
@@ -155,6 +150,14 @@ def _in_turn(
         state = state.but(early=tuple(early.values()))
     first_news = max(occasions, key=lambda occasion: occasion.news, default=_NOTHING_NEW)
     return state, approval_between(before, state, terms) or first_news
+
+
+def _awaits_statement(state: TableState, after: TableState, row: Sighting, terms: Terms) -> bool:
+    return (
+        shows_untold_nulls(state, row)
+        or awaits_default(state, after)
+        or awaits_statement(after, terms)
+    )
 
 
 def _judged(

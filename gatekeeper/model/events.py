@@ -6,7 +6,7 @@ from typing import Annotated, Literal, TypeAlias
 from pydantic import Field
 
 from gatekeeper.model.base import ABSENT_IF_EMPTY, Value
-from gatekeeper.model.columns import ColumnSet
+from gatekeeper.model.columns import ColumnSet, TypeText
 from gatekeeper.model.excerpts import Excerpt
 from gatekeeper.model.positions import Position
 from gatekeeper.model.record_keys import RecordKey
@@ -62,6 +62,10 @@ class Sighting(TableEvent):
     It is empty for one that it defines anew as a plain column."""
     period: Annotated[tuple[str, ...], ABSENT_IF_EMPTY] = ()
     """The first and last column of MariaDB's system period, if `shape` is a tool's."""
+    encodings: Annotated[dict[str, TypeText], ABSENT_IF_EMPTY] = {}
+    """How rows will carry the columns for which that depends on how the type was spelled."""
+    snapshot: Annotated[bool, ABSENT_IF_EMPTY] = False
+    """The connector read it from the catalog, and nobody ran the statement."""
     renamed_from: Annotated[TableId | None, ABSENT_IF_EMPTY] = None
     """The table's id before the statement, if that was another."""
     dialect: Dialect | None = None

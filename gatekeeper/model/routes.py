@@ -15,6 +15,8 @@ class Knowledge(NamedTuple):
     """A probe may read a lagging replica, and a bare name may come back with another type."""
     trails_rows: bool = False
     """`CREATE TABLE ... AS` logs all of its rows before this route tells of the table."""
+    sent_with_rows: bool = False
+    """The rows' own connector sends it, so no change reaches them without one on its way."""
 
     @property
     def complete(self) -> bool:
@@ -27,6 +29,11 @@ class Knowledge(NamedTuple):
     @property
     def rows(self) -> bool:
         return self.told_by == "rows"
+
+    @property
+    def encoded(self) -> bool:
+        """Whether its types are those in which a connector sends the rows."""
+        return self.rows and self.rank == 1
 
 
 class Route(StrEnum):
@@ -64,6 +71,6 @@ _KNOWLEDGE = {
     Route.MAXWELL: Knowledge(2, "some", "statements"),
     Route.PROBE: Knowledge(3, "all", "reads", proves_reverts=False),
     Route.SQL: Knowledge(4, "all", "statements"),
-    Route.TABLE_CHANGES: Knowledge(4, "all", "statements"),
-    Route.TRIGGER: Knowledge(4, "all", "statements", trails_rows=True),
+    Route.TABLE_CHANGES: Knowledge(4, "all", "statements", sent_with_rows=True),
+    Route.TRIGGER: Knowledge(4, "all", "statements", trails_rows=True, sent_with_rows=True),
 }

@@ -149,7 +149,8 @@ class _Change:
             return
         # A departure comes before the arrival that may undo it.
         yield from filter(None, map(self._departure, described))
-        yield from (self._sighting(change) for change in described if change.type != "DROP")
+        sightings = (self._sighting(change) for change in described if change.type != "DROP")
+        yield from (each.but(snapshot=True) if snapshot else each for each in sightings)
         if any(change.type == "ALTER" for change in described):
             for table in self._hints.rows_removed:
                 yield RowsRemoved(table=table, position=self._at, ddl=self._ddl)
@@ -203,6 +204,7 @@ class _Change:
             position=self._at,
             ddl=self._ddl,
             route=Route.TABLE_CHANGES,
+            encodings=change.table.encodings(self._context.connector, shape),
             shape=told.with_srids(shape),
             expressions=told.expressions(shape),
             period=told.period,

@@ -7,6 +7,7 @@ from pydantic import ConfigDict
 from pydantic.alias_generators import to_camel
 
 from gatekeeper.ddl.native import column_default, column_type
+from gatekeeper.ddl.types.mysql import encoding
 from gatekeeper.model.base import Value
 from gatekeeper.model.columns import Column, ColumnSet
 from gatekeeper.model.tables import Dialect
@@ -91,6 +92,14 @@ class JdbcTable(CamelCase):
         ordered = sorted(self.columns, key=lambda column: column.position)
         columns = tuple(_column(c, connector, self.default_charset_name) for c in ordered)
         return ColumnSet(columns=columns, key=self.primary_key_column_names)
+
+    def encodings(self, connector: str, shape: ColumnSet) -> dict[str, Type]:
+        """The connector goes by a type's name as it was written, which no catalog keeps."""
+        if DIALECTS.get(connector) not in (Dialect.MYSQL, Dialect.MARIADB):
+            return {}
+        spellings = {column.name: column.type_name.split()[0] for column in self.columns}
+        found = ((c.name, encoding(spellings.get(c.name, ""), c.type)) for c in shape.columns)
+        return {name: sent for name, sent in found if sent}
 
 
 class TableChange(CamelCase):

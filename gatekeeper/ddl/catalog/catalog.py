@@ -54,7 +54,7 @@ class Catalog:
             self.put(seed)
         if earlier and earlier.shape == shape:
             return
-        known = {column.name: vars(column) for column in seed.columns}
+        known = {column.name: vars(column) | {"encoding": None} for column in seed.columns}
         seed.columns = [Attribute(**known.get(c.name, {}) | vars(c)) for c in shape.columns]
         key = None if shape.key is None else list(shape.key)
         seed.key_name = seed.key_name if key == seed.key else None

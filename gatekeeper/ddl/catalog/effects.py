@@ -159,6 +159,7 @@ class Effects:
             renames = _as_stored(self.renames.get(id_, {}), old, table)
             same = old and old.shape == shape and (not shape or old.partitions == table.partitions)
             rewritten = _of_lasting_columns(self.rewritten.get(id_, {}), old, table)
+            same = same and old and old.encodings == table.encodings
             if same and not renames and not rewritten and id_ not in self.stated:
                 continue
             if shape is None:
@@ -174,6 +175,7 @@ class Effects:
                     table=id_,
                     route=Route.SQL,
                     shape=shape,
+                    encodings=table.encodings,
                     renames=renames,
                     rewritten=rewritten,
                     renamed_from=None if self.origins.get(id_) == id_ else self.origins.get(id_),

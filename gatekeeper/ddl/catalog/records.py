@@ -38,6 +38,8 @@ class Attribute(_Mutable):
     default: str | None = None
     logged: bool = True
     charset: str | None = None
+    encoding: TypeText | None = Field(None, exclude_if=lambda sent: sent is None)
+    """How rows carry it, if that depends on a spelling which a statement has shown."""
     auto_increment: bool = False
     sequence: tuple[str, ...] | None = None
     """The schema and name of the sequence that it owns."""
@@ -143,6 +145,10 @@ class Table(Record):
             case "default" | None if self.identity or not self.seeded:
                 return Identity(kind="default", columns=tuple(self.key or ()))
         return Identity(kind="unknown")
+
+    @property
+    def encodings(self) -> dict[str, TypeText]:
+        return {column.name: column.encoding for column in self.columns if column.encoding}
 
     def folded(self, name: str) -> str:
         """The form in which two column names are compared."""

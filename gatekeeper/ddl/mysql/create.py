@@ -24,6 +24,7 @@ def build(change: Change, cursor: Cursor, name: Name, table: Table) -> None:
         return
     definitions: list[Definition] = []
     periods: Periods = {}
+    quoted = cursor.peek(1).kind != "word"
     if cursor.at("(") and cursor.peek(1).key not in _QUERY:
         definitions = _read_elements(cursor.group(), table, periods)
     database = table_id(change.catalog.source, change.scope.pieces(name)[0])
@@ -31,6 +32,8 @@ def build(change: Change, cursor: Cursor, name: Name, table: Table) -> None:
     options = _read_options(cursor)
     table.charset = options.charset or (inherited.charset if inherited else None)
     table.columns = [definition.column(table.charset) for definition in definitions]
+    if quoted and options.engine and options.charset:
+        _forget_spellings(table)
     for definition in (each for each in definitions if each.escapes_tools):
         change.effects.defined[definition.name.lower()] = definition.column(None)
     if table.dialect is Dialect.MARIADB:
@@ -64,6 +67,13 @@ def _read_elements(elements: Cursor, table: Table, periods: Periods) -> list[Def
             check_width(len(definitions))
         element.finish()
     return definitions
+
+
+def _forget_spellings(table: Table) -> None:
+    """For a table in the form of a dump, which prints a BOOL as `tinyint(1)` too."""
+    for column in table.columns:
+        if column.encoding == column.type:
+            column.encoding = None
 
 
 def _read_options(cursor: Cursor) -> Options:

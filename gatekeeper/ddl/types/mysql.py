@@ -62,6 +62,11 @@ _BYTES_A_CHARACTER = {
 _NEVER_TYPES = keywords(
     "NOT NULL DEFAULT PRIMARY KEY UNIQUE FIRST AFTER AUTO_INCREMENT UNSIGNED TO"
 )
+_SENT_BY_SPELLING: dict[Type, dict[str, Type]] = {
+    Int(8): dict.fromkeys(("bool", "boolean"), Plain("boolean")),
+    Float(64): {"real": Float(32)},
+    Sized("bits", 1): {"bit": Plain("boolean")},
+}
 _CHARSET_WORDS = {"ASCII": "latin1", "UNICODE": "ucs2", "BYTE": "binary"}
 
 
@@ -75,6 +80,8 @@ class Declared:
     unsigned: bool = False
     zerofill: bool = False
     charset: str | None = None
+    spelling: str = ""
+    """Its first word, as it was written."""
 
     @property
     def textual(self) -> bool:
@@ -84,7 +91,7 @@ class Declared:
 def read_type(cursor: Cursor) -> Declared:
     if cursor.peek().kind != "word" or cursor.key in _NEVER_TYPES:
         raise cursor.unexpected("a type")
-    name = cursor.next().value.lower()
+    name = spelling = cursor.next().value.lower()
     for length in (2, 1) if cursor.peek().kind == "word" else ():
         phrase = " ".join([name, *(cursor.peek(n).key.lower() for n in range(length))])
         if phrase in _NAMES:
@@ -107,6 +114,7 @@ def read_type(cursor: Cursor) -> Declared:
             declared = Declared("longtext", [], charset="utf8mb4")
         case _:
             declared = Declared(name, cursor.sizes())
+    declared.spelling = spelling
     while read_modifier(cursor, declared):
         pass
     return declared
@@ -194,6 +202,13 @@ def resolve(declared: Declared, charset: str | None) -> tuple[Type, str]:
             raise Malformed(f"the type {name} has too many sizes")
     native = f"{name}({','.join(map(str, sizes))})" if sizes else name
     return Opaque(native), native
+
+
+def encoding(spelling: str, type_: Type | None) -> Type | None:
+    """How Debezium sends a column so declared, where its type alone does not tell that."""
+    if type_ not in _SENT_BY_SPELLING:
+        return None
+    return _SENT_BY_SPELLING[type_].get(spelling.lower(), type_)
 
 
 def refit(declared: Declared, old: Declared, old_charset: str) -> None:

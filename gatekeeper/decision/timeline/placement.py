@@ -4,10 +4,12 @@ Nothing orders one topic against another, and every topic redelivers. So a sight
 its position and its columns, never by its arrival: that is what makes one change one verdict.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from gatekeeper.decision.agreement import Comparison, respelled
 from gatekeeper.decision.state import Era, TableState
+from gatekeeper.decision.timeline.implied import implies
 from gatekeeper.decision.timeline.rekeying import record_key
 from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.eras import CLOCK_SLACK_MS, SOURCE_TICK_MS, earliest, order
@@ -16,6 +18,7 @@ from gatekeeper.model.findings import Rule
 from gatekeeper.model.positions import Position
 from gatekeeper.model.record_keys import keys_differ
 from gatekeeper.model.routes import Route
+from gatekeeper.model.types import Type
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,8 @@ class Within:
     """It shows an era that is already known."""
 
     index: int
+    unexpected: bool = False
+    """It does so only if rows carry some column in a way that we do not know."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,12 @@ class After:
 
 
 def place(state: TableState, sighting: Sighting) -> Within | Before | After:
+    """An encoding that we do not know is the last explanation tried, before a change."""
+    found = _place(state, sighting)
+    return found if isinstance(found, Within) else _despite_encodings(state, sighting) or found
+
+
+def _place(state: TableState, sighting: Sighting) -> Within | Before | After:
     """The first era that looks like the sighting, of those that its position allows.
 
     With eras A from 10, B from 50 and A again from 90: a row like A at 95 is in the third, since
@@ -59,6 +70,26 @@ def place(state: TableState, sighting: Sighting) -> Within | Before | After:
         if orders[index] is None and _precedes(sighting, state.eras[index], in_step):
             return Before(index)
     return After()
+
+
+def _despite_encodings(state: TableState, sighting: Sighting) -> Within | None:
+    """The era that needs the fewest, of those in which a statement may meet its first row."""
+    knows, fits = sighting.route.knows, []
+    for index in range(earliest(sighting.position, state.eras) or 0, len(state.eras)):
+        era = state.eras[index]
+        if sighting.route in era.views or not era.route or era.route not in era.views:
+            continue
+        found = order(sighting.position, era)
+        if knows.encoded:
+            meets = era.knows.sent_with_rows and (found or 0) >= 0
+        else:
+            earlier = not sighting.position.arrived_after(era.starts[0])
+            meets = knows.sent_with_rows and era.knows.encoded
+            meets = meets and (earlier if found is None else found <= 0)
+        known = state.shapes[era.views[era.route]]
+        if meets and (names := compare(state, index, sighting, known, era.route).unexpected()):
+            fits.append((len(names), index))
+    return Within(min(fits)[1], unexpected=True) if fits else None
 
 
 def without_early_probes(state: TableState, statement: Sighting) -> TableState:
@@ -104,11 +135,12 @@ def compare(
     def spelled(known: ColumnSet, seen: ColumnSet) -> tuple[ColumnSet, ColumnSet]:
         return (known, respelled(seen, known)) if lesser else (respelled(known, seen), seen)
 
-    anchor = None
-    for era in reversed(state.eras[: index + 1]):
+    anchor, recoded = None, set()
+    for at, era in reversed(list(enumerate(state.eras[: index + 1]))):
         theirs = era.views.get(route) if route else era.shape
         if theirs and sighting.route in era.views:
             anchor = spelled(state.shapes[theirs], state.shapes[era.views[sighting.route]])
+            recoded = _recoded(state.encodings(at), sighting.encodings or state.encodings(index))
             break
     known, seen = spelled(known, sighting.shape)
     poorer, fuller = (sighting.route, known) if lesser else (route, seen)
@@ -116,7 +148,12 @@ def compare(
     # At one position, as in a snapshot, what the rows lack is filtered out and not dropped.
     if rows and not anchor and order(sighting.position, state.eras[index]) == 0:
         return Comparison(known, seen, anchor, lesser, fuller.by_name)
-    return Comparison(known, seen, anchor, lesser, _unsent(state, fuller) if rows else ())
+    unsent = _unsent(state, fuller) if rows else ()
+    return Comparison(known, seen, anchor, lesser, unsent, bool(rows), recoded)
+
+
+def _recoded(then: Mapping[str, Type], now: Mapping[str, Type]) -> set[str]:
+    return {name for name, sent in now.items() if then.get(name, sent) != sent}
 
 
 def _unsent(state: TableState, shape: ColumnSet) -> set[str]:
@@ -128,7 +165,8 @@ def _shows(state: TableState, index: int, sighting: Sighting) -> bool:
     """Within one route, shapes are equal or not. Across routes, they agree or not.
 
     `CHANGE a b, CHANGE b a` leaves the shape as it was and is a change all the same, so a later
-    statement that renames columns onto names that are still there never shows the same era.
+    statement that renames columns onto names that are still there never shows the same era. Nor
+    does one that spells a BOOL as a TINYINT(1).
     """
     era = state.eras[index]
     if sighting.rewritten and not _may_have_begun(state, index, sighting):
@@ -137,11 +175,14 @@ def _shows(state: TableState, index: int, sighting: Sighting) -> bool:
         return False
     if sighting.route in era.views:
         swapped = sighting.renames and sighting.renames.keys() <= sighting.shape.by_name.keys()
-        if swapped and order(sighting.position, era) != 0:
+        recoded = _recoded(state.encodings(index), sighting.encodings)
+        if (swapped or recoded) and order(sighting.position, era) != 0:
             return False
         return era.views[sighting.route] == sighting.shape.fingerprint
     if not era.views:
         return False
+    if implies(state, sighting, era):
+        return True
     route = max(era.views, key=lambda route: route.knows.rank)
     known = state.shapes[era.views[route]]
     keys = {known.key, sighting.shape.key} - {None}

@@ -4,6 +4,7 @@ The judge compares types as they stand. So one route's spelling or encoding of a
 be set against another's, unless the column really changed.
 """
 
+from gatekeeper.cdc.debezium.encoding import may_be_converted
 from gatekeeper.decision.agreement import Comparison, alike, respelled
 from gatekeeper.decision.judging import rebased
 from gatekeeper.decision.state import Standing, TableState
@@ -11,7 +12,6 @@ from gatekeeper.decision.timeline import placement
 from gatekeeper.decision.timeline.implied import with_implied
 from gatekeeper.model.columns import Column, ColumnSet
 from gatekeeper.model.events import Sighting
-from gatekeeper.model.types import Plain
 
 
 def restate(
@@ -30,7 +30,7 @@ def restate(
     if tied or sighting.route.knows.complete:
         baseline = _sharpened(state, respelled(baseline, shape), comparison, shape, tied=tied)
     else:
-        baseline = _unmasked(baseline, comparison)
+        baseline = _unmasked(baseline, comparison) if _was_described_late(state) else baseline
         shape = _with_reverts(state, sighting, comparison, shape)
     return rebased(state.knowing(shape, baseline), baseline.fingerprint), shape
 
@@ -53,7 +53,10 @@ def _sharpened(
             reverted = restated and column.native is None
             return now if reverted and alike(column, now) else column
         # A column that only rows had shown is news to this route, and not a change.
-        if (restated and before and name in before.by_name) or not alike(column, now):
+        converted = tied and column.native is None and may_be_converted(now, column)
+        if (restated and before and name in before.by_name) or not (
+            converted or alike(column, now)
+        ):
             return column
         # Added on the word of a route that cannot tell if it is required: judge it once more.
         unseen = column.nullable is None and exact and name not in exact[-1].by_name
@@ -61,6 +64,11 @@ def _sharpened(
 
     columns = tuple(filter(None, map(sharpened, baseline.columns)))
     return ColumnSet(columns=columns, key=shape.key if baseline.key is None else baseline.key)
+
+
+def _was_described_late(state: TableState) -> bool:
+    """Whether a declaration was taken for that of rows which were written before it."""
+    return any(era.knows.complete and era.first_row == era.starts[0] for era in state.eras)
 
 
 def _unmasked(baseline: ColumnSet, comparison: Comparison) -> ColumnSet:
@@ -75,10 +83,8 @@ def _unmasked(baseline: ColumnSet, comparison: Comparison) -> ColumnSet:
         now = comparison.seen.by_name.get(column.name)
         if not (was and now and was.type != now.type == column.type):
             return column
-        # MySQL's BOOLEAN comes back as its TINYINT with every new snapshot.
-        resnapshot = was.type == Plain("boolean") and column.native is not None
         untouched = column == comparison.known.by_name.get(column.name)
-        return was if untouched and not (resnapshot or comparison.agrees_on(was.name)) else column
+        return was if untouched and not comparison.agrees_on(was.name) else column
 
     return baseline.but(columns=tuple(map(unmasked, baseline.columns)))
 

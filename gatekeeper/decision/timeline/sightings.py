@@ -4,13 +4,16 @@ from gatekeeper.decision.hindsight import follow_through, settle_past
 from gatekeeper.decision.judging import renamed, settle
 from gatekeeper.decision.kinship import kinship
 from gatekeeper.decision.objections import with_breaches
+from gatekeeper.decision.recoding import recodings
 from gatekeeper.decision.state import Era, Standing, TableState
 from gatekeeper.decision.timeline import incidents, lives, placement, rewrites
 from gatekeeper.decision.timeline.aliasing import by_names_and_types, misleads
 from gatekeeper.decision.timeline.backfills import with_backfills
+from gatekeeper.decision.timeline.encodings import heeded, rejudged, with_encodings
 from gatekeeper.decision.timeline.implied import with_implied, with_period
 from gatekeeper.decision.timeline.partitions import with_partitions
 from gatekeeper.decision.timeline.placement import After, Before, Within
+from gatekeeper.decision.timeline.presuming import with_presumption, withdrawn
 from gatekeeper.decision.timeline.rekeying import rekeyed
 from gatekeeper.decision.timeline.restating import restate
 from gatekeeper.decision.timeline.untying import untied
@@ -24,6 +27,15 @@ from gatekeeper.model.verdicts import MAX_TOPICS
 
 def apply_sighting(state: TableState, sighting: Sighting, terms: Terms) -> tuple[TableState, bool]:
     """The next state, and whether the sighting showed a change that was not known."""
+    state, rows = withdrawn(state, sighting) if sighting.route.knows.statements else (state, [])
+    news = False
+    for each in (sighting, *rows):
+        state, is_news = _applied(state, each, terms)
+        news |= is_news
+    return state, news
+
+
+def _applied(state: TableState, sighting: Sighting, terms: Terms) -> tuple[TableState, bool]:
     if sighting.adopt and sighting.partitions and not state.partitions:
         state = with_partitions(state, sighting.partitions, sighting.position)
     if sighting.adopt and state.eras and not state.present.had(Rule.SHAPE_UNKNOWN):
@@ -39,13 +51,15 @@ def apply_sighting(state: TableState, sighting: Sighting, terms: Terms) -> tuple
         sighting = sighting.but(position=position)
     if sighting.route.knows.statements:
         state = placement.without_early_probes(untied(state, sighting, terms), sighting)
-    sighting = with_backfills(state, sighting)
+    state, sighting = heeded(state, with_backfills(state, sighting))
     before, state = state, _noted(state, sighting, terms)
     match placement.place(state, sighting):
-        case Within(index):
-            return _with_rewrites(
-                _tied(state, index, sighting, terms), index, sighting, terms
-            ), False
+        case Within(index, unexpected):
+            tied = with_encodings(_tied(state, index, sighting, terms), index, sighting)
+            tied = with_presumption(state, tied, index, sighting) if unexpected else tied
+            judged = rejudged(state, tied, index, terms)
+            news = not set(judged.present.findings) <= set(tied.present.findings)
+            return _with_rewrites(judged, index, sighting, terms), news
         case Before(index):
             return _inserted(state, index, sighting, terms), False
         case After():
@@ -58,6 +72,7 @@ def apply_sighting(state: TableState, sighting: Sighting, terms: Terms) -> tuple
     if old.had(Rule.TABLE_DROPPED) and new.lost and old.standing is Standing.HELD:
         return state, False  # The hold goes on, and its statement will give the verdict.
     same = old.shape == new.shape and old.incidents == new.incidents
+    same = same and not recodings(state, len(state.eras) - 1)
     return state, not same or before.renames != state.renames or bool(new.rewritten)
 
 
@@ -189,6 +204,7 @@ def _era(sighting: Sighting, shape: ColumnSet) -> Era:
         ddl=sighting.ddl,
         renames=sighting.renames,
         first_row=sighting.position if sighting.route.knows.rows else None,
+        encodings=sighting.encodings,
         record_key=sighting.record_key,
         by_updates=sighting.excerpt is not None,
     )

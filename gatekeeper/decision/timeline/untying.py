@@ -11,7 +11,8 @@ from gatekeeper.model.terms import Terms
 
 def untied(state: TableState, statement: Sighting, terms: Terms) -> TableState:
     for index, era in enumerate(state.eras):
-        tied = era.first_row and era.knows.complete and _may_precede_its_rows(statement, era)
+        tied = era.first_row and not era.presumed
+        tied = tied and era.knows.complete and _may_precede_its_rows(statement, era)
         if not tied or statement.shape.fingerprint in era.fingerprints:
             continue
         rows, others = _halves(era)
