@@ -6,6 +6,7 @@ import pytest
 
 from gatekeeper.decision.ledger.records import MARK
 from gatekeeper.model.errors import InputError
+from tests.ddl.guarded import entity_framework
 from tests.decision.story import Story
 
 TABLE = "shop.sales.orders"
@@ -87,6 +88,16 @@ def test_use_runs_again_and_tells_like_statements_apart():
     sent(story, script.format("ALTR"), script.format("ALTER TABLE orders ADD b int"))
     assert state(story) == ("resume", ["id", "a"])
     assert state(story, "shop.eu.orders") == ("resume", ["id", "b", "a"])
+
+
+def test_a_correction_runs_the_guarded_statement_that_failed_and_no_other():
+    def script(action):
+        altered = ("items ADD a int", f"orders {action}", "items ADD b int")
+        return entity_framework("mysql", [f"ALTER TABLE {each}" for each in altered])
+
+    story = sent(Story().sql(TABLES), script("ADD"), script("ADD c int"))
+    assert state(story) == ("resume", ["id", "c"])
+    assert state(story, "shop.sales.items") == ("resume", ["id", "a", "b"])
 
 
 def test_a_statement_that_was_rolled_back_is_run_again():

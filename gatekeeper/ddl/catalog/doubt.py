@@ -39,7 +39,7 @@ def reconcile(catalog: Catalog, outcomes: Sequence[Outcome]) -> dict[TableId, bo
                 lost[tables[0].table_id] = perhaps
         elif kind is UserType and len(present) > 1:
             catalog.put(UserType(id=UserType.model_validate_json(present[0]).id))
-        elif kind is Routine and len(present) > 1:
+        elif kind is Routine and present:
             first, *others = (Routine.model_validate_json(text) for text in present)
             for other in others:
                 first.tables += [name for name in other.tables if name not in first.tables]

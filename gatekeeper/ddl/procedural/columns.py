@@ -4,7 +4,17 @@ import re
 
 from gatekeeper.ddl.catalog.change import RUN_TIME
 from gatekeeper.ddl.catalog.records import Attribute, Table
-from gatekeeper.ddl.procedural.values import NOT_NULL, AtLeast, Cased, Caseless, Oid, Value, either
+from gatekeeper.ddl.procedural.values import (
+    DISPLAY_WIDTH,
+    NOT_NULL,
+    UNNAMED_DEFAULT,
+    AtLeast,
+    Cased,
+    Caseless,
+    Oid,
+    Value,
+    either,
+)
 from gatekeeper.ddl.syntax.cursor import keywords
 from gatekeeper.ddl.types.postgres import Declared, resolve
 from gatekeeper.model.tables import Dialect
@@ -35,6 +45,7 @@ _SIZES = re.compile(r"\(.*\)")
 
 def column_facts(table: Table, column: Attribute, position: int) -> dict[str, Value]:
     facts: dict[str, Value] = {"column": Caseless(column.name), "dropped": False}
+    facts["column_oid"] = column_oid(table.id, column.name)
     # PostgreSQL and SQL Server go on counting the columns that were dropped.
     mysql = table.dialect in (Dialect.MYSQL, Dialect.MARIADB)
     facts["position"] = position if mysql else AtLeast(position)
@@ -52,6 +63,16 @@ def column_facts(table: Table, column: Attribute, position: int) -> dict[str, Va
         )
         facts |= describe(table, column, column.native)
     return facts
+
+
+def column_oid(table: str, column: str) -> Oid:
+    """Stands for SQL Server's number of the column."""
+    return Oid("column", f"{table}.{column}".lower(), column)
+
+
+def default_name(column: Attribute) -> str:
+    """By which a script can drop a default of SQL Server, once it has looked that up."""
+    return column.constraint or UNNAMED_DEFAULT + column.name.lower().encode().hex()
 
 
 def type_oid(native: str) -> Oid:
@@ -124,7 +145,7 @@ def _mysql(table: Table, column: Attribute, native: str) -> dict[str, Value]:
     maria = table.dialect is Dialect.MARIADB
     text, name = Caseless if maria else Cased, re.split(r"[( ]", native)[0]
     if maria and isinstance(column.type, Int | Plain) and re.match(r"\w*(int|year)(?!\()", native):
-        native = native.replace(name, f"{name}({RUN_TIME})")  # its display width is not kept
+        native = native.replace(name, f"{name}({DISPLAY_WIDTH})")
     facts = {"data_type": text(name), "column_type": text(native), **_measures(column)}
     wide = column.charset in ("ucs2", "utf16", "utf16le", "utf32")
     if name.endswith(("text", "blob")) and isinstance(column.type, Sized) and not wide:

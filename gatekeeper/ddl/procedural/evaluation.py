@@ -201,6 +201,11 @@ class Evaluator:
             case [given, str(kind)] if name == "OBJECT_ID":
                 subject = "table" if kind.strip().upper() == "U" else "object"
                 return lifted(partial(self._oid, "relation", subject=subject), given)
+            case [Oid(), str(own), "ColumnId"] if name == "COLUMNPROPERTY" and is_known(own):
+                rows = views.rows("column", {"oid": arguments[0], "column": own})
+                return as_scalar([_only("column_oid", row, RUN_TIME) for row in rows])
+            case [_, Oid("column", _, text)] if name == "COL_NAME":
+                return text
             case [table, column] if name == "COL_LENGTH":
                 return lifted(self._column_bytes, self._builtin("OBJECT_ID", [table, "U"]), column)
         return functions.apply(self._dialect, name, arguments)
@@ -219,7 +224,7 @@ class Evaluator:
         if table is None or not isinstance(table, Oid) or not is_known(column):
             return table and RUN_TIME
         rows = SystemViews(self.change).rows("column", {"oid": table, "column": column})
-        return as_scalar([Row({"": row.values.get("bytes", NOT_NULL)}, row.sure) for row in rows])
+        return as_scalar([_only("bytes", row, NOT_NULL) for row in rows])
 
     def _cast(self, type_: Cursor, value: Value) -> Value:
         name = next((t.key for t in reversed(type_.tokens) if t.kind == "word"), "")
@@ -374,6 +379,10 @@ class Evaluator:
 def _renamed(row: Row, names: list[str]) -> Row:
     names = [*names, *list(row.values)[len(names) :]]
     return Row(dict(zip(names, row.values.values(), strict=False)), row.sure)
+
+
+def _only(fact: str, row: Row, otherwise: Value) -> Row:
+    return Row({"": row.values.get(fact, otherwise)}, row.sure)
 
 
 def _field(name: str, record: Value) -> Value:

@@ -105,13 +105,12 @@ def _step(change: Change, node: Node) -> Exits:
 
 def _branch(change: Change, branch: Branch) -> Exits:
     then, otherwise = (partial(_run, change, nodes) for nodes in (branch.then, branch.otherwise))
-    holds = None
     if branch.condition and (guard := history.read_guard(change, branch.condition)):
-        if guard.negated and not guard.is_recorded:
+        if guard.is_recorded:
+            return otherwise() if guard.negated else then()
+        if guard.negated:
             return guard.apply(then) or _ON
-        holds = not guard.negated if guard.is_recorded else None
-    elif branch.condition:
-        holds = is_true(Evaluator(change).of(branch.condition))
+    holds = is_true(Evaluator(change).of(branch.condition)) if branch.condition else None
     if holds is None:
         return _one_of(change, _UNDECIDED, partial(_given, change, branch), otherwise)
     exits = then() if holds else otherwise()

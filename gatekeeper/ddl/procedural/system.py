@@ -13,7 +13,13 @@ from typing import TypeAlias, TypeVar
 from gatekeeper.ddl.catalog.change import RUN_TIME, Change
 from gatekeeper.ddl.catalog.records import Other, Table, UserType
 from gatekeeper.ddl.catalog.scope import UNNAMED_DATABASE
-from gatekeeper.ddl.procedural.columns import column_facts, internal_name, type_oid
+from gatekeeper.ddl.procedural.columns import (
+    column_facts,
+    column_oid,
+    default_name,
+    internal_name,
+    type_oid,
+)
 from gatekeeper.ddl.procedural.values import (
     NOT_NULL,
     OTHER_CONSTRAINT,
@@ -38,7 +44,8 @@ Facts: TypeAlias = dict[str, Value]
 _R = TypeVar("_R", Table, Other, UserType)
 
 _MADE_UP = re.compile(r"(?i).*_(key|fkey|check|excl|not_null)\d*|.*__.*")
-_BEFORE_AN_INDEX = keywords("CONCURRENTLY IF NOT EXISTS")
+_NOT_KEPT = keywords("INDEX PROCEDURE PROC FUNCTION TRIGGER STATISTICS EXTENSION")
+_FILLERS = keywords("CONCURRENTLY IF NOT EXISTS")
 _TABLE_BY_VARIABLE = re.compile(r"(?i)\bTABLE\s+(IF\s+(NOT\s+)?EXISTS\s+)?(%|[\[\"]?$)")
 
 
@@ -57,8 +64,8 @@ class SystemViews:
             "column": self._columns,
             "attribute": self._attributes,
             "constraint": self._constraints,
-            "key": lambda facts: self._of_kinds(facts, "PK", "UQ"),
-            "default": lambda facts: self._of_kinds(facts, "D"),
+            "key": self._keys,
+            "default": self._defaults,
             "key column": self._key_columns,
             "type": self._types,
             "member": self._members,
@@ -121,7 +128,8 @@ class SystemViews:
         found = list(self._tables(wanted))
         others = ("v", "m", "S", "f") if self._postgres else ("V", "SO", "SN", "ET")
         found += [Row(f | {"kind": either(others)}) for _, f in self._found(Other, wanted)]
-        name = _text(wanted, "table")
+        oid, name = wanted.get("oid"), _text(wanted, "table")
+        name = oid.text if isinstance(oid, Oid) and oid.kind == "constraint" else name
         if name and not found:
             found = [
                 Row({**row.values, "table": name, "oid": row.values["constraint_oid"]})
@@ -153,7 +161,7 @@ class SystemViews:
             yield Row({"position": AtLeast(1), "dropped": True}, sure=False)
 
     def _constraints(self, wanted: Wanted) -> Iterator[Row]:
-        name = _text(wanted, "constraint")
+        name = _constraint_name(wanted)
         anchored = "table" in wanted or "oid" in wanted
         tables = list(self._found(Table, wanted, holding=name))
         if name and not anchored:
@@ -171,9 +179,8 @@ class SystemViews:
     def _constraints_of(self, table: Table, facts: Facts, name: str | None) -> Iterator[Row]:
         def row(own: str, kinds: str, type_: Value, sure: bool = True) -> Row:
             kind = either(kinds.split("/")[not self._postgres].split())
-            oid = Oid("relation", f"{table.id}.{own.lower()}", own)
-            described = {"kind": kind, "constraint_type": type_, "constraint_oid": oid}
-            return Row(facts | described | {"constraint": Caseless(own)}, sure)
+            described = {"kind": kind, "constraint_type": type_}
+            return Row(facts | described | _constraint_facts(table, own), sure)
 
         rows = []
         if table.unknown or table.key is None:
@@ -198,15 +205,29 @@ class SystemViews:
         """Whether a constraint that we do not list may have this name."""
         if self._mysql:
             return name.upper() != "PRIMARY"
-        return bool(table.unknown or table.seeded or _MADE_UP.fullmatch(name))
+        if table.unknown or table.seeded or not _MADE_UP.fullmatch(name):
+            return bool(table.unknown or table.seeded)
+        # A block that adds `t_owner_fkey` with its column does not find it where there is none.
+        of_a_column = any(f"_{column.name}_" in name for column in table.columns)
+        return of_a_column or not name.endswith("_fkey") or not self._would_be_known(name)
 
-    def _of_kinds(self, wanted: Wanted, *kinds: str) -> Iterator[Row]:
-        if isinstance(oid := wanted.get("constraint_oid"), Oid):
-            wanted = {**wanted, "constraint": oid.text}
+    def _keys(self, wanted: Wanted) -> Iterator[Row]:
         for row in self._constraints(wanted):
-            kind = row.values.get("kind")
-            if kind in kinds or not isinstance(kind, str):
-                yield Row(row.values, row.sure and kind in kinds)
+            if (kind := row.values.get("kind")) != "D":
+                yield Row(row.values, row.sure and kind == "PK")
+
+    def _defaults(self, wanted: Wanted) -> Iterator[Row]:
+        name = _constraint_name(wanted)
+        if name and "oid" not in wanted:
+            yield from (r for r in self._constraints(wanted) if r.values.get("kind", "D") == "D")
+            return
+        for table, facts in self._found(Table, wanted):
+            if table.unknown or any(column.nullable is None for column in table.columns):
+                yield Row(facts, sure=False)
+                continue
+            for column in (column for column in table.columns if column.default is not None):
+                own = _constraint_facts(table, default_name(column)) | {"kind": "D"}
+                yield Row(facts | own | {"column_oid": column_oid(table.id, column.name)})
 
     def _key_columns(self, wanted: Wanted) -> Iterator[Row]:
         for row in self._constraints(wanted):
@@ -307,7 +328,7 @@ class SystemViews:
         `IF to_regclass('x') IS NULL` is decided before `CREATE TABLE x`. It is not before
         `CREATE INDEX x`, as the catalog has no indexes.
         """
-        tokens = [token for token in self._block.tokens if token.key not in _BEFORE_AN_INDEX]
+        tokens = [token for token in self._block.tokens if token.key not in _FILLERS]
         before = {
             earlier.key
             for earlier, token in pairwise(tokens)
@@ -316,7 +337,17 @@ class SystemViews:
         texts = [token.value for token in tokens if token.kind == "string"]
         dynamic = re.compile(rf"(?i)\b(TABLE|TYPE|CONSTRAINT)\s+\S*\b{re.escape(name)}\b")
         in_text = any(_TABLE_BY_VARIABLE.search(text) or dynamic.search(text) for text in texts)
-        return "INDEX" not in before and bool(before or in_text)
+        return _NOT_KEPT.isdisjoint(before) and bool(before or in_text)
+
+
+def _constraint_name(wanted: Wanted) -> str | None:
+    oid = wanted.get("constraint_oid")
+    return oid.text if isinstance(oid, Oid) else _text(wanted, "constraint")
+
+
+def _constraint_facts(table: Table, name: str) -> Facts:
+    oid = Oid("constraint", f"{table.id}.{name}".lower(), name)
+    return {"constraint": Caseless(name), "constraint_oid": oid}
 
 
 def _relkind(table: Table) -> Value:

@@ -18,8 +18,14 @@ from gatekeeper.model.tables import Dialect
 NOT_NULL = RUN_TIME * 2
 OTHER_CONSTRAINT = "gatekeeper_other_constraint_key"
 """The name of one that is not the primary key, so that DDL which drops it changes no shape."""
+UNNAMED_DEFAULT = "gatekeeper_default_of_"
+"""Starts the name of a default for which SQL Server has made one up."""
+DISPLAY_WIDTH = "0" * 16 + "11"
+"""That of an integer, which is not kept. DDL that repeats it still reads as a number."""
 
-_GAPS = re.compile(f"{RUN_TIME}|{UNNAMED_DATABASE}|{OTHER_CONSTRAINT}")
+_GAPS = re.compile(
+    "|".join((RUN_TIME, UNNAMED_DATABASE, OTHER_CONSTRAINT, UNNAMED_DEFAULT, DISPLAY_WIDTH))
+)
 _MOST_OPTIONS = 16
 
 
@@ -37,7 +43,7 @@ class AtLeast:
 
 @dataclass(frozen=True, slots=True)
 class Oid:
-    """A table, type or schema, as the system catalog refers to it."""
+    """A table, column, constraint, type or schema, as the system catalog refers to it."""
 
     kind: str
     id: str

@@ -58,10 +58,12 @@ _VIEWS = {
     "sys.objects": _view("object", f"{_OBJECT} object_id=oid"),
     "sysobjects": _view("object", f"{_OBJECT} id=oid"),
     "sys.columns": _view(
-        "column", "object_id=oid name=column is_nullable=nullable max_length=bytes precision scale"
+        "column",
+        """object_id=oid name=column column_id=column_oid is_nullable=nullable max_length=bytes
+        precision scale""",
     ),
     "syscolumns": _view("column", "id=oid name=column isnullable=nullable length=bytes"),
-    "sys.default_constraints": _view("default", _OWNED),
+    "sys.default_constraints": _view("default", f"{_OWNED} parent_column_id=column_oid"),
     "sys.key_constraints": _view("key", _OWNED),
     "sys.types": _view("type", "name=type schema_id=namespace"),
 }

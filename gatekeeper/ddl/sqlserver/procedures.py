@@ -76,34 +76,6 @@ def assign(change: Change, cursor: Cursor) -> None:
         variables.assign(change, name, value)
 
 
-def find_default(change: Change, select: Cursor) -> bool:
-    """`SELECT @name = ...` of a column's default, which must be dropped by its made-up name.
-
-    Entity Framework and Alembic write this. Says whether the query is that one.
-    """
-    values = [token.value.lower() for token in select.tokens]
-    strings = [(n, token.value) for n, token in enumerate(select.tokens) if token.kind == "string"]
-    tables = [text for n, text in strings if values[n - 2 : n] == ["object_id", "("]]
-    columns = [text for n, text in strings if values[n - 1] == "="]
-    if "default_constraints" not in values or (len(strings), len(tables), len(columns)) != (
-        2,
-        1,
-        1,
-    ):
-        return False
-    table = change.catalog.get(
-        Table, change.scope.id(Cursor.over(tables[0], change.dialect).dotted())
-    )
-    column = table.find(columns[0]) if table and not table.unknown else None
-    if not table or not column:
-        return False
-    if column.default is not None:
-        column.constraint = column.constraint or f"default_{column.name.encode().hex()}"
-        change.catalog.put(table)
-    variables.assign(change, select.key, column.constraint)
-    return True
-
-
 def _argument(change: Change, item: Cursor) -> routines.Argument:
     name = item.next().key if item.peek(1).key == "=" else None
     item.take("=")
@@ -144,6 +116,8 @@ def _rename(change: Change, old: Name, new: str, kind: str) -> None:
             try:
                 change.alter(owner, lambda table: table.rename(old[-1], new))
             except Unreadable as error:
+                if change.handles(error):
+                    raise
                 change.lose(owner, str(error))
             change.effects.rename_columns(owner, {old[-1]: new})
     elif kind == "INDEX" or (kind == "NULL" and known):

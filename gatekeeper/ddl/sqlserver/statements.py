@@ -90,8 +90,6 @@ def _other(change: Change, cursor: Cursor) -> None:
             change.empty(scope.table(cursor.dotted()))
         case "EXEC" | "EXECUTE" if not cursor.at("AS"):
             procedures.execute(change, cursor)
-        case "SELECT" if cursor.key.startswith("@") and procedures.find_default(change, cursor):
-            pass
         case "SELECT" | "SET" | "DECLARE" if cursor.key.startswith("@"):
             procedures.assign(change, cursor)
         case "SELECT" if cursor.until(("INTO",)) and cursor.take("INTO"):

@@ -6,6 +6,7 @@ from functools import partial
 
 from gatekeeper.ddl.catalog.change import RUN_TIME, Change
 from gatekeeper.ddl.catalog.records import Attribute, Table, check_width
+from gatekeeper.ddl.procedural.columns import default_name
 from gatekeeper.ddl.sqlserver.definitions import (
     Element,
     read_element,
@@ -115,8 +116,8 @@ def _drop_constraint(name: str, table: Table) -> None:
     """A name that was never seen is one that the server made up, or one from before the seeding."""
     wanted = name.lower()
     unnamed = [c for c in table.columns if c.default is not None and not c.constraint]
-    defaults = [c for c in table.columns if (c.constraint or "").lower() == wanted]
-    if not table.has_constraint(name):
+    defaults = [c for c in table.columns if default_name(c).lower() == wanted]
+    if not defaults and not table.has_constraint(name):
         defaults = [column for column in unnamed if _names_default(wanted, column)]
     unnamed_key = table.key and not table.key_name
     if wanted in map(str.lower, table.constraints):
