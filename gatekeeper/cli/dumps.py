@@ -14,8 +14,8 @@ from gatekeeper.model.limits import MAX_RECORD_BYTES
 
 # kcat prints a tombstone as nothing, or with -Z as NULL. Files joined by `cat` keep their BOMs.
 _BETWEEN_VALUES = re.compile(r"(?:[\s\ufeff]|NULL\b)*+")
-_BESIDE_A_VALUE = {"key", "topic", "partition", "offset", "headers", "ts", "tstype", "broker"}
-"""The members that `kcat -J` prints."""
+_BESIDE_A_VALUE = {"topic", "partition", "offset", "headers", "ts", "tstype", "broker"}
+"""What `kcat -J` prints beside `key` and `payload`."""
 
 
 class Dumped(NamedTuple):
@@ -39,9 +39,11 @@ def dumped(path: Path, offsets: Iterator[int]) -> Iterator[Dumped]:
             continue
         for value in document if isinstance(document, list) else [document]:
             match value:
-                case {"key": _, "payload": payload, **rest} if rest.keys() <= _BESIDE_A_VALUE:
+                case {"key": own_key, "payload": payload, **rest} if rest.keys() <= _BESIDE_A_VALUE:
                     with blaming(place), holding():
-                        record = Dumped(place, _bytes(payload), _origin(value, next(offsets)))
+                        record = Dumped(
+                            place, _bytes(payload), _origin(own_key, rest, next(offsets))
+                        )
                     yield record
                 case _ if value is not None:
                     own = _bytes(key) if key_place == place else None
@@ -79,7 +81,7 @@ def _is_value(document: object) -> bool:
         return False
 
 
-def _origin(record: dict[str, Any], offset: int) -> Origin:
+def _origin(key: object, record: dict[Any, Any], offset: int) -> Origin:
     headers = record.get("headers") or ()
     pairs = headers.items() if isinstance(headers, dict) else _pairs(headers)
     return Origin(
@@ -87,7 +89,7 @@ def _origin(record: dict[str, Any], offset: int) -> Origin:
         partition=int(record.get("partition") or 0),
         offset=int(record.get("offset", offset)),
         timestamp_ms=int(record.get("ts") or 0) or None,
-        key=_bytes(record["key"]),
+        key=_bytes(key),
         headers={name: _bytes(value) for name, value in pairs},
     )
 

@@ -175,6 +175,15 @@ def test_a_statement_that_an_update_overtook_is_not_undone_by_it(form, between, 
     assert bool(story.obstacle(update)) == held
 
 
+@forms
+def test_nor_is_one_that_came_after_the_statement_of_its_new_column(form):
+    story = Scanned(**PARTIAL).tell(ddl(10, "id int primary key, n int"))
+    update = send(story, form, "u", "id memo", 31)
+    story.tell(ddl(20, "id int primary key, n int, memo text"))
+    story.tell(ddl(30, "id int primary key, memo text"))
+    assert "n: dropped" in story.obstacle(update)
+
+
 def outbox_schema(*names):
     fields = [{"field": name, "type": "string", "optional": True} for name in names]
     return {"type": "struct", "name": "payload", "optional": True, "fields": fields}

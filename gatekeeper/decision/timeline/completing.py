@@ -39,12 +39,14 @@ def apply_whole(state: TableState, seen: Sighting, terms: Terms) -> tuple[TableS
     if partial and (whole := _completed(state, seen)).shape.fingerprint != seen.shape.fingerprint:
         state, seen = state.but(has_excerpts=True), whole.but(schema_id=None, wire_schema=())
     after, news = apply_sighting(state, seen, terms)
-    if len(after.eras) == len(state.eras):
-        return after, news
+    grown = len(after.eras) > len(state.eras)
     for index, era in enumerate(after.eras):
-        if carried and era.by_updates and era.starts[0].order == seen.position.order:
+        if carried and grown and era.by_updates and era.starts[0].order == seen.position.order:
             after = after.with_era(index, carried=carried)
-        elif era.carried and era.by_updates and index:
+        elif era.carried and seen.route.knows.rows and not partial:
+            confirmed = seen.shape.fingerprint in after.with_aliases(era.views.values())
+            after = after.with_era(index, carried=()) if confirmed else after
+        if grown and index and after.eras[index].carried and era.knows.rows:
             after = _completed_anew(after, index, terms)
     return after, news
 
