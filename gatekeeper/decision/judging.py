@@ -97,8 +97,8 @@ def weighed(findings: Iterable[Finding], terms: Terms) -> list[Finding]:
 
 def _severity(finding: Finding, terms: Terms) -> Severity:
     given = terms.severity(finding.rule)
-    graded = finding.rule in _GRADED and given is Severity.BREAKING
-    return finding.severity if graded else given
+    harmless = finding.rule in _GRADED and not finding.breaking
+    return Severity.NOTICE if harmless and given is Severity.BREAKING else given
 
 
 def breaking(findings: Iterable[Finding]) -> list[Finding]:
