@@ -57,8 +57,8 @@ def message(flat: Document, source: str, origin: Origin) -> Row | Observation | 
     # Canal's batches are never numbered 0.
     ticdc = flat.get("id") == 0 or "_tidb" in flat
     shape: ColumnSet | None = names_only(tuple(image))
-    if op == "d" and (image.keys() <= set(key) if key else ticdc):
-        shape = None  # With no primary key, TiCDC may send the columns of a unique one.
+    if op == "d" and ticdc and not key:
+        shape = None  # It may be just the columns of a unique key, which the record does not name.
     elif types:
         # TiCDC writes the types in the random order of a Go map.
         names = image if ticdc and image.keys() == types.keys() else types

@@ -55,9 +55,11 @@ def _lowered(event: _Event, source: str) -> _Event:
     def lowered(value: Any) -> Any:
         if isinstance(value, tuple):
             return tuple(map(lowered, value))
+        if isinstance(value, dict):
+            return {lowered(table): of for table, of in value.items()}
         return _lowered(value, source) if isinstance(value, Value) else lower_cased(value, source)
 
     # A script's own names are the fold's to spell, and its `database` is no id.
-    names = ("fallback", "former") if isinstance(event, Script) else _IDS
+    names = ("fallback", "found") if isinstance(event, Script) else _IDS
     members = {name: lowered(value) for name in names if (value := getattr(event, name, None))}
     return event.model_copy(update=members)

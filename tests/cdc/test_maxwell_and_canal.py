@@ -178,8 +178,11 @@ def test_canals_own_bare_decimal_has_the_servers_default_size():
 
 def test_a_row_of_its_key_alone_is_a_delete_or_is_refused():
     whole, key = ticdc_row(id="int", note="varchar"), ticdc_row(id="int")
-    assert read(key | {"type": "DELETE"}).shape is None
-    assert read(whole | {"type": "DELETE"}).shape == read(whole).shape
+    for keyed in {}, {"pkNames": None}:
+        deleted = read(key | keyed | {"type": "DELETE"})
+        assert deleted.excerpt == "key"
+    assert rules(whole, key | {"type": "DELETE"}) == [[]]
+    assert rules(whole, key) == [[], ["column-dropped"]]
     with pytest.raises(Unreadable, match="only the row's key"):
         read(key | {"_tidb": {"commitTs": 1, "onlyHandleKey": True}})
 

@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from gatekeeper.cdc.record import Document
 from gatekeeper.ddl.catalog.catalog import Catalog
+from gatekeeper.ddl.catalog.records import Attribute
 from gatekeeper.ddl.fold import fold
 from gatekeeper.model.columns import Column, ColumnSet
 from gatekeeper.model.errors import InputError
@@ -39,12 +40,12 @@ def created_columns(ddl: str, dialect: Dialect) -> tuple[Column, ...]:
     return ()
 
 
-def completed(shape: ColumnSet, stated: Iterable[Column]) -> ColumnSet:
+def completed(shape: ColumnSet, stated: Iterable[Column | Attribute]) -> ColumnSet:
     by_name = {column.name.lower(): column for column in stated}
     return shape.but(columns=[_completed(column, by_name) for column in shape.columns])
 
 
-def _completed(column: Column, stated: Mapping[str, Column]) -> Column:
+def _completed(column: Column, stated: Mapping[str, Column | Attribute]) -> Column:
     if (whole := stated.get(column.name.lower())) is None:
         return column
     if isinstance(column.type, Choice) and isinstance(whole.type, Choice):
