@@ -142,7 +142,7 @@ class Row:
         if shape is None:
             return None
         inline = self.route is Route.JSON_ROWS
-        postgres = self.metadata.get("connector") == "postgresql"
+        postgres = self.metadata.get("connector") == "postgresql" or self.position.log == "lsn"
         return Sighting(
             table=self.table,
             position=self.position,

@@ -17,8 +17,6 @@ from gatekeeper.ddl.fold import Step
 from gatekeeper.model.events import (
     DatabaseDropped,
     Dropped,
-    IdentityChanged,
-    RowsAdded,
     Sighting,
     TableEvent,
     Unfollowed,
@@ -30,13 +28,11 @@ _CREATE_TABLE = re.compile(r"(?i)CREATE\s+(?:\w+\s+){0,2}TABLE\b")
 _Key: TypeAlias = tuple[TableId, type[TableEvent], tuple[int, ...]]
 
 
-@dataclass
+@dataclass(frozen=True)
 class _Creation:
     last: Sighting
     first_of_its_name: bool
     """Otherwise it replaces a table, as a second dump does, and its end is compared with that."""
-    identity: IdentityChanged | None = None
-    """The net of those so far."""
 
     def goes_on_with(self, sighting: Sighting) -> bool:
         """A table that replaces another has readers, so only what a dump defers is part of it."""
@@ -70,8 +66,8 @@ class Creations:
                         self._known.add(event.renamed_to)
                 case DatabaseDropped():
                     self._open.clear()
-                case _ if creation := self._open.get(event.table):
-                    self._absorb(creation, event)
+                case _ if (made := self._open.get(event.table)) and made.first_of_its_name:
+                    self._instead[_key(event)] = None  # Its stream has told nobody anything yet.
         return step
 
     def sift(self, step: Step) -> Step:
@@ -97,17 +93,6 @@ class Creations:
         elif _CREATE_TABLE.match(sighting.ddl or ""):
             self._open[table] = _Creation(sighting, first_of_its_name=False)
         self._known.add(table)
-
-    def _absorb(self, creation: _Creation, event: TableEvent) -> None:
-        """A dump also states a table's partitions and its replica identity apart from it."""
-        if creation.first_of_its_name or isinstance(event, RowsAdded):
-            self._instead[_key(event)] = None
-        elif isinstance(event, IdentityChanged):
-            if earlier := creation.identity:
-                self._instead[_key(earlier)] = None
-                event = event.but(before=earlier.before)
-                self._instead[_key(event)] = None if event.before == event.after else event
-            creation.identity = event
 
 
 def _key(event: TableEvent) -> _Key:

@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 from gatekeeper.check.report import translations_of
 from gatekeeper.model.approvals import Approval
+from gatekeeper.model.backfills import lacks_default
 from gatekeeper.model.columns import Column, ColumnSet
 from gatekeeper.model.events import Sighting, TableEvent
-from gatekeeper.model.tables import is_named
+from gatekeeper.model.routes import Route
+from gatekeeper.model.tables import Dialect, is_named
 from gatekeeper.model.terms import Consumer, Terms
 from gatekeeper.model.translations import Translation
 from gatekeeper.model.types import Later, Opaque
@@ -90,15 +92,27 @@ def as_spoiled(rehearsed: Verdict, live: Verdict) -> Verdict:
     )
 
 
-def without_its_statement(event: TableEvent) -> TableEvent:
-    """As rows or a probe show it: a rename is a drop and an add.
+def without_statements(events: Sequence[TableEvent], live: Verdict) -> list[TableEvent]:
+    """A table's events, as rows or a probe show them.
 
-    One whose old name another column takes is kept. Nothing would show it, and it harms no less.
+    A rename is a drop and an add. One whose old name another column takes is kept: nothing would
+    show it, and it harms no less. A new column never had a default that was dropped again, and
+    only in PostgreSQL is it known to have had a value for the old rows all the same.
     """
-    if not isinstance(event, Sighting):
-        return event
-    taken = {old: new for old, new in event.renames.items() if old in event.shape.by_name}
-    return event.but(renames=taken)
+    sightings = [event for event in events if isinstance(event, Sighting)]
+    names_only = all(isinstance(r, Route) and r.knows.facets == "names" for r in live.routes)
+    ending = sightings[-1].shape.columns if sightings and not names_only else ()
+    bare = {c.name for c in ending if lacks_default(c)} - {c.name for c in live.columns or ()}
+
+    def shown(stated: Sighting) -> Sighting:
+        shape = stated.shape
+        taken = {old: new for old, new in stated.renames.items() if old in shape.by_name}
+        if stated.dialect is Dialect.POSTGRES:
+            return stated.but(renames=taken)
+        columns = [c.but(default=None) if c.name in bare else c for c in shape.columns]
+        return stated.but(renames=taken, shape=shape.but(columns=columns))
+
+    return [shown(event) if isinstance(event, Sighting) else event for event in events]
 
 
 def _last_for(consumer: str, eras: Sequence[Stretch], name: str | None = None) -> int:

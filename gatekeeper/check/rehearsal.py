@@ -16,7 +16,7 @@ from gatekeeper.check.live import (
     stages,
     unspent,
     with_routed_relays,
-    without_its_statement,
+    without_statements,
 )
 from gatekeeper.check.placing import infer_scopes
 from gatekeeper.check.report import CheckReport, Place, PlacedFinding, TableReport
@@ -54,7 +54,10 @@ _Revision: TypeAlias = tuple[HistoryEntry, Place]
 
 _NOWHERE: Place = None, None
 
-_NO_RENAMES = "No DDL is watched for this table, so the worker sees a rename as a drop and an add."
+_NO_DDL = (
+    "No DDL is watched for this table, so the worker sees a rename as a drop and an add, "
+    "and no default that is dropped again."
+)
 
 
 def check(
@@ -219,24 +222,25 @@ class Rehearsal:
         return trial, list(trial._perform(inputs)), held
 
     def _as_the_worker_sees(self, stated: Judged, drafter: Drafter) -> Judged:
-        """Judges a table whose DDL is not watched again, with its renames left out.
+        """Judges a table whose DDL is not watched again, without what only statements show.
 
         The drafts keep the renames too. A check with no `--live` asks for those, and so does a
         worker that has had no statement for the table only because none was run yet.
         """
         done = self._unwatched.get(table := stated.report.table, [])
-        if all(without_its_statement(event) == event for _, _, event in done):
+        events = [event for _, _, event in done]
+        if not done or (unstated := without_statements(events, self._live[table])) == events:
             return stated
         live, seen = self._live[table], []
-        for number, (name, line, event) in enumerate(done):
-            shown = without_its_statement(event).but(position=self._position(name, number))
+        for number, ((name, line, _), event) in enumerate(zip(done, unstated, strict=True)):
+            shown = event.but(position=self._position(name, number))
             seen.append(Recorded(name, line, Observation(source=live.source, events=(shown,))))
         again = Rehearsal(self._rulebook, self._dialect, self._scope)
         again.adopt([live])
         judged = again.judge(seen, drafter, every_table=False)
         report, drafts = next((each for each in judged if each.report.table == table), stated)
         if report.paused:
-            report = report.but(advice=(_NO_RENAMES, *report.advice))
+            report = report.but(advice=(_NO_DDL, *report.advice))
         return Judged(report, tuple(dict.fromkeys((*drafts, *stated.drafts))) if drafts else ())
 
     def _drafted(

@@ -8,6 +8,8 @@ from urllib.parse import unquote
 import pytest
 import yaml
 
+from gatekeeper.cdc.reader import Reader
+from gatekeeper.cdc.record import Origin
 from gatekeeper.config.loading import load_config
 from gatekeeper.config.rulebook import rulebook
 from gatekeeper.decision.ledger.ledger import Ledger
@@ -260,3 +262,26 @@ def test_a_rename_that_only_rows_will_show_is_approved_as_the_drop_that_they_sho
     assert answer(*live)["ok"]
     assert check(rename, *PLACE)["ok"]
     assert not paused_by_a_row(2, "memo", nullable)
+
+
+@pytest.mark.parametrize(("dialect", "ok"), [("mysql", False), ("postgres", True)])
+def test_a_dropped_first_default_blocks_where_the_rows_alone_would_pause(dialect, ok):
+    table = "shop.sales.public.orders" if dialect == "postgres" else "shop.sales.orders"
+
+    def paused_by(offset, *names):
+        fields = [{"field": name, "type": "int32", "optional": False} for name in names]
+        members = {"after": fields, "source": [], "op": []}
+        schema = [{"field": name, "type": "struct", "fields": of} for name, of in members.items()]
+        source = {"name": "shop", "db": "sales", "table": "orders", "connector": "mysql"}
+        source |= {"schema": "public", "connector": "postgresql"} if dialect == "postgres" else {}
+        payload = {"after": dict.fromkeys(names, 1), "source": source, "op": "c"}
+        document = {"schema": {"type": "struct", "fields": schema}, "payload": payload}
+        row = Reader({}).read_json(document, Origin(offset=offset)).content
+        with closing(open_verdicts(load_config())) as store:
+            store.request(row.observation())
+            return store.verdict(table).paused
+
+    assert not paused_by(1, "id")
+    add = "ALTER TABLE orders ADD n int DEFAULT 0 NOT NULL; ALTER TABLE orders ALTER n DROP DEFAULT"
+    assert answer("check", "--live", written("new.sql", add), "--dialect", dialect)["ok"] == ok
+    assert paused_by(2, "id", "n") != ok
