@@ -43,12 +43,20 @@ def plain_account(stack, dialect):
         server.execute(f"DROP USER {name}")
 
 
+def for_client(dialect, script):
+    if dialect == "postgres":
+        return f"\\restrict {unique()[2:]}\n{script}"  # psql then runs no command of its own
+    # A tool that sends each file whole needs no DELIMITER round a routine, but the client does.
+    whole = "PROCEDURE" in script.upper() and "DELIMITER" not in script.upper()
+    return f"DELIMITER ~~~\n{script}" if whole else script
+
+
 def real_tables(stack, dialect, scripts):
     """Each table's columns and key, and the errors that the server gave on the way."""
     postgres, errors = dialect == "postgres", []
     with plain_account(stack, dialect) as (database, client):
         for name, script in scripts.items():
-            text = f"\\restrict {unique()[2:]}\n{script}" if postgres else script
+            text = for_client(dialect, script)
             done = subprocess.run(client, input=text, capture_output=True, encoding="utf-8")
             errors += [f"{name}: {line}" for line in done.stderr.splitlines() if "ERROR" in line]
         only = "" if postgres else BASE_TABLES

@@ -5,7 +5,7 @@ Each condition guards a column of its own, so one script asks them all.
 
 POSTGRES_SETUP = """
     CREATE TYPE mood AS ENUM ('sad', 'ok'); CREATE DOMAIN code AS varchar(9); CREATE SCHEMA app;
-    CREATE TABLE app.t (elsewhere int);
+    CREATE TABLE app.t (elsewhere int, second bigint DEFAULT 0, PRIMARY KEY (elsewhere, second));
     CREATE TABLE t (id int PRIMARY KEY, title varchar(40) NOT NULL DEFAULT 'x', body text,
         total numeric(10,2), at timestamptz(3), m mood, tags text[], c code,
         CONSTRAINT positive CHECK (total > 0));
@@ -44,7 +44,7 @@ POSTGRES_CONDITIONS = [
     _column("at", "data_type = 'timestamp with time zone'", "'public'"),
     _column("elsewhere", "udt_name = 'int4'", "'app'"),
     _column("elsewhere", "true", "'public'"),
-    "(SELECT count(*) FROM information_schema.columns WHERE table_name = 't') = 9",
+    "(SELECT count(*) FROM information_schema.columns WHERE table_name = 't') = 10",
     f"(SELECT format_type(atttypid, atttypmod) {_ATTRIBUTE} AND attname = 'total')"
     " = 'numeric(10,2)'",
     f"(SELECT atttypmod - 4 {_ATTRIBUTE} AND attname = 'title') < 200",
@@ -60,6 +60,10 @@ POSTGRES_CONDITIONS = [
     "EXISTS (SELECT FROM pg_class WHERE relname = 'parted' AND relkind = 'r')",
     "EXISTS (SELECT FROM pg_constraint WHERE conrelid = 't'::regclass AND contype = 'p')",
     "EXISTS (SELECT FROM pg_constraint WHERE conname = 'positive')",
+    """(SELECT string_agg(attname, ',' ORDER BY attnum DESC) FROM pg_index JOIN pg_attribute
+        ON attrelid = indrelid AND attnum = ANY (indkey)
+        WHERE indrelid = 'app.t'::regclass AND indisprimary) = 'second,elsewhere'""",
+    _column("second", "column_default::bigint = 0", "'app'"),
     """EXISTS (SELECT FROM information_schema.table_constraints WHERE table_name = 'parted'
         AND constraint_type = 'PRIMARY KEY' AND table_catalog = (SELECT current_database()))""",
 ]
@@ -82,6 +86,11 @@ MYSQL_CONDITIONS = [
     _column("body", "character_maximum_length = 65535 AND is_nullable = 'yes'", "DATABASE()"),
     """(SELECT COUNT(*) FROM information_schema.statistics WHERE table_schema = DATABASE()
         AND table_name = 't' AND index_name = 'PRIMARY') > 1""",
+    """(SELECT GROUP_CONCAT(column_name ORDER BY ordinal_position DESC SEPARATOR '/')
+        FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = 't'
+        AND is_nullable = 'NO') = 'title/id'""",
+    """EXISTS (SELECT 1 FROM information_schema.statistics WHERE table_schema = DATABASE()
+        AND table_name = 't' AND column_name = 'absent')""",
     """(SELECT COUNT(1) FROM information_schema.TABLES WHERE TABLE_SCHEMA = DATABASE()
         AND TABLE_NAME = 'gone')""",
 ]

@@ -136,7 +136,8 @@ class _Reader:
         return [Loop(body, label)]
 
     def _branches(self, further: str, subject: Cursor | None) -> list[Node]:
-        cursor, clauses = self.cursor, []
+        cursor = self.cursor
+        clauses: list[tuple[Cursor, list[Node]]] = []
         while not clauses or cursor.take(further):
             test = self._expression("THEN")
             if subject:

@@ -48,7 +48,7 @@ def column_facts(table: Table, column: Attribute, position: int) -> dict[str, Va
     facts["column_oid"] = column_oid(table.id, column.name)
     # PostgreSQL and SQL Server go on counting the columns that were dropped.
     mysql = table.dialect in (Dialect.MYSQL, Dialect.MARIADB)
-    facts["position"] = position if mysql else AtLeast(position)
+    facts["position"] = position if mysql else AtLeast(position, (table.id, column.name))
     if column.nullable is not None:
         facts |= {
             "nullable": column.nullable,
@@ -94,12 +94,20 @@ def _default(dialect: Dialect, column: Attribute) -> Value:
     if text is None:
         return either([None, "NULL"]) if dialect is Dialect.MARIADB else None
     if dialect is Dialect.POSTGRES:
-        plain = text in ("true", "false") and column.type == Plain("boolean")
-        return text if plain else NOT_NULL
+        return _postgres_default(column, text)
     if dialect is not Dialect.SQLSERVER and isinstance(column.type, Int) and text.isdecimal():
         return text
     textual = isinstance(column.type, Choice) or (column.native or "").startswith("varchar")
     return text if dialect is Dialect.MYSQL and textual and "(" not in text else NOT_NULL
+
+
+def _postgres_default(column: Attribute, text: str) -> Value:
+    match column.type:
+        case Plain("boolean") if text in ("true", "false"):
+            return text
+        case Int() if text.isdecimal():  # as it was written: 0, or '0'
+            return either([text, f"'{text}'::{column.native}"])
+    return NOT_NULL
 
 
 def _measures(column: Attribute) -> dict[str, Value]:

@@ -13,6 +13,7 @@ from gatekeeper.ddl.procedural.results import (
     as_scalar,
     exists,
     gleaned,
+    in_order,
 )
 from gatekeeper.ddl.procedural.system import SystemViews
 from gatekeeper.ddl.procedural.values import (
@@ -26,6 +27,7 @@ from gatekeeper.ddl.procedural.values import (
     is_known,
     is_true,
     lifted,
+    options,
     truth,
 )
 from gatekeeper.ddl.procedural.views import View, view_named
@@ -90,9 +92,12 @@ class Evaluator:
             case Reference(name):
                 return self._reference(name)
             case Cast(operand, type_):
-                return lifted(
-                    partial(self._cast, Cursor(type_, self._dialect)), self.value(operand)
-                )
+                value, cursor = self.value(operand), Cursor(type_, self._dialect)
+                if cursor.key in _INTEGERS and self._dialect is Dialect.POSTGRES:
+                    # It is no text that would make the script fail.
+                    fit = [each for each in options(value) if "'::" not in as_text(each)]
+                    value = either(fit) if fit else RUN_TIME
+                return lifted(partial(self._cast, cursor), value)
             case Select():
                 return as_scalar(self.rows(expression))
             case Unread(tokens):
@@ -157,15 +162,15 @@ class Evaluator:
                 return exists(self.rows(query))
             case "ARRAY", [Select() as query]:
                 rows = self.rows(query)
-                return aggregated("ARRAY_AGG", rows, None) if rows else ()
+                return aggregated("ARRAY_AGG", rows, None, ordered=True) if rows else ()
             case "ARRAY", members:
                 return tuple(map(self.value, members))
             case "IN", [subject, members]:
                 return self._among(self.value(subject), members)
             case "=" | "<>" | "!=", [left, right]:
                 return self._compare(call.operator, self.value(left), self.value(right))
-            case name, [first, *rest] if AGGREGATE.fullmatch(name):
-                return self._aggregate(name, first, rest)
+            case name, [_, *_] if AGGREGATE.fullmatch(name):
+                return self._aggregate(call)
         if call.function and routines.is_seen(self.change, call.function):
             return self.call(call)
         lazy = self._doubting if call.operator in ("AND", "OR", "COALESCE") else self
@@ -174,19 +179,16 @@ class Evaluator:
     def call(self, call: Apply) -> Value:
         arguments = []
         for operand in call.operands:
+            named = None
             match operand:
-                case Apply("=>", [Constant(name), given]):
-                    named, operand = str(name), given
-                case _:
-                    named = None
+                case Apply("=>", [Constant(str(name)), given]):
+                    named, operand = name, given
             variable = operand.name[-1] if isinstance(operand, Reference) else None
             arguments.append(routines.Argument(self.value(operand), named, variable))
-        run = partial(routines.call, self.change, call.function, arguments)
         if not routines.has_effects(self.change, call.function) or (self.calls and self.sure):
-            return run()
+            return routines.call(self.change, call.function, arguments)
         if self.calls:
-            cause = f"the routine {call.function[-1]} may be called, and it has DDL for the table"
-            variables.one_of(self.change, cause, [run, lambda: None])
+            routines.perhaps_call(self.change, call.function, arguments)
         return RUN_TIME
 
     def _builtin(self, name: str, arguments: list[Value]) -> Value:
@@ -258,17 +260,18 @@ class Evaluator:
         rows = self.rows(members)
         return lifted(tested, value)
 
-    def _aggregate(self, name: str, first: Expression, rest: Sequence[Expression]) -> Value:
-        separator = self.value(rest[0]) if rest else ","
-        if isinstance(first, Unread) and [t.key for t in first.tokens[-2:-1]] == ["SEPARATOR"]:
-            separator = first.tokens[-1].value
-            first = read_expression(Cursor(first.tokens[:-2], self._dialect))
+    def _aggregate(self, call: Apply) -> Value:
+        first, *rest = call.operands
         first = Constant(1) if first == Reference(("*",)) else first
-        inner = replace(self, bound=self.bound[1:], group=())
-        rows = [Row({"": inner._at(row, sure).value(first)}, sure) for row, sure in self.group]
-        if name == "COUNT" and isinstance(first, Reference):  # of a column such as `name`
-            rows = [row._replace(sure=row.sure and is_known(row.values[""])) for row in rows]
-        return aggregated(name, rows, separator)
+        outer, results = replace(self, bound=self.bound[1:], group=()), []
+        for row, sure in self.group:
+            at = outer._at(row, sure)
+            keys = [at.value(key) for key, _ in call.order]
+            results.append((keys, Row({"": at.value(first)}, sure)))
+        ordered = in_order(results, call.order)
+        rows = ordered or [row for _, row in results]
+        separator = self.value(rest[0]) if rest else ","
+        return aggregated(call.operator, rows, separator, ordered=bool(ordered))
 
     def _at(self, row: _Bound, sure: bool = False) -> "Evaluator":
         return replace(self, bound=(row, *self.bound), sure=self.sure and sure)

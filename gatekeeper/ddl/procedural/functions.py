@@ -241,6 +241,7 @@ _FUNCTIONS: dict[str, tuple[Callable[..., Value], range | tuple[int, ...]]] = {
     "CONCAT_WS": (_concat_ws, _MANY),
     "FORMAT": (_format, _MANY),
     "REPLACE": (_strict(_replace), (3,)),
+    "TEXT": (_on_text(str), _ONE),
     "LOWER": (_on_text(str.lower), _ONE),
     "UPPER": (_on_text(str.upper), _ONE),
     "TRIM": (_on_text(lambda text: text.strip(" ")), _ONE),

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import permutations
 
 from gatekeeper.ddl.catalog.change import RUN_TIME
 from gatekeeper.ddl.procedural.values import (
@@ -16,7 +17,7 @@ from gatekeeper.ddl.procedural.values import (
     options,
 )
 from gatekeeper.ddl.procedural.variables import DDL, OTHER_SQL
-from gatekeeper.ddl.syntax.expressions import Constant, Select
+from gatekeeper.ddl.syntax.expressions import Constant, Key, Select
 from gatekeeper.ddl.syntax.lexer import Token
 
 AGGREGATE = re.compile(r"COUNT(_BIG)?|SUM|AVG|MIN|MAX|EVERY|BOOL_(AND|OR)|GROUP_CONCAT|\w+AGG")
@@ -44,7 +45,7 @@ def arranged(
     results: Sequence[tuple[list[Value], Row]], query: Select, limit: Value
 ) -> Sequence[Row]:
     """Under DISTINCT, ORDER BY and LIMIT. Each row comes with the values that it is sorted by."""
-    ordered = _sorted(results, query)
+    ordered = in_order(results, query.order)
     rows = ordered or [row for _, row in results]
     if query.distinct:
         rows = [row for n, row in enumerate(rows) if row not in rows[:n]]
@@ -57,7 +58,7 @@ def arranged(
     return [merged(rows)] if limit == 1 else [row._replace(sure=False) for row in rows]
 
 
-def aggregated(name: str, rows: Sequence[Row], separator: Value) -> Value:
+def aggregated(name: str, rows: Sequence[Row], separator: Value, *, ordered: bool) -> Value:
     rows = [row for row in rows if _first(row) is not None]
     values = list(map(_first, rows))
     sure = all(row.sure for row in rows)
@@ -67,11 +68,7 @@ def aggregated(name: str, rows: Sequence[Row], separator: Value) -> Value:
     if not rows:
         return None
     if name in ("STRING_AGG", "GROUP_CONCAT"):
-        text = as_text(separator).join(as_text(each) for value in values for each in options(value))
-        if sure and all(len(options(value)) == 1 for value in values):
-            return text
-        # To doubt all of its statements is to doubt any few of them.
-        return either([text, None]) if DDL.match(text) or _CLAUSE.match(text) else RUN_TIME
+        return _joined(values, as_text(separator), sure=sure, ordered=ordered)
     if not sure:
         return RUN_TIME
     if name == "ARRAY_AGG":
@@ -93,6 +90,16 @@ def gleaned(tokens: Sequence[Token]) -> Value:
     return either([*(text + RUN_TIME for text in found), f"SELECT {RUN_TIME}", None])
 
 
+def _joined(values: list[Value], separator: str, *, sure: bool, ordered: bool) -> Value:
+    texts = [as_text(each) for value in values for each in options(value)]
+    text, sure = separator.join(texts), sure and len(texts) == len(values)
+    if DDL.match(text) or _CLAUSE.match(text):
+        return text if sure else either([text, None])  # to doubt them all is to doubt any few
+    if sure and (ordered or len(texts) <= 3):
+        return text if ordered else either(map(separator.join, permutations(texts)))
+    return RUN_TIME
+
+
 def _first(row: Row) -> Value:
     return next(iter(row.values.values()), RUN_TIME)
 
@@ -101,13 +108,12 @@ def _is_value(value: Value) -> bool:
     return not any(option is None or option == RUN_TIME for option in options(value))
 
 
-def _sorted(results: Sequence[tuple[list[Value], Row]], query: Select) -> list[Row] | None:
+def in_order(results: Sequence[tuple[list[Value], Row]], order: Sequence[Key]) -> list[Row] | None:
     """None if the order cannot be told. That of texts is taken to be by their characters."""
-    by_position = any(isinstance(key, Constant) for key, _ in query.order)
-    if not query.order or by_position:
+    if not order or any(isinstance(key, Constant) for key, _ in order):
         return None
     with suppress(ValueError):
-        for n, (_, descends) in reversed(list(enumerate(query.order))):
+        for n, (_, descends) in reversed(list(enumerate(order))):
             results = sorted(results, key=lambda each: _rank(each[0][n]), reverse=descends)
         return [row for _, row in results]
     return None
@@ -116,6 +122,8 @@ def _sorted(results: Sequence[tuple[list[Value], Row]], query: Select) -> list[R
 def _rank(value: Value) -> tuple[int, str]:
     if isinstance(value, int):
         return value, ""
+    if isinstance(value, AtLeast) and value.column:
+        return value.least, ""
     if isinstance(value, str) and is_known(value):
         return 0, value
     raise ValueError

@@ -1,7 +1,7 @@
 """Procedures and functions. One that may matter to a table is kept, and run when called."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -128,8 +128,13 @@ def may_call(change: Change, tokens: Sequence[Token]) -> None:
     """For text that cannot be worked out, in which a routine may run with any arguments."""
     for name, _ in called_in(change.scope, tokens):
         if has_effects(change, name):
-            cause = f"the routine {name[-1]} may be called, and it has DDL for the table"
-            variables.one_of(change, cause, [partial(call, change, name, None), lambda: None])
+            perhaps_call(change, name, None)
+
+
+def perhaps_call(change: Change, name: Name, arguments: Sequence[Argument] | None) -> None:
+    runs: list[Callable[[], Value]] = [partial(call, change, name, arguments), lambda: None]
+    cause = f"the routine {name[-1]} may be called, and it has DDL for the table"
+    variables.one_of(change, cause, runs)
 
 
 def call(change: Change, name: Name, arguments: Sequence[Argument] | None) -> Value:

@@ -66,6 +66,7 @@ class SystemViews:
             "constraint": self._constraints,
             "key": self._keys,
             "default": self._defaults,
+            "index": self._indexes,
             "key column": self._key_columns,
             "type": self._types,
             "member": self._members,
@@ -155,10 +156,11 @@ class SystemViews:
                 yield Row(facts, sure=False)
 
     def _attributes(self, wanted: Wanted) -> Iterator[Row]:
+        """With the server's own columns, and those that were dropped."""
         yield from self._columns(wanted)
-        if "column" not in wanted:
-            yield Row({"position": either(range(-6, 0)), "dropped": False}, sure=False)
-            yield Row({"position": AtLeast(1), "dropped": True}, sure=False)
+        for table, facts in () if "column" in wanted else self._found(Table, wanted):
+            yield Row(facts | {"position": either(range(-6, 0)), "dropped": False}, sure=False)
+            yield Row(facts | {"position": AtLeast(1, (table.id, "")), "dropped": True}, sure=False)
 
     def _constraints(self, wanted: Wanted) -> Iterator[Row]:
         name = _constraint_name(wanted)
@@ -179,7 +181,7 @@ class SystemViews:
     def _constraints_of(self, table: Table, facts: Facts, name: str | None) -> Iterator[Row]:
         def row(own: str, kinds: str, type_: Value, sure: bool = True) -> Row:
             kind = either(kinds.split("/")[not self._postgres].split())
-            described = {"kind": kind, "constraint_type": type_}
+            described: Facts = {"kind": kind, "constraint_type": type_}
             return Row(facts | described | _constraint_facts(table, own), sure)
 
         rows = []
@@ -187,7 +189,10 @@ class SystemViews:
             rows.append(row(RUN_TIME, "p/PK", "PRIMARY KEY", sure=False))
         elif table.key:
             key = "PRIMARY" if self._mysql else table.key_name or NOT_NULL
-            rows.append(row(key, "p/PK", "PRIMARY KEY"))
+            places = {c.name: n for n, c in enumerate(table.columns, start=1)}
+            numbers = tuple(AtLeast(places[own], (table.id, own)) for own in table.key)
+            primary = row(key, "p/PK", "PRIMARY KEY")
+            rows.append(Row({**primary.values, "numbers": numbers}))
         types = either(["UNIQUE", "FOREIGN KEY", "CHECK"])
         if not table.unknown:
             rows += [row(own, "u f c x/UQ F C", types) for own in table.constraints]
@@ -216,6 +221,12 @@ class SystemViews:
             if (kind := row.values.get("kind")) != "D":
                 yield Row(row.values, row.sure and kind == "PK")
 
+    def _indexes(self, wanted: Wanted) -> Iterator[Row]:
+        for row in self._constraints(wanted):
+            if row.values.get("kind") == "p":
+                yield Row({**row.values, "primary": True}, row.sure)
+        yield Row({"primary": False}, sure=False)
+
     def _defaults(self, wanted: Wanted) -> Iterator[Row]:
         name = _constraint_name(wanted)
         if name and "oid" not in wanted:
@@ -230,14 +241,17 @@ class SystemViews:
                 yield Row(facts | own | {"column_oid": column_oid(table.id, column.name)})
 
     def _key_columns(self, wanted: Wanted) -> Iterator[Row]:
+        column = _text(wanted, "column")
         for row in self._constraints(wanted):
-            oid = row.values.get("oid")
-            primary = row.sure and row.values["constraint_type"] == "PRIMARY KEY"
-            table = self._catalog.get(Table, oid.id) if primary and isinstance(oid, Oid) else None
-            for position, name in enumerate((table and table.key) or (), start=1):
-                own = {"column": Caseless(name), "position": position}
-                yield Row({**row.values, **own, "referenced_table_name": None})
-            if not table and row.values.get("constraint_type") != "CHECK":
+            oid, type_ = row.values.get("oid"), row.values.get("constraint_type")
+            table = self._catalog.get(Table, oid.id) if isinstance(oid, Oid) else None
+            if table and row.sure and type_ == "PRIMARY KEY":
+                for position, name in enumerate(table.key or (), start=1):
+                    own: Facts = {"column": Caseless(name), "position": position}
+                    yield Row({**row.values, **own, "referenced_table_name": None})
+            elif type_ != "CHECK" and (
+                not table or not column or table.unknown or table.find(column)
+            ):
                 yield Row(row.values, sure=False)
 
     def _types(self, wanted: Wanted) -> Iterator[Row]:

@@ -39,6 +39,8 @@ class AtLeast:
     """A number, such as the count of rows of which some are certain."""
 
     least: int
+    column: tuple[str, str] | None = None
+    """The table and the column whose number it is, which tell it from another's."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,6 +142,8 @@ def equal(dialect: Dialect, left: Value, right: Value) -> Value:
             return _same_text(dialect, one, other)
         case Oid(), Oid():
             return left == right
+        case AtLeast(_, (table, column)), AtLeast(_, (other_table, other)) if table == other_table:
+            return column == other
     order = compared(left, right)
     return RUN_TIME if order is None else order == 0
 

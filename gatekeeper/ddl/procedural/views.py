@@ -49,8 +49,10 @@ _VIEWS = {
         attnotnull=required atthasdef=has_default attisdropped=dropped""",
     ),
     "pg_constraint": _view(
-        "constraint", "conname=constraint conrelid=oid connamespace=namespace contype=kind"
+        "constraint",
+        "conname=constraint conrelid=oid connamespace=namespace contype=kind conkey=numbers",
     ),
+    "pg_index": _view("index", "indrelid=oid indisprimary=primary indkey=numbers"),
     "pg_type": _view("type", "oid=type_oid typname=type typnamespace=namespace typtype=kind"),
     "pg_enum": _view("member", "enumtypid=type_oid enumlabel=member"),
     "sys.schemas": _view("schema", "schema_id=namespace name=schema"),

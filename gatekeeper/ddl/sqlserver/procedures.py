@@ -89,9 +89,9 @@ def _argument(change: Change, item: Cursor) -> routines.Argument:
 def _arguments(change: Change, cursor: Cursor) -> tuple[Name, str, str]:
     given: dict[str, str] = {}
     for parameter, item in zip(_PARAMETERS, cursor.split(), strict=False):
-        value, name, _ = _argument(change, item)
+        value, named, _ = _argument(change, item)
         text = value if isinstance(value, str) and is_known(value) else ""
-        given[name or parameter] = "NULL" if value is None and parameter == "@OBJTYPE" else text
+        given[named or parameter] = "NULL" if value is None and parameter == "@OBJTYPE" else text
     old, new = given.get("@OBJNAME"), given.get("@NEWNAME")
     kind = given.get("@OBJTYPE", "NULL").upper()
     if not old or not new or not kind:

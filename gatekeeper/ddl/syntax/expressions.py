@@ -31,6 +31,8 @@ class Apply:
     function: Name = ()
     """The name as it was written, where it is a function."""
     window: bool = False
+    order: Sequence["Key"] = ()
+    """In which an aggregate takes its rows."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,8 +71,7 @@ class Select:
     items: list[Item] = field(default_factory=list)
     sources: list[Source] = field(default_factory=list)
     where: "Expression | None" = None
-    order: list[tuple["Expression", bool]] = field(default_factory=list)
-    """Each key, with whether it descends."""
+    order: list["Key"] = field(default_factory=list)
     limit: "Expression | None" = None
     distinct: bool = False
     further: set[str] = field(default_factory=set)
@@ -80,6 +81,8 @@ class Select:
 
 
 Expression: TypeAlias = Constant | Reference | Apply | Cast | Unread | Select
+Key: TypeAlias = tuple[Expression, bool]
+"""What rows are sorted by, and whether it descends."""
 
 _NOT, _COMPARISON, _SIGN = 3, 5, 9
 _PRECEDENCE = {
@@ -217,13 +220,20 @@ def _call(cursor: Cursor, name: Name) -> Expression:
         operand = read_expression(group.until(("AS",)))
         group.expect("AS")
         return Cast(operand, group.tokens[group.index :])
-    operands = [read_expression(group)] if group.key in _QUERIES else _arguments(group)
+    order: list[Key] = []
+    if group.key in _QUERIES:
+        operands = [read_expression(group)]
+    else:
+        operands = _arguments(group.until(("ORDER", "SEPARATOR")))
+        order = _keys(group.until(("SEPARATOR",))) if group.take("ORDER", "BY") else []
+        operands += [_primary(group)] if group.take("SEPARATOR") else []
+        group.finish()
     if cursor.take("FILTER") or cursor.take("WITHIN", "GROUP"):
         cursor.group()
         operands = [Unread(cursor.since(start).tokens)]
     if window := cursor.take("OVER"):
         cursor.skip()
-    return Apply(operator, operands, name, window)
+    return Apply(operator, operands, name, window, order)
 
 
 def _arguments(cursor: Cursor) -> list[Expression]:
@@ -302,11 +312,13 @@ def _read_clause(word: str, clause: Cursor, select: Select) -> None:
     elif word == "LIMIT":
         select.limit = read_expression(clause)
     elif word == "ORDER" and clause.take("BY"):
-        for key in listed(clause):
-            expression = read_expression(key.until(("ASC", "DESC")))
-            select.order.append((expression, key.at("DESC")))
+        select.order = _keys(clause)
     elif word not in ("INTO", ";"):
         select.further |= {word, *(t.key for t in clause.tokens if t.key in ("ROLLUP", "CUBE"))}
+
+
+def _keys(cursor: Cursor) -> list[Key]:
+    return [(read_expression(key.until(("ASC", "DESC"))), key.at("DESC")) for key in listed(cursor)]
 
 
 def _item(item: Cursor) -> Item:
