@@ -178,3 +178,10 @@ def test_lists_are_filtered_and_paged(registry, ask):
 def test_errors_have_confluent_s_codes(registry, ask, line, body, code):
     registry.register("a", V1)
     assert ask(line, **body) == code
+
+
+def test_empty_braces_are_the_schema_that_was_registered_with_no_escape(registry):
+    field = {"name": "attrs", "type": "string", "default": "{}"}
+    text = json.dumps({"type": "record", "name": "t", "fields": [field]})
+    before = registry.ask(dict, Call("POST", ("subjects", "s", "versions"), {"schema": text}))
+    assert (registry.register("s", text).id, registry.versions("s")) == (before["id"], [1])

@@ -77,9 +77,10 @@ def test_only_the_harmful_changes_ever_pause(stack, dialect):
         judged("first_mark")
 
         session = resources.enter_context(connect(db.url))
-        for name in harmless:
-            table, shape = connector.table_id(name), session.describe(session.locate([name])).shape
-            wait_until(lambda t=table, s=shape: gate.check(t, s).open, f"an export of {name}")
+        read = {connector.table_id(n): session.describe(session.locate([n])) for n in harmless}
+        wait_until(
+            lambda: {gate.check(t, d.shape).open for t, d in read.items()} == {True}, "exports"
+        )
         judged("second_mark")
 
         harms = defaultdict(set)

@@ -202,11 +202,13 @@ def _events(
     change: _Change, database: str, position: Position
 ) -> Iterator[Sighting | Dropped | StreamEvent]:
     before, after = change.before, change.after
+    left = None
     if before and (after is None or after.name != before.name):
-        renamed_to = after and table_id(database, *after.name)
-        yield Dropped(
-            table=table_id(database, *before.name), position=position, renamed_to=renamed_to
+        left, renamed_to = (
+            table_id(database, *before.name),
+            after and table_id(database, *after.name),
         )
+        yield Dropped(table=left, position=position, renamed_to=renamed_to)
     if after:
         old_names = {column.number: column.name for column in before.columns} if before else {}
         sighting = Sighting(
@@ -214,6 +216,7 @@ def _events(
             position=position,
             route=Route.TRIGGER,
             shape=after.shape(change.unlisted),
+            renamed_from=left,
             before=change.found,
             writes=change.writes,
             republished=change.restated,
