@@ -44,7 +44,7 @@ class Comparison:
             return _form(lesser) == _form(then.by_name.get(name))
         declared, sent = (known, seen) if self.lesser else (seen, known)
         if sent is None and self.of_rows and may_be_left_out(declared):
-            return not (self.anchor and name in self.anchor[self.lesser].by_name)
+            return True
         return alike(known, seen) or (self.lesser and _differ_by_charset(known, seen))
 
     def unexpected(self) -> set[str] | None:
@@ -68,7 +68,8 @@ class Comparison:
         if not self.anchor or name in self.recoded:
             return False
         now, then = (self.known, self.anchor[0]) if self.lesser else (self.seen, self.anchor[1])
-        return _form(now.by_name.get(name)) == _form(then.by_name.get(name))
+        one, other = now.by_name.get(name), then.by_name.get(name)
+        return _form(one) == _form(other) and (one and one.native) == (other and other.native)
 
     def merged(self) -> ColumnSet:
         """`known`, changed only where the lesser `seen` shows a change or fills a gap."""

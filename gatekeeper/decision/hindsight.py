@@ -211,7 +211,10 @@ def shape_as_of(state: TableState, stood: int, index: int) -> ColumnSet:
         unchanged = now and now not in drifted and alike(column, seen.get(column.name, now))
         return now if now and unchanged else column
 
-    return old.but(columns=tuple(map(as_seen, old.columns)))
+    # What the route left out of the earlier era too was not dropped.
+    then = before.views.get(era.route) if era.route and view else None
+    shown = respelled(state.shapes[then], old).by_name if then else old.by_name
+    return old.but(columns=[as_seen(c) for c in old.columns if c.name in shown or c.name in new])
 
 
 def _asked(

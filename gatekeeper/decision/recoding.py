@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from gatekeeper.cdc.debezium.encoding import carries
+from gatekeeper.cdc.debezium.encoding import carries, may_be_left_out
 from gatekeeper.decision.agreement import are_named_enums, respelled
 from gatekeeper.decision.state import Era, TableState
 from gatekeeper.model.columns import Column, ColumnSet
@@ -20,11 +20,13 @@ from gatekeeper.model.findings import Finding, Rule
 from gatekeeper.model.routes import Route
 from gatekeeper.model.rules import Trait, rules_with
 from gatekeeper.model.terms import Consumer, Terms
-from gatekeeper.model.types import Type
+from gatekeeper.model.types import Plain, Type
 from gatekeeper.policy.contracts import conform
 from gatekeeper.policy.judge import judge
 
 _RETYPING = rules_with(Trait.OF_A_TYPE) | {Rule.COLUMN_DROPPED}
+_LEFT_OUT = Plain("null")
+"""How rows carry a column whose type the connector does not know."""
 _HINT = "The connector encodes the column differently now. Put it back, or move its readers."
 
 
@@ -62,6 +64,7 @@ def unexplained(
             continue
         known = recoding.told | {finding.rule for finding in own}
         old, new = (ColumnSet(columns=(Column(name=name, type=t),)) for t in recoding[1:3])
+        new = new.but(columns=()) if recoding.now == _LEFT_OUT else new
         for finding in judge(old, new, terms):
             if finding.rule not in known and (finding.breaking or known.isdisjoint(_RETYPING)):
                 hint = _HINT if finding.breaking else finding.hint
@@ -157,7 +160,7 @@ def _recoding(stages: Sequence[_Stage], name: str) -> Recoding | None:
     if given.foretells(form):
         was = was or given.foretold or given.column.type
         now = now or form.foretold or form.column.type
-    if was is None or now is None or was == now:
+    if was is None or now is None or was in (now, _LEFT_OUT):
         return None
     # Rows list an enum's members late, and a statement has told of them long before.
     late = all(are_named_enums(form.column, Column(name=name, type=t)) for t in (was, now))
@@ -189,4 +192,7 @@ def _sent(state: TableState, era: Era) -> dict[str, Column]:
     views = (view for route, view in era.views.items() if route.knows.encoded)
     if (view := next(views, None)) is None:
         return {}
-    return respelled(state.shapes[view], state.shapes[era.shape or ""]).by_name
+    shape = state.shapes[era.shape or ""]
+    rows = respelled(state.shapes[view], shape).by_name
+    absent = (c for c in shape.columns if c.name not in rows and c.logged and may_be_left_out(c))
+    return rows | {c.name: c.but(type=_LEFT_OUT) for c in absent if c.name not in state.unsent}

@@ -98,8 +98,11 @@ class JdbcTable(CamelCase):
         if DIALECTS.get(connector) not in (Dialect.MYSQL, Dialect.MARIADB):
             return {}
         spellings = {column.name: column.type_name.split()[0] for column in self.columns}
-        found = ((c.name, encoding(spellings.get(c.name, ""), c.type)) for c in shape.columns)
-        return {name: sent for name, sent in found if sent}
+        return {
+            column.name: sent
+            for column in shape.columns
+            if (sent := encoding(spellings.get(column.name, ""), column.type, column.native))
+        }
 
 
 class TableChange(CamelCase):

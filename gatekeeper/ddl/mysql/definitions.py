@@ -61,7 +61,7 @@ class Definition:
         column = Attribute(name=self.name, type=type_, native=native, nullable=self.nullable)
         column.auto_increment, column.invisible = self.auto_increment, self.invisible
         column.expression = self.expression
-        column.encoding = encoding(declared.spelling, type_)
+        column.encoding = encoding(declared.spelling, type_, native)
         charset = declared.charset or table_charset
         if declared.textual and charset not in (DEFAULT_CHARSET, "binary"):
             column.charset = charset

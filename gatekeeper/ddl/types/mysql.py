@@ -64,6 +64,7 @@ _NEVER_TYPES = keywords(
 )
 _SENT_BY_SPELLING: dict[Type, dict[str, Type]] = {
     Int(8): dict.fromkeys(("bool", "boolean"), Plain("boolean")),
+    Float(32): {"float4": Float(64)},
     Float(64): {"real": Float(32)},
     Sized("bits", 1): {"bit": Plain("boolean")},
 }
@@ -204,8 +205,10 @@ def resolve(declared: Declared, charset: str | None) -> tuple[Type, str]:
     return Opaque(native), native
 
 
-def encoding(spelling: str, type_: Type | None) -> Type | None:
+def encoding(spelling: str, type_: Type | None, native: str | None) -> Type | None:
     """How Debezium sends a column so declared, where its type alone does not tell that."""
+    if type_ == Float(32) and "," in (native or ""):
+        return Float(64)
     if type_ not in _SENT_BY_SPELLING:
         return None
     return _SENT_BY_SPELLING[type_].get(spelling.lower(), type_)

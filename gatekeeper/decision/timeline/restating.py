@@ -102,8 +102,7 @@ def _with_reverts(
 
     def reverted(column: Column) -> Column:
         was, seen = baseline.by_name.get(column.name), comparison.seen.by_name.get(column.name)
-        drifted = was and was != comparison.known.by_name.get(column.name)
         back = seen and seen == then.get(column.name) and not comparison.agrees_on(column.name)
-        return was if was and drifted and back and alike(was, seen) else column
+        return was if was and back and alike(was, seen) else column
 
     return shape.but(columns=tuple(map(reverted, shape.columns)))
