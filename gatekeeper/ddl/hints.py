@@ -32,7 +32,7 @@ class Hints:
     rows_added: tuple[TableId, ...] = ()
     versioned: dict[TableId, bool] = field(default_factory=dict)
     defined: dict[str, Attribute] = field(default_factory=dict)
-    """By lower-case name: the columns that it redefines, and new generated or spatial ones."""
+    """By lower-case name: columns that it redefines, and new generated, spatial or enum ones."""
 
     @property
     def period(self) -> tuple[str, ...]:

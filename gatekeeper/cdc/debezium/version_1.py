@@ -23,11 +23,13 @@ _NOWHERE = Position(text="", log="", order=())
 
 def is_version_1(document: Document) -> bool:
     """The history names no version. It gained both in 1.8, together with `hasDefaultValue`."""
-    if "position" not in document:
-        return str(document["source"].get("version")).startswith(("0.", "1."))
+    if version := document["source"].get("version"):
+        return str(version).startswith(("0.", "1."))
     tables = (change.get("table") or {} for change in document.get("tableChanges") or ())
     columns = [column for table in tables for column in table.get("columns") or ()]
-    return bool(columns) and not any("hasDefaultValue" in column for column in columns)
+    if "position" in document:
+        return bool(columns) and not any("hasDefaultValue" in column for column in columns)
+    return any(c.get("typeName") in ("ENUM", "SET") and "enumValues" not in c for c in columns)
 
 
 def created_columns(ddl: str, dialect: Dialect) -> tuple[Column, ...]:

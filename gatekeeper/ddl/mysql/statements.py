@@ -128,7 +128,7 @@ def _note_columns(
         effects.fill(table, name)
         if new.default and not item.old:
             effects.defaulted.add((table, name))
-        if item.old or new.escapes_tools:
+        if item.old or new.escapes_tools or new.declared.members:
             effects.defined[name] = new.column(None)
     for name in plan.renames.values():
         effects.fill(table, name.lower())

@@ -58,7 +58,12 @@ def test_it_gives_the_verdicts_that_a_later_version_does(name):
 
 
 @pytest.mark.parametrize(
-    "first", ["CREATE TABLE orders (id INT, {})", "ALTER TABLE orders MODIFY {}"]
+    "first",
+    [
+        "CREATE TABLE orders (id INT, {})",
+        "ALTER TABLE orders MODIFY {}",
+        "ALTER TABLE orders ADD {}",
+    ],
 )
 def test_members_outlast_a_statement_that_leaves_them_alone(first):
     required = jdbc("n", "INT", optional=False)
