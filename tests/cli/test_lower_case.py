@@ -14,6 +14,10 @@ from tests.cli.checking import answer, in_an_empty_directory, run, submit, writt
 SOURCES = {"Shop": {"lower_case_table_names": True}, "crm": {}}
 TABLE = "Shop.sales.orders"
 CREATE = "CREATE TABLE Orders (id BIGINT PRIMARY KEY, note TEXT);"
+GUARDED = """SET @sql = IF(EXISTS(SELECT 1 FROM information_schema.columns
+    WHERE table_schema = 'SALES' AND table_name = 'ORDERS' AND column_name = 'note'),
+    'ALTER TABLE Orders DROP note', 'DO 0');
+PREPARE s FROM @sql; EXECUTE s"""
 
 
 def configured(**sections):
@@ -44,6 +48,7 @@ def row(*fields):
             "table-dropped",
         ),
         (row(ID), "column-dropped"),
+        (ddl(GUARDED), "column-dropped"),
     ],
 )
 def test_any_spelling_is_the_same_table(later, rule):

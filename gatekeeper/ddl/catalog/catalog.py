@@ -21,13 +21,13 @@ class Catalog:
     def __init__(
         self, records: MutableMapping[str, str], source: str, *, lower_case: bool = False
     ) -> None:
-        self.source, self._lower_case = source, lower_case
+        self.source, self.lower_case = source, lower_case
         self._records = records
         self._journals: list[Journal] = []
 
     def spelled(self, name: str) -> str:
         """The name of a table, a schema or a database, as its server knows it."""
-        return name.lower() if self._lower_case else name
+        return name.lower() if self.lower_case else name
 
     def shape(self, table: TableId) -> ColumnSet | None:
         """None for a table that was never seen, or that could not be followed."""

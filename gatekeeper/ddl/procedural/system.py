@@ -54,6 +54,8 @@ class SystemViews:
         self._change, self._scope, self._catalog = change, change.scope, change.catalog
         self._postgres = change.dialect is Dialect.POSTGRES
         self._mysql = change.dialect in (Dialect.MYSQL, Dialect.MARIADB)
+        self._name = Caseless if self._catalog.lower_case else Cased
+        """How MySQL compares the name of a table or a database."""
 
     def rows(self, subject: str, wanted: Wanted) -> Iterator[Row]:
         makers: dict[str, Callable[[Wanted], Iterator[Row]]] = {
@@ -75,7 +77,7 @@ class SystemViews:
 
     @property
     def database(self) -> str:
-        return Cased(self._scope.session.database or UNNAMED_DATABASE)
+        return self._name(self._scope.session.database or UNNAMED_DATABASE)
 
     @property
     def schema(self) -> str:
@@ -299,6 +301,7 @@ class SystemViews:
         elsewhere = self._mysql and not self._scope.session.database and schema != self.database
         if isinstance(oid, Oid) or (name and schema and not elsewhere):
             return
+        name = name and self._catalog.spelled(name)
         for record in self._catalog.mentioning(kind, name or holding or ""):
             own = self._pieces(record.id)
             if own and record != named and name in (None, own[1]):
@@ -308,7 +311,8 @@ class SystemViews:
         """Where names match in any case, a table has the name by which it was found."""
         name = asked if asked and asked.lower() == own[1].lower() else own[1]
         text = spelled(own[1:] if own[0] == self.schema else own) if self._postgres else own[1]
-        return {"table": Cased(name) if self._mysql else name, "oid": Oid("relation", id_, text)}
+        table = self._name(name) if self._mysql else name
+        return {"table": table, "oid": Oid("relation", id_, text)}
 
     def _pieces(self, id_: str) -> tuple[str, str] | None:
         """The schema and the name; None for what the current database's views do not show."""
@@ -328,7 +332,7 @@ class SystemViews:
     def _in_schema(self, name: str) -> Facts:
         return {
             "database": "def" if self._mysql else self.database,
-            "schema": Cased(name) if self._mysql else name,
+            "schema": self._name(name) if self._mysql else name,
             "namespace": Oid("schema", name if self._postgres else name.lower(), name),
         }
 
