@@ -7,6 +7,7 @@ from gatekeeper.decision.hindsight import renames_since
 from gatekeeper.decision.judging import breaking, weighed
 from gatekeeper.decision.recoding import unmet_in_rows
 from gatekeeper.decision.state import Era, Standing, TableState
+from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.findings import Finding, Rule, Severity
 from gatekeeper.model.rules import Trait, rules_with
 from gatekeeper.model.terms import Consumer, OnDrift, Terms
@@ -115,7 +116,7 @@ def breaches(
     if consumer.contract is None:
         return []
     if era.shape:
-        judged = partial(conform, state.shapes[era.shape], consumer.contract, consumer.match)
+        judged = partial(conform, _as_published(state, era), consumer.contract, consumer.match)
         found = judged() and judged(carried=carried(state, era))
     elif (
         era.had(Rule.TABLE_DROPPED)
@@ -129,6 +130,14 @@ def breaches(
     else:
         return []
     return weighed((f.but(consumer=name, message=f"{name}: {f.message}") for f in found), terms)
+
+
+def _as_published(state: TableState, era: Era) -> ColumnSet:
+    shape = state.shapes[era.shape or ""]
+    if not any(each.stream for each in state.eras):
+        return shape
+    withheld = state.withheld(state.eras.index(era))
+    return shape.but(columns=[column for column in shape.columns if column.name not in withheld])
 
 
 def is_strict(consumer: Consumer, terms: Terms) -> bool:

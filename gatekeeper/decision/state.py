@@ -247,8 +247,12 @@ class TableState(Value):
     @property
     def unsent(self) -> tuple[str, ...]:
         """The columns that rows may lack: the filtered, and those that left the publication."""
+        return (*self.filtered, *self.withheld(len(self.eras) - 1))
+
+    def withheld(self, index: int) -> list[str]:
+        """The columns that had left the publication by that era, and that no row has had since."""
         left: list[str] = []
-        for era in self.eras:
+        for era in self.eras[: index + 1]:
             left = [era.renames.get(name, name) for name in left]
             if left and era.first_row:
                 rows = (self.shapes[view] for route, view in era.views.items() if route.knows.rows)
@@ -257,7 +261,7 @@ class TableState(Value):
             left += (
                 n for told in era.stream if isinstance(told, Unpublished) for n in told.columns
             )
-        return (*self.filtered, *left)
+        return left
 
     @property
     def hold_start(self) -> int:

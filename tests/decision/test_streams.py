@@ -121,10 +121,12 @@ def test_a_column_that_left_is_one_decision_in_any_order(order, accepted_after):
 def test_a_column_that_left_pauses_only_its_readers(rows_first):
     events = [unpublished(20, "note"), row(21, LESS)]
     story = begun(**READERS).tell(*(reversed(events) if rows_first else events))
-    assert found(story) == [("unpublished", "breaking", "note")]
+    assert found(story) == [("unpublished", "breaking", "note"), ("contract", "breaking", "note")]
     assert story.verdict.consumers == {"ids": "resume", "notes": "pause"}
     story.command("accept").tell(ddl(30, MORE), row(31, f"{LESS}, extra int"))
-    assert not story.verdict.paused
+    assert story.verdict.action == "resume"
+    assert story.verdict.consumers == {"ids": "resume", "notes": "pause"}
+    assert not story.tell(row(41, MORE)).verdict.paused
 
 
 def test_a_column_that_came_back_is_missed_again_if_rows_lose_it():
