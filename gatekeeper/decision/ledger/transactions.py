@@ -83,7 +83,9 @@ class Transactions:
         section.clear()
         self._records.section("kept-for", source).clear()
         events = netted(list(_once(each.event for each in kept)))
-        return Ended(open_ and open_.last, zip(events, (k.request for k in kept), strict=True))
+        return Ended(
+            open_.last if open_ else None, zip(events, (k.request for k in kept), strict=True)
+        )
 
     def silent(self, before: datetime | None) -> list[str]:
         """The sources whose transaction has not gone on since then; with no time, all."""
