@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from gatekeeper.ddl.dialects import statements
+from gatekeeper.ddl.procedural.history import read_rows
 from gatekeeper.ddl.syntax.cursor import Cursor, keywords
 from gatekeeper.ddl.syntax.grammar import named_tables, read_head
 from gatekeeper.ddl.syntax.lexer import Lexer
 from gatekeeper.ddl.syntax.lexer import Unreadable as UnreadableSql
-from gatekeeper.ddl.syntax.scripts import Statement
+from gatekeeper.ddl.syntax.scripts import Statement, edits_a_catalog
 from gatekeeper.model.events import Observation, Script, TableEvent
 from gatekeeper.model.positions import Position
 from gatekeeper.model.tables import Dialect, TableId, table_id
@@ -97,7 +98,9 @@ def _is_private(statement: Statement, dialect: Dialect) -> bool:
     cursor = Cursor(statement.tokens, dialect)
     verb, _, kind = read_head(cursor)
     private = verb in _PRIVATE_VERBS or kind in _PRIVATE_OBJECTS or cursor.at("SET", "PASSWORD")
-    return private and not statement.fault
+    # These rows are no data, and the fold needs them: an enum's label, or a migration's id.
+    followed = edits_a_catalog(statement, dialect) or read_rows(statement, dialect)
+    return private and not (statement.fault or followed)
 
 
 def _values(text: str, statement: Statement, dialect: Dialect) -> Iterator[tuple[int, int, str]]:

@@ -151,6 +151,18 @@ _ANYWHERE = [
 
 POSTGRES_SCRIPTS = [
     *_ANYWHERE,
+    """ALTER TABLE t ADD CONSTRAINT t_body_not_null CHECK (body IS NOT NULL);
+    ALTER TABLE t ALTER body SET NOT NULL; ALTER TABLE t DROP CONSTRAINT t_body_not_null;
+    CREATE TABLE part_1 PARTITION OF parted DEFAULT;"""
+    + block(
+        "postgres",
+        """EXECUTE format('ALTER TABLE t ALTER total SET DEFAULT %L', (SELECT count(*) FROM t));
+        FOR r IN SELECT c.relname FROM pg_class c JOIN pg_inherits i ON c.oid = i.inhrelid
+            WHERE i.inhparent = 'parted'::regclass
+        LOOP EXECUTE format('ALTER TABLE %I RENAME TO %I', r.relname, 'old_' || r.relname);
+        END LOOP;""",
+        "r record;",
+    ),
     """CREATE TABLE sums (a, b) AS SELECT sum(id), avg(total), min(title), max(at), id::text,
         'x' AS kind, 1 AS one, row_number() OVER () FROM t GROUP BY id WITH NO DATA;""",
     entity_framework("postgres", *KITES[:2]) + entity_framework("postgres", *KITES),

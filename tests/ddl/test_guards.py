@@ -4,15 +4,21 @@ tests/stack/test_ddl_guards.py runs those that are decided on real servers. The 
 SQL Server are model-labelled.
 """
 
+from contextlib import suppress
+from random import Random
+
 import pytest
 
+from gatekeeper.cdc.statements import without_secrets
 from gatekeeper.ddl.dialects import statements
 from gatekeeper.model.errors import InputError
 from gatekeeper.model.tables import Dialect
 from tests.ddl import guarded
 from tests.ddl.folding import Folder, folded
 from tests.ddl.guarded import KITES, asking, block, entity_framework
+from tests.ddl.test_fuzz import ROUNDS, SEED, mangled, pieces
 
+CONDITIONS = {"postgres": guarded.POSTGRES_CONDITIONS, "mysql": guarded.MYSQL_CONDITIONS}
 SETUPS = {"postgres": guarded.POSTGRES_SETUP, "mysql": guarded.MYSQL_SETUP}
 
 
@@ -130,6 +136,18 @@ def test_an_idempotent_script_over_a_dump_runs_only_the_migrations_that_the_dump
     assert list(kites.shape.by_name) == ["id", "tails", "span"]
 
 
+@pytest.mark.parametrize(
+    ("statement", "kept"),
+    [
+        ("""INSERT INTO "__EFMigrationsHistory" ("MigrationId") VALUES ('word')""", True),
+        ("DELETE FROM pg_enum WHERE enumlabel = 'word'", True),
+        ("DELETE FROM birds WHERE migration_id = 'a' AND name = 'word'", False),
+    ],
+)
+def test_a_submitted_script_keeps_the_values_that_the_fold_needs_and_no_others(statement, kept):
+    assert ("word" in without_secrets(f"{statement}; DROP TABLE t", Dialect.POSTGRES)) == kept
+
+
 def test_a_migration_that_was_undone_runs_again():
     undo = """ALTER TABLE kites DROP span;
         DELETE FROM __EFMigrationsHistory WHERE MigrationId = 'm2'"""
@@ -212,3 +230,22 @@ def test_postgres_gives_an_aggregate_its_type_and_another_expression_only_its_na
 @pytest.mark.parametrize("query", ["SELECT id + 1 FROM t", "SELECT * FROM t, unseen"])
 def test_a_table_made_from_a_query_whose_names_cannot_be_told_is_unknown(query):
     assert unknown(folded("postgres", SETUPS["postgres"], f"CREATE TABLE u AS {query}")) == {"u"}
+
+
+@pytest.mark.parametrize(
+    ("dialect", "scripts"),
+    [("postgres", guarded.POSTGRES_SCRIPTS), ("mysql", guarded.MYSQL_SCRIPTS)],
+)
+def test_mangled_guards_never_crash_the_fold(dialect, scripts):
+    random, start = Random(SEED), Folder(dialect)
+    start.run(SETUPS[dialect])
+    scripts = [*scripts, *(asking(dialect, [each]) for each in CONDITIONS[dialect])]
+    vocabulary = sorted({f" {piece} " for script in scripts for piece in pieces(script)})
+    kinds = set()
+    for _ in range(ROUNDS // 4):
+        folder = Folder(dialect)
+        folder.records = dict(start.records)
+        with suppress(InputError):
+            events = folder.run(mangled(random, random.choice(scripts), vocabulary))
+            kinds.update(event.kind for event in events)
+    assert kinds >= {"sighting", "unfollowed"}

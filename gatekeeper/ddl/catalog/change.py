@@ -7,8 +7,8 @@ from typing import TypeVar
 
 from gatekeeper.ddl.catalog.doubt import Outcome, reconcile
 from gatekeeper.ddl.catalog.effects import Effects
-from gatekeeper.ddl.catalog.records import Migrations, Other, Table, UserType
-from gatekeeper.ddl.catalog.scope import Scope
+from gatekeeper.ddl.catalog.records import UNKNOWN_DEFAULT, Migrations, Other, Table, UserType
+from gatekeeper.ddl.catalog.scope import UNLISTED_PARTITION, Scope
 from gatekeeper.ddl.syntax.cursor import Cursor, Name
 from gatekeeper.ddl.syntax.grammar import named_tables, read_head
 from gatekeeper.ddl.syntax.lexer import Malformed, Token, Unreadable
@@ -188,7 +188,7 @@ class Change:
     def create(self, name: Name, build: Edit, *, if_absent: bool = False) -> None:
         """A second definition replaces the first, as when one dump is read after another."""
         id_ = self.scope.id(name)
-        if RUN_TIME in id_:
+        if RUN_TIME in id_ or UNLISTED_PARTITION in id_:
             return  # no table that we know is changed, and this one is not guessed at later
         if earlier := self.catalog.get(Table, id_):
             if if_absent:
@@ -222,7 +222,9 @@ class Change:
 
     def save(self, table: Table) -> None:
         table.settle()
-        if any(RUN_TIME in f"{c.name} {c.native} {c.default}" for c in table.columns):
+        for column in (column for column in table.columns if RUN_TIME in (column.default or "")):
+            column.default = UNKNOWN_DEFAULT
+        if any(RUN_TIME in f"{c.name} {c.native}" for c in table.columns):
             raise Unreadable("a part of the statement is put together at run time")
         self.catalog.put(table)
 
@@ -255,6 +257,8 @@ class Change:
             self.scope.end_temporary(name)
 
     def rename(self, name: Name, new_name: Name) -> None:
+        if UNLISTED_PARTITION in name[-1]:
+            return
         new = self._named(self.scope.id(new_name))
         if old := self.scope.table(name):
             self.move(old, new)

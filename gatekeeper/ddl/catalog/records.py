@@ -15,6 +15,8 @@ IdentityKind: TypeAlias = Literal["default", "index", "full", "nothing"]
 
 SYSTEM_TIME = "system_time"
 """The period by which MariaDB versions a table's rows."""
+UNKNOWN_DEFAULT = "gatekeeper_unknown_default"
+"""One that only the server knows. A shape then tells the column's name and type, and no more."""
 
 
 class _Mutable(BaseModel):
@@ -120,8 +122,8 @@ class Table(Record):
                 name=c.name,
                 type=c.type,
                 native=c.native,
-                nullable=c.nullable,
-                default=c.default,
+                nullable=None if c.default == UNKNOWN_DEFAULT else c.nullable,
+                default=None if c.default == UNKNOWN_DEFAULT else c.default,
                 logged=c.logged and not (c.computed_from and self.dialect is Dialect.POSTGRES),
             )
             for c in self.columns

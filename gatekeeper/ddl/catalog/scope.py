@@ -10,6 +10,8 @@ from gatekeeper.model.tables import Dialect, TableId, table_id
 
 UNNAMED_DATABASE = "gatekeeper_current_database"
 """What `DATABASE()` gives where no name of it is known."""
+UNLISTED_PARTITION = "gatekeeper_unlisted_partition"
+"""The name of one that the server may have and the catalog lacks. DDL on it changes no shape."""
 
 _DEFAULT_SCHEMAS = {Dialect.POSTGRES: "public", Dialect.SQLSERVER: "dbo"}
 
@@ -77,7 +79,7 @@ class Scope:
         """The table that a name refers to; None if it is a view, a sequence or temporary."""
         id_ = self.id(name, Table, Other)
         other = self.catalog.has(Other, id_) and not self.catalog.has(Table, id_)
-        if other or self.is_temporary(name):
+        if other or self.is_temporary(name) or UNLISTED_PARTITION in name[-1]:
             return None
         known = self.catalog.get(Table, id_) if self.dialect is Dialect.SQLSERVER else None
         return TableId(known.id) if known else id_

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from gatekeeper.ddl.catalog.change import Change
-from gatekeeper.ddl.catalog.records import Attribute
+from gatekeeper.ddl.catalog.records import UNKNOWN_DEFAULT, Attribute
 from gatekeeper.ddl.syntax.cursor import Cursor, keywords
 from gatekeeper.ddl.syntax.expressions import (
     Apply,
@@ -107,7 +107,8 @@ class _Projection:
         if query.further & _RETYPING:
             return [_untyped(column.name) for column in columns]
         if any(source.join != "INNER" for source in query.sources):
-            return [c.model_copy(update={"nullable": None, "default": None}) for c in columns]
+            vague = {"nullable": None, "default": UNKNOWN_DEFAULT}
+            return [column.model_copy(update=vague) for column in columns]
         return columns
 
     def _relation(self, source: Source) -> list[Attribute] | None:
@@ -209,4 +210,4 @@ def _copy(column: Attribute) -> Attribute:
 
 
 def _untyped(name: str) -> Attribute:
-    return Attribute(name=name, nullable=None)
+    return Attribute(name=name, nullable=None, default=UNKNOWN_DEFAULT)

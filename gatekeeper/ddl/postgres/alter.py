@@ -217,7 +217,7 @@ class _Edit:
             for member in self._family(table):
                 if member is table or member.partition:
                     member.drop_key()
-        elif name in names:
+        elif name in names and name not in table.constraints:  # a CHECK may have such a name
             self._apply(Action(Verb.DROP_NOT_NULL, names[name].name), table)
         elif name in (*table.constraints, table.identity_index):
             for member in self._family(table)[1:] if name in table.unique_indexes else ():

@@ -3,7 +3,7 @@
 import re
 
 from gatekeeper.ddl.catalog.change import RUN_TIME
-from gatekeeper.ddl.catalog.records import Attribute, Table
+from gatekeeper.ddl.catalog.records import UNKNOWN_DEFAULT, Attribute, Table
 from gatekeeper.ddl.procedural.values import (
     DISPLAY_WIDTH,
     NOT_NULL,
@@ -49,7 +49,7 @@ def column_facts(table: Table, column: Attribute, position: int) -> dict[str, Va
     # PostgreSQL and SQL Server go on counting the columns that were dropped.
     mysql = table.dialect in (Dialect.MYSQL, Dialect.MARIADB)
     facts["position"] = position if mysql else AtLeast(position, (table.id, column.name))
-    if column.nullable is not None:
+    if column.nullable is not None and column.default != UNKNOWN_DEFAULT:
         facts |= {
             "nullable": column.nullable,
             "required": not column.nullable,

@@ -61,7 +61,7 @@ _LOOKUPS = {
 }
 _TEXTS = keywords("TEXT NAME VARCHAR NVARCHAR SYSNAME SQL_IDENTIFIER")
 _INTEGERS = keywords("INT INTEGER INT4 INT8 BIGINT SMALLINT SIGNED")
-_ANCHORS = {"table", "oid", "type", "type_oid", "constraint"}
+_ANCHORS = {"table", "oid", "parent", "type", "type_oid", "constraint"}
 """The facts by which a view's rows are found without reading them all."""
 _ANY_ROWS = (Row({}, sure=False),)
 
@@ -357,7 +357,7 @@ class Evaluator:
             own = owner[-1] == source.alias.lower() if owner else column.upper() not in held
             if view and own and (fact := view.facts.get(column)):
                 value = replace(self, calls=False).value(other)
-                if fact == "oid" and isinstance(value, str):
+                if fact in ("oid", "parent") and isinstance(value, str):
                     value = self._oid("relation", value)
                 if value is None or is_known(value) or value == SystemViews(self.change).database:
                     wanted[fact] = value

@@ -6,6 +6,7 @@ Such a script holds all migrations from the first, so we keep the ids that scrip
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -23,6 +24,7 @@ from gatekeeper.ddl.syntax.expressions import (
 )
 from gatekeeper.ddl.syntax.lexer import Unreadable
 from gatekeeper.ddl.syntax.scripts import MIGRATION_HISTORY, Statement
+from gatekeeper.model.tables import Dialect
 
 T = TypeVar("T")
 
@@ -84,22 +86,32 @@ def read_guard(change: Change, condition: Cursor) -> Guard | None:
 
 def note_rows(change: Change, statement: Statement) -> None:
     """Keeps up with an INSERT into a history table, or a DELETE from one."""
-    cursor = Cursor(statement.tokens, change.dialect)
+    match read_rows(statement, change.dialect):
+        case "INSERT", table, migrations:
+            _record(change, _id(change, table), migrations)
+        case "DELETE", table, [undone]:
+            history = _history(change, _id(change, table))
+            if undone in history.applied:
+                history.applied.remove(undone)
+                change.catalog.put(history)
+
+
+def read_rows(statement: Statement, dialect: Dialect) -> tuple[str, Name, list[str]] | None:
+    """The verb, the table and the migrations, if the statement is on a history table."""
+    cursor = Cursor(statement.tokens, dialect)
     if not (verb := cursor.take_any(("INSERT", "DELETE"))) or not cursor.take_any(("INTO", "FROM")):
-        return
-    start = " ".join(token.value for token in statement.tokens[1:16])
-    if not MIGRATION_HISTORY.match(start):
-        return
-    id_ = _id(change, cursor.dotted())
-    cursor.until(("VALUES", "WHERE"))
-    if verb == "INSERT" and cursor.take("VALUES"):
-        firsts = (row.peek(1) for row in cursor.split())
-        _record(change, id_, [token.value for token in firsts if token.kind == "string"])
-    elif verb == "DELETE" and cursor.take("WHERE"):
-        history, undone = _history(change, id_), _migration_in(read_expression(cursor))
-        if undone and undone in history.applied:
-            history.applied.remove(undone)
-            change.catalog.put(history)
+        return None
+    if not MIGRATION_HISTORY.match(" ".join(token.value for token in statement.tokens[1:16])):
+        return None
+    with suppress(Unreadable):
+        table = cursor.dotted()
+        cursor.until(("VALUES", "WHERE"))
+        if cursor.take("VALUES"):
+            firsts = (row.peek(1) for row in cursor.split())
+            return verb, table, [token.value for token in firsts if token.kind == "string"]
+        if cursor.take("WHERE") and (migration := _migration_in(read_expression(cursor))):
+            return verb, table, [migration]
+    return None
 
 
 def _migration_in(condition: Expression | None) -> str | None:

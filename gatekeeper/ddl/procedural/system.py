@@ -12,7 +12,7 @@ from typing import TypeAlias, TypeVar
 
 from gatekeeper.ddl.catalog.change import RUN_TIME, Change
 from gatekeeper.ddl.catalog.records import Other, Table, UserType
-from gatekeeper.ddl.catalog.scope import UNNAMED_DATABASE
+from gatekeeper.ddl.catalog.scope import UNLISTED_PARTITION, UNNAMED_DATABASE
 from gatekeeper.ddl.procedural.columns import (
     column_facts,
     column_oid,
@@ -43,6 +43,7 @@ Wanted: TypeAlias = Mapping[str, Value]
 Facts: TypeAlias = dict[str, Value]
 _R = TypeVar("_R", Table, Other, UserType)
 
+_UNLISTED = Oid("relation", UNLISTED_PARTITION, UNLISTED_PARTITION)
 _MADE_UP = re.compile(r"(?i).*_(key|fkey|check|excl|not_null)\d*|.*__.*")
 _NOT_KEPT = keywords("INDEX PROCEDURE PROC FUNCTION TRIGGER STATISTICS EXTENSION")
 _FILLERS = keywords("CONCURRENTLY IF NOT EXISTS")
@@ -68,6 +69,7 @@ class SystemViews:
             "constraint": self._constraints,
             "key": self._keys,
             "default": self._defaults,
+            "child": self._children,
             "index": self._indexes,
             "key column": self._key_columns,
             "type": self._types,
@@ -128,6 +130,8 @@ class SystemViews:
             yield Row(facts | {"table_type": types}, self._change.dialect is Dialect.MYSQL)
 
     def _objects(self, wanted: Wanted) -> Iterator[Row]:
+        if wanted.get("oid") == _UNLISTED:
+            yield Row({"oid": _UNLISTED, "table": UNLISTED_PARTITION}, sure=False)
         found = list(self._tables(wanted))
         others = ("v", "m", "S", "f") if self._postgres else ("V", "SO", "SN", "ET")
         found += [Row(f | {"kind": either(others)}) for _, f in self._found(Other, wanted)]
@@ -143,6 +147,18 @@ class SystemViews:
         if "oid" not in wanted and not (name and (found or self._would_be_known(name))):
             unlisted = ("i", "I", "c", "t") if self._postgres else ("P", "FN", "TR", "F", "C", "D")
             yield Row({"kind": either([*unlisted, *others])}, sure=False)
+
+    def _children(self, wanted: Wanted) -> Iterator[Row]:
+        """Partitions are often made at run time, so a table may have more than we know."""
+        oid = wanted.get("parent")
+        parent = self._catalog.get(Table, oid.id) if isinstance(oid, Oid) else None
+        if not parent or not parent.partitioned or parent.unknown:
+            yield Row({}, sure=False)
+            return
+        for child in self._change.children(parent):
+            for _, facts in self._found(Table, {"oid": Oid("relation", child.id, "")}):
+                yield Row(facts | {"parent": oid}, not child.perhaps)
+        yield Row({"oid": _UNLISTED, "parent": oid}, sure=False)
 
     def _columns(self, wanted: Wanted) -> Iterator[Row]:
         name = _text(wanted, "column")

@@ -12,7 +12,7 @@ from math import prod
 from typing import NamedTuple, TypeAlias
 
 from gatekeeper.ddl.catalog.change import RUN_TIME
-from gatekeeper.ddl.catalog.scope import UNNAMED_DATABASE
+from gatekeeper.ddl.catalog.scope import UNLISTED_PARTITION, UNNAMED_DATABASE
 from gatekeeper.model.tables import Dialect
 
 NOT_NULL = RUN_TIME * 2
@@ -23,9 +23,14 @@ UNNAMED_DEFAULT = "gatekeeper_default_of_"
 DISPLAY_WIDTH = "0" * 16 + "11"
 """That of an integer, which is not kept. DDL that repeats it still reads as a number."""
 
-_GAPS = re.compile(
-    "|".join((RUN_TIME, UNNAMED_DATABASE, OTHER_CONSTRAINT, UNNAMED_DEFAULT, DISPLAY_WIDTH))
+_STAND_INS = (
+    UNNAMED_DATABASE,
+    UNLISTED_PARTITION,
+    OTHER_CONSTRAINT,
+    UNNAMED_DEFAULT,
+    DISPLAY_WIDTH,
 )
+_GAPS = re.compile("|".join((RUN_TIME, *_STAND_INS)))
 _MOST_OPTIONS = 16
 
 

@@ -53,6 +53,7 @@ _VIEWS = {
         "conname=constraint conrelid=oid connamespace=namespace contype=kind conkey=numbers",
     ),
     "pg_index": _view("index", "indrelid=oid indisprimary=primary indkey=numbers"),
+    "pg_inherits": _view("child", "inhrelid=oid inhparent=parent"),
     "pg_type": _view("type", "oid=type_oid typname=type typnamespace=namespace typtype=kind"),
     "pg_enum": _view("member", "enumtypid=type_oid enumlabel=member"),
     "sys.schemas": _view("schema", "schema_id=namespace name=schema"),

@@ -48,6 +48,13 @@ class Statement:
     """It is in the comment with which mysqldump marks what it writes for a view."""
 
 
+def edits_a_catalog(statement: Statement, dialect: Dialect) -> bool:
+    if dialect is not Dialect.POSTGRES or not statement.tokens:
+        return False
+    verb = statement.tokens[0]
+    return verb.key in _DATA and bool(_CATALOG.match(statement.text, len(verb.value)))
+
+
 class Splitter:
     def __init__(self, text: str, dialect: Dialect) -> None:
         self._text = text
