@@ -360,3 +360,20 @@ def test_an_accepted_type_that_no_row_had_is_not_guessed(tmp_path):
         relay.write(1, "a", PRICE)
         assert relay.seen() == []
         assert "no row had total in its earlier type" in relay.hold.reason
+
+
+@either
+def test_a_target_may_require_what_an_update_or_a_delete_leaves_out(tmp_path, form):
+    file = tmp_path / "target.db"
+    with closing(sqlite3.connect(file)) as target:
+        target.execute("CREATE TABLE orders (id INTEGER, note TEXT, size INTEGER NOT NULL)")
+    settings, tables = {"target": {"url": f"sqlite:///{file}"}}, {"*": {"partial_rows": True}}
+    with pipeline(tmp_path, form, settings, tables=tables) as relay:
+        relay.create(ID, NOTE, "size int NOT NULL")
+        relay.write(1, "a", 2)
+        relay.sql("", ID, NOTE)
+        relay.write(1, "b", op="u")
+        relay.sql("", ID)
+        relay.write(before=(1,), op="d")
+        sources = relay.waiting.copy()
+        assert relay.relayed() == sources
