@@ -65,7 +65,8 @@ class Recording:
             if row := document["payload"].get("after"):
                 (schema,) = (f for f in document["schema"]["fields"] if f["field"] == "after")
                 fields = {
-                    field["field"]: (field, row[field["field"]]) for field in schema["fields"]
+                    field["field"]: (field, meaning(row[field["field"]]))
+                    for field in schema["fields"]
                 }
                 self.rows[document["payload"]["source"]["table"]].append(fields)
 
@@ -73,6 +74,11 @@ class Recording:
         """Its statements and its rows, as if it had no other column than the one given."""
         told = [only(each, column) if column else each for each in self.sightings[table.name]]
         return [[each for each in told if each.route.knows.rows is rows] for rows in (False, True)]
+
+
+def meaning(value):
+    """A structured time repeats its declared precision: null for TIME and 0 for TIME(0)."""
+    return value | {"precision": value.get("precision") or 0} if isinstance(value, dict) else value
 
 
 def only(sighting, name):
@@ -130,7 +136,7 @@ def recordings(stack, tmp_path_factory):
         }
         for dialect in DIALECTS
     }
-    with ThreadPoolExecutor() as pool:
+    with ThreadPoolExecutor(1 if LONG else len(DIALECTS)) as pool:
         list(pool.map(lambda dialect: record(stack, dialect, files[dialect]), DIALECTS))
     return {dialect: {p.stem: Recording(p) for p in paths} for dialect, paths in files.items()}
 

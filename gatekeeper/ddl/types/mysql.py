@@ -66,6 +66,7 @@ _SENT_BY_SPELLING: dict[Type, dict[str, Type]] = {
     Int(8): dict.fromkeys(("bool", "boolean"), Plain("boolean")),
     Float(32): {"float4": Float(64)},
     Float(64): {"real": Float(32)},
+    Sized("string"): {"json": Plain("json")},  # MariaDB's is a LONGTEXT.
     Sized("bits", 1): {"bit": Plain("boolean")},
 }
 _CHARSET_WORDS = {"ASCII": "latin1", "UNICODE": "ucs2", "BYTE": "binary"}

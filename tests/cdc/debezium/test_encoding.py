@@ -25,6 +25,9 @@ from gatekeeper.model.columns import Column
         ("enum('a','b')", "enum('b','a')", False),
         ("list<uint32?>", "list<int64?>", True),
         ("list<int32?>", "int32", False),
+        ("decimal(5,-2)", "decimal(5,2046)", True),
+        ("enum('a','b')", "enum('a','b ')", True),
+        ("record<x:int32?>", "bytes(?)", True),
         ("opaque('inet')", "string(?)", True),
     ],
 )
