@@ -177,6 +177,7 @@ POSTGRES_SCRIPTS = [
     END $$ LANGUAGE plpgsql;
     SELECT ensure('t', 'body'), ensure('t', 'Two words', kind => 'date');
     SELECT ensure('t', name) FROM unnest(ARRAY['u', 'v']) AS name;
+    DO $$ BEGIN RAISE NOTICE '%', ensure('t', 'w'); END $$;
     DROP FUNCTION ensure(regclass, text, text);
     CREATE PROCEDURE once() LANGUAGE sql AS 'ALTER TABLE t DROP u'; CALL once();""",
     block(
@@ -210,7 +211,7 @@ POSTGRES_SCRIPTS = [
     ),
     block(
         "postgres",
-        """BEGIN ALTER TABLE t ADD a int; EXCEPTION WHEN others THEN NULL; END;
+        """BEGIN ALTER TABLE t ADD a int REFERENCES t; EXCEPTION WHEN others THEN NULL; END;
         BEGIN ALTER TABLE t ADD b int; ALTER TABLE t ADD a int;
             EXCEPTION WHEN others THEN NULL; END;
         BEGIN ALTER TABLE t ALTER title TYPE varchar(80); EXCEPTION WHEN others THEN NULL; END;

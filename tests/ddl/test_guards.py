@@ -48,6 +48,9 @@ def test_a_guard_on_what_the_catalog_lacks_leaves_only_its_table_unknown(dialect
         EXCEPTION WHEN feature_not_supported THEN NULL; END;""",
         """IF random() > 0.5 THEN CREATE TYPE mood AS ENUM (); END IF; ALTER TABLE t ADD a int;
         EXCEPTION WHEN duplicate_object THEN NULL;""",
+        "ALTER TABLE t ADD a int; DROP INDEX i; EXCEPTION WHEN undefined_object THEN NULL;",
+        """ALTER TABLE t ADD a int, ADD CONSTRAINT positive CHECK (a > 0);
+        EXCEPTION WHEN duplicate_object THEN NULL;""",
         "WHILE random() > 0.5 LOOP n := n + 1; IF n = 9 THEN DROP TABLE t; END IF; END LOOP;",
         "IF random() > 0.5 THEN n := 1; END IF; IF n = 0 THEN ALTER TABLE t DROP m; END IF;",
         "GET DIAGNOSTICS n = ROW_COUNT; IF n = 0 THEN ALTER TABLE t DROP m; END IF;",
@@ -102,7 +105,7 @@ def test_a_routine_that_is_given_its_ddl_at_run_time_is_an_error(procedure):
         folded("mysql", f"CREATE PROCEDURE {procedure}; CALL p(@unseen)")
 
 
-def test_a_routine_that_calls_itself_for_ever_ends():
+def test_a_routine_that_calls_itself_for_ever_is_an_error():
     script = "CREATE PROCEDURE p() BEGIN ALTER TABLE t MODIFY n bigint; CALL p(); END; CALL p()"
     with pytest.raises(InputError, match="nested too deep"):
         folded("mysql", SETUPS["mysql"], script)

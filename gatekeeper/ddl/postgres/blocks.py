@@ -160,8 +160,14 @@ class _Reader:
             case "exit":
                 jump = Jump(label, again=not item.get("is_exit"))
                 yield Branch(_cursor(item["cond"]), [jump]) if "cond" in item else jump
-            case "raise" if item.get("elog_level") == _ERROR_LEVEL:
-                yield Raise()
+            case "raise" | "assert" | "return_next":
+                # These matter for the functions that they call.
+                given = [*item.get("params", ()), item.get("cond"), item.get("expr")]
+                yield from (Assign("=unused", _cursor(each)) for each in given if each)
+                if item.get("elog_level") == _ERROR_LEVEL or kind == "assert":
+                    yield Raise() if kind == "raise" else Branch(None, [Raise()])
+            case "return_query" if "query" in item:
+                yield from Splitter(_text(item["query"]), Dialect.POSTGRES)
             case "loop":
                 yield Loop(self._body(item.get("body")), label)
             case "while":

@@ -87,8 +87,8 @@ class Evaluator:
     def value(self, expression: Expression) -> Value:
         self.change.spend()
         match expression:
-            case Constant(value):
-                return value
+            case Constant(constant):
+                return constant
             case Reference(name):
                 return self._reference(name)
             case Cast(operand, type_):

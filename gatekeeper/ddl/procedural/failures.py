@@ -25,6 +25,7 @@ FORESEEABLE = frozenset(
 _FOR_A_VIEW = frozenset(("feature_not_supported", "dependent_objects_still_exist"))
 _FOR_THE_ACCOUNT = frozenset(("insufficient_privilege", "wrong_object_type"))
 _CHECKS_ROWS = keywords("UNIQUE CHECK REFERENCES EXCLUDE VALIDATE USING ATTACH GENERATED")
+_CONSTRAINTS = keywords("CONSTRAINT PRIMARY UNIQUE FOREIGN CHECK EXCLUDE")
 _MYSQL_INDEXES = keywords("INDEX KEY CONSTRAINT")
 _NEVER_FAIL = keywords("COMMENT SET PREPARE EXECUTE DEALLOCATE DO")
 
@@ -42,20 +43,55 @@ def watching(change: Change, handled: Set[str]) -> Iterator[None]:
             or any(old and new and _tightens(old, new) for old, new in catalog.tables_in(journal))
         ):
             raise MayFail("the rows may not fit")
+        before = [old for old, _ in catalog.tables_in(journal) if old]
+        names = {name for table in before for name in (table.key_name, *table.constraints)}
+        if any(_objects_error(change, statement, names) in caught for statement in statements):
+            raise MayFail("it names an object of which the catalog cannot tell")
         by_view = handled & (_FOR_A_VIEW | {"others"})
         if by_view and any(_view_may_object(change, statement) for statement in statements):
             raise MayFail("a view may depend on it")
 
 
 def _may_fail(change: Change, statement: Statement) -> bool:
-    verb, modifiers, kind = read_head(Cursor(statement.tokens, change.dialect))
+    cursor = Cursor(statement.tokens, change.dialect)
+    verb, modifiers, kind = read_head(cursor)
     words = {token.key for token in statement.tokens}
     if (verb, kind) == ("CREATE", "TABLE"):
         return "SELECT" in words
     mysql = change.dialect is not Dialect.POSTGRES  # whose indexes we do not know
     if kind == "EXTENSION" or "UNIQUE" in modifiers or (mysql and words & _MYSQL_INDEXES):
         return True
-    return bool(words & _CHECKS_ROWS) and kind != "INDEX" if kind else verb not in _NEVER_FAIL
+    if not kind:
+        return verb not in _NEVER_FAIL
+    return kind != "INDEX" and any(map(_checks_rows, cursor.split()))
+
+
+def _checks_rows(action: Cursor) -> bool:
+    """A new column with no default is null in every row, which no index or reference refuses."""
+    words = {token.key for token in action.tokens}
+    action.until(("ADD",))
+    column = action.take("ADD") and action.key not in _CONSTRAINTS
+    null = column and words.isdisjoint(("DEFAULT", "CHECK", "GENERATED"))
+    return not null and not words.isdisjoint(_CHECKS_ROWS)
+
+
+def _objects_error(change: Change, statement: Statement, names: set[str | None]) -> str | None:
+    """The error that it may raise over an index, a trigger or a constraint.
+
+    `names` are the constraints that are known to be there, and it keeps them up to date.
+    """
+    cursor = Cursor(statement.tokens, change.dialect)
+    verb, _, kind = read_head(cursor)
+    if verb == "DROP" and kind != "TABLE" and not cursor.holds("IF", "EXISTS"):
+        return "undefined_object"
+    while cursor.until(("CONSTRAINT",)) and cursor.take("CONSTRAINT") and not cursor.done:
+        verb = cursor.peek(-2).key
+        if verb in ("ADD", "DROP"):
+            if_exists, name = cursor.take("IF", "EXISTS"), cursor.name()
+            if not if_exists and (name in names) == (verb == "ADD"):
+                return "duplicate_object" if verb == "ADD" else "undefined_object"
+            (names.add if verb == "ADD" else names.discard)(name)
+    return None
 
 
 def _tightens(before: Table, after: Table) -> bool:

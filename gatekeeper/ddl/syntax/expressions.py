@@ -339,6 +339,8 @@ def _item(item: Cursor) -> Item:
 
 def _ends_in_alias(tokens: Sequence[Token]) -> bool:
     """As `max(a) best` does, and `a COLLATE c` does not."""
+    if len(tokens) > 1 and tokens[-1].kind == "string":
+        return tokens[-2].key == ")"  # as MySQL allows
     if len(tokens) < 2 or tokens[-1].kind not in ("word", "quoted"):
         return False
     before = tokens[-2]
