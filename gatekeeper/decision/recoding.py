@@ -63,8 +63,10 @@ def unexplained(
         if retypings(own := [finding for finding in told if finding.concerns(name)]):
             continue
         known = recoding.told | {finding.rule for finding in own}
-        old, new = (ColumnSet(columns=(Column(name=name, type=t),)) for t in recoding[1:3])
-        new = new.but(columns=()) if recoding.now == _LEFT_OUT else new
+        old, new = (
+            ColumnSet(columns=() if sent == _LEFT_OUT else (Column(name=name, type=sent),))
+            for sent in (recoding.was, recoding.now)
+        )
         for finding in judge(old, new, terms):
             if finding.rule not in known and (finding.breaking or known.isdisjoint(_RETYPING)):
                 hint = _HINT if finding.breaking else finding.hint
@@ -72,16 +74,21 @@ def unexplained(
 
 
 def unmet_in_rows(state: TableState, era: Era, consumer: Consumer) -> set[str]:
-    """The recoded columns that fail the contract as rows carry them, however they are declared."""
+    """The columns that met the contract as rows carried them, and do not as rows now do."""
     found = recodings(state, state.eras.index(era)) if era in state.eras else {}
-    if not (found and consumer.contract):
+    if not (found and (contract := consumer.contract)):
         return set()
-    columns = (
-        column.but(type=found[name].now, native=None) if name in found else column
-        for name, column in state.shapes[era.shape or ""].by_name.items()
-    )
-    broken = conform(ColumnSet(columns=tuple(columns)), consumer.contract, consumer.match)
-    return {name for name in found if any(f.breaking and f.concerns(name) for f in broken)}
+
+    def unmet(sent: dict[str, Type]) -> set[str]:
+        columns = (
+            column.but(type=sent[name], native=None) if name in sent else column
+            for name, column in state.shapes[era.shape or ""].by_name.items()
+        )
+        broken = conform(ColumnSet(columns=tuple(columns)), contract, consumer.match)
+        return {name for name in sent if any(f.breaking and f.concerns(name) for f in broken)}
+
+    was, now = {n: r.was for n, r in found.items()}, {n: r.now for n, r in found.items()}
+    return unmet(now) - unmet(was)
 
 
 def retypings(findings: Iterable[Finding]) -> list[Finding]:
@@ -92,8 +99,10 @@ def retypings(findings: Iterable[Finding]) -> list[Finding]:
 def carried_alike(state: TableState, index: int, later: int, name: str) -> bool:
     """Whether a later era carries the column as this one does, if this one recoded it."""
     ours, theirs = (recodings(state, at).get(name) for at in (index, later))
-    if ours is None or theirs:
-        return ours is None or (theirs is not None and ours.now == theirs.now)
+    if ours is None:
+        return True
+    if theirs:
+        return ours.now == theirs.now
     return bool(retypings(f for f in state.eras[later].findings if f.concerns(ours.known_as)))
 
 
@@ -119,7 +128,7 @@ class _Form:
         column, row = stage.shape.by_name[name], stage.sent.get(name)
         foretold = stage.era.encodings.get(name)
         by_connector = Route.TABLE_CHANGES in stage.era.views if foretold else self.by_connector
-        form = _Form(column, row and row.type, foretold, by_connector)
+        form = _Form(column, row.type if row else None, foretold, by_connector)
         if not self._lasts_into(form):
             return form
         return replace(form, sent=form.sent or self.sent, foretold=foretold or self.foretold)
@@ -180,12 +189,17 @@ def _lineage(stages: Sequence[_Stage], name: str) -> list[tuple[_Stage, str]]:
 
 
 def _suspects(stages: Sequence[_Stage]) -> set[str]:
-    """The few columns worth following through the eras."""
-    forms = {(name, column.type) for stage in stages for name, column in stage.sent.items()}
-    counts = Counter(name for name, _ in forms)
-    return {name for name, count in counts.items() if count > 1}.union(
-        *(stage.era.encodings.keys() | stage.era.renames.values() for stage in stages)
-    )
+    """The few columns worth following through the eras: those that had several forms or names."""
+    spelled = {name for stage in stages for name in stage.era.encodings}
+    sent = {(name, column.type) for stage in stages for name, column in stage.sent.items()}
+    foretold = {
+        (name, (stage.shape.by_name[name].type, stage.era.encodings.get(name)))
+        for stage in stages
+        for name in spelled & stage.shape.by_name.keys()
+    }
+    counts = (Counter(name for name, _ in forms) for forms in (sent, foretold))
+    renamed = {name for stage in stages for name in stage.era.renames.values()}
+    return renamed | {name for of in counts for name, count in of.items() if count > 1}
 
 
 def _sent(state: TableState, era: Era) -> dict[str, Column]:

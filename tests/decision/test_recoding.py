@@ -216,6 +216,32 @@ def test_a_contract_is_held_against_what_rows_now_carry(columns, action):
     assert story.verdict.consumers["lamps"] == action
 
 
+def test_a_finding_that_a_contract_can_bear_does_not_hide_an_encoding_that_it_cannot():
+    story = Story(consumers={"lamps": {"table": TABLE, "columns": {"a": "int32"}}})
+    story.tell(ddl(10, "smallint"), row(11, "int16"), ddl(20, "bool"))
+    assert (story.rules[0], story.verdict.consumers["lamps"]) == ("type-narrowed", "pause")
+
+
+def test_a_type_that_the_connector_leaves_out_is_no_drop_unless_rows_had_the_column():
+    def stated(offset, type_, native):
+        columns = (
+            *without.shape.columns,
+            Column(name="b", type=type_, native=native, nullable=True),
+        )
+        return through(Route.TRIGGER, ddl(offset, "int")).but(shape=ColumnSet(columns=columns))
+
+    without = row(21, "int32")
+    domains = stated(20, "list<int32?>", "tally[]")
+    assert Story().tell(domains, without).actions == ["resume"]
+    with_it = without.but(
+        position=binlog(11),
+        shape=domains.shape.but(columns=[c.but(native=None) for c in domains.shape.columns]),
+    )
+    for order in interleavings([domains], [without]):
+        story = Story().tell(stated(10, "list<int32?>", "integer[]"), with_it, *order)
+        assert (story.verdict.paused, "column-dropped" in story.rules) == (True, True)
+
+
 DUMP = "CREATE TABLE `t` (`a` tinyint(1)) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4;"
 
 
