@@ -151,6 +151,14 @@ def test_a_submitted_script_keeps_the_values_that_the_fold_needs_and_no_others(s
     assert ("word" in without_secrets(f"{statement}; DROP TABLE t", Dialect.POSTGRES)) == kept
 
 
+@pytest.mark.parametrize("dialect", ["postgres", "mysql"])
+def test_an_idempotent_script_runs_only_the_migrations_that_the_last_one_lacked(dialect):
+    folder = Folder(dialect)
+    folder.run(entity_framework(dialect, *KITES[:2]))
+    (kites,) = folder.run(entity_framework(dialect, *KITES))
+    assert list(kites.shape.by_name) == ["id", "tails", "span"]
+
+
 def test_a_migration_that_was_undone_runs_again():
     undo = """ALTER TABLE kites DROP span;
         DELETE FROM __EFMigrationsHistory WHERE MigrationId = 'm2'"""

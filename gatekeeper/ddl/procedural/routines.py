@@ -30,6 +30,8 @@ _ACTS = re.compile(
     r"|\b(?:update|delete\s+from|insert\s+into)\s+\"?pg_"
     r"|geometry_?(?:columns?|srid|table)\s*\(|\brun_(?:command_)?on_|replicate_ddl|\bdblink"
 )
+_LOGS = re.compile(r"(?i)migration_?id|migrations_?history")
+"""Entity Framework wraps even the INSERT into its history in a procedure."""
 _ASKS = re.compile(r"(?i)information_schema|\bpg_[a-z]|to_reg|\bsys\.")
 _RESHAPES = re.compile(r"(?i)\b(?:alter|drop|rename)\s+table\b")
 _CALLED = re.compile(r"(\w+)\"?\s*\(")
@@ -55,7 +57,7 @@ def define(change: Change, name: Name, definition: Definition) -> None:
     overloads = routine.definitions if change.dialect is Dialect.POSTGRES else []
     routine.definitions = [each for each in overloads if each.types != definition.types]
     calls = any(is_seen(change, (called,)) for called in set(_CALLED.findall(definition.body)))
-    definition.acts = calls or bool(_ACTS.search(definition.body))
+    definition.acts = calls or any(each.search(definition.body) for each in (_ACTS, _LOGS))
     if definition.acts or _ASKS.search(definition.body):
         routine.definitions.append(definition)
     elif routine.definitions:  # so that a call of this one is not taken for a call of another
