@@ -25,7 +25,7 @@ from gatekeeper.model.tables import TableId
 
 _CREATE_TABLE = re.compile(r"(?i)CREATE\s+(?:\w+\s+){0,2}TABLE\b")
 
-_Key: TypeAlias = tuple[TableId, type[TableEvent], tuple[int, ...]]
+_Key: TypeAlias = tuple[TableId, type[TableEvent], tuple[int, ...], str | None]
 
 
 @dataclass(frozen=True)
@@ -96,4 +96,5 @@ class Creations:
 
 
 def _key(event: TableEvent) -> _Key:
-    return event.table, type(event), event.position.order
+    shape = event.shape.fingerprint if isinstance(event, Sighting) else None
+    return event.table, type(event), event.position.order, shape

@@ -19,6 +19,7 @@ from gatekeeper.config.rulebook import rulebook
 from gatekeeper.config.sections import Config
 from gatekeeper.databases.target import check_target
 from gatekeeper.kafka.clients import require_broker
+from gatekeeper.model.backfills import marked, vouched_for
 from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.errors import GatekeeperError, InputError, Unavailable
 from gatekeeper.model.findings import Finding, Severity
@@ -226,8 +227,10 @@ class _Live:
         terms = self._rulebook.terms(table)
         consumer = terms.consumers[name]
         baseline = (verdict.baseline or verdict.columns) if verdict else None
+        dialect = next((e.dialect for e in self.exports.values() if table in e.shapes), None)
+        probed = marked(shape, vouched_for(shape, dialect))
         drift = (
-            judge(ColumnSet(columns=baseline, key=verdict and verdict.key), shape, terms)
+            judge(ColumnSet(columns=baseline, key=verdict and verdict.key), probed, terms)
             if baseline
             else ()
         )

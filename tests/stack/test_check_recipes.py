@@ -12,6 +12,7 @@ from tests.cli.check.projects import (
     recipe,
     shell,
 )
+from tests.cli.checking import answer
 
 pytestmark = pytest.mark.stack
 
@@ -113,3 +114,32 @@ def test_alembic(stack, tmp_path, dialect, driver):
         assert harms(result) == HARMS
         assert shell("alembic upgrade head", tmp_path).returncode == 0
         assert_read_as_the_database_does(db, tmp_path)
+
+
+def test_the_new_tables_of_a_real_dump_pass_and_a_changed_key_does_not(stack, tmp_path):
+    with stack.database("postgres") as db:
+
+        def dumped(name, sql):
+            db.execute(sql)
+            dump = f"{stack.program('pg_dump')} {db.url} > {name}.sql"
+            shell(dump, tmp_path).check_returncode()
+            return tmp_path / f"{name}.sql"
+
+        old = dumped(
+            "old", "CREATE TABLE a (id serial PRIMARY KEY); ALTER TABLE a REPLICA IDENTITY FULL"
+        )
+        new = dumped(
+            "new",
+            "CREATE TABLE b (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, n serial UNIQUE);"
+            "ALTER TABLE b REPLICA IDENTITY USING INDEX b_n_key; INSERT INTO b DEFAULT VALUES;"
+            "CREATE TABLE c (id serial PRIMARY KEY) PARTITION BY RANGE (id);"
+            "CREATE TABLE c0 PARTITION OF c DEFAULT; CREATE PUBLICATION p FOR TABLE b (id, n)",
+        )
+        rekeyed = dumped("rekeyed", "ALTER TABLE b DROP CONSTRAINT b_pkey, ADD PRIMARY KEY (n)")
+
+    def found(*dumps):
+        tables = answer("check", *dumps)["tables"]
+        return [(table["table"], f["rule"]) for table in tables for f in table["findings"]]
+
+    assert found(old, new) == []
+    assert found(new, rekeyed) == [("public.b", "key-changed")]

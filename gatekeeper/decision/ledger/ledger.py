@@ -106,7 +106,7 @@ class Ledger:
     ) -> Iterator[tuple[Step, Outcome]]:
         """Decides a script as `decide` does, and tells which statement gave what.
 
-        `sift` sees every statement's events as they were folded, and gives those to be judged.
+        `sift` sees each statement's events, net of its transaction, and gives those to be judged.
         """
         for position, folded in self._scripts(source).fold(script):
             job, step = _Job(source, None, Outcome()), sift(folded)

@@ -29,7 +29,7 @@ from gatekeeper.export.table.shrinkage import require_visible
 from gatekeeper.export.topic import offsets
 from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.errors import GatekeeperError, Held, InputError
-from gatekeeper.model.tables import TableId
+from gatekeeper.model.tables import Dialect, TableId
 from gatekeeper.operations.checks import Check, attempt, passed
 from gatekeeper.operations.exports import watermark
 from gatekeeper.operations.exports.tables import database_of
@@ -67,6 +67,8 @@ class Inspection:
     name: str
     shapes: dict[TableId, ColumnSet] = field(default_factory=dict)
     """As the database has them."""
+    dialect: Dialect | None = None
+    """Of that database, once it has answered."""
     _sources: dict[TableId, tuple[Provenance, pa.Schema]] = field(default_factory=dict)
     _manifests: dict[TableId, Manifest] = field(default_factory=dict)
 
@@ -113,6 +115,7 @@ class Inspection:
     def _source(self, export: Definition, source: Source) -> Check:
         with source.locked() as (session, relation, described):
             self.shapes[export.table] = shape = described.shape
+            self.dialect = session.dialect
             self._sources[export.table] = (
                 Provenance(shape=shape, row_security=described.row_security),
                 session.schema(export.columns(shape), export.as_text),
