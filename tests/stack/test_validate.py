@@ -6,6 +6,7 @@ import pytest
 
 from gatekeeper import Gate
 from gatekeeper.config.sections import Config
+from gatekeeper.export.run import run_export
 from gatekeeper.operations.sampling import sample
 from gatekeeper.operations.validation import check_connections
 from tests.harness import running_worker
@@ -74,3 +75,23 @@ def test_a_partition_fails_until_it_is_published_as_its_table(stack, tmp_path):
             db.execute("INSERT INTO orders VALUES (2)")
             check = rows_check(stack, connector, tmp_path, latest=2)
         assert (check.findings, check.note) == ((), f"read from {connector.topic('orders')}")
+
+
+def test_a_probe_of_postgres_takes_a_field_that_django_added_with_a_default(stack, tmp_path):
+    with stack.database("postgres") as db:
+        db.execute("CREATE TABLE orders (id int PRIMARY KEY)", "INSERT INTO orders VALUES (1)")
+        export = {"url": db.url, "table": f"shop.{db.name}.public.orders", "to": f"{tmp_path}/out"}
+        config = Config.model_validate({"exports": {"e": export}, "state_dir": tmp_path / "state"})
+
+        def exported():
+            with Gate(config, "e") as gate:
+                run_export(config, "e", gate)
+                return gate.require(export["table"])
+
+        exported()
+        db.execute(
+            "ALTER TABLE orders ADD paid boolean DEFAULT false NOT NULL",
+            "ALTER TABLE orders ALTER paid DROP DEFAULT",
+        )
+        assert {check.status for check in check_connections(config)} == {0}
+        assert [finding.rule for finding in exported().findings] == ["column-added"]
