@@ -5,6 +5,7 @@ SQL Server are model-labelled.
 """
 
 from contextlib import suppress
+from importlib.resources import files
 from random import Random
 
 import pytest
@@ -109,6 +110,13 @@ def test_a_routine_that_calls_itself_for_ever_is_an_error():
     script = "CREATE PROCEDURE p() BEGIN ALTER TABLE t MODIFY n bigint; CALL p(); END; CALL p()"
     with pytest.raises(InputError, match="nested too deep"):
         folded("mysql", SETUPS["mysql"], script)
+
+
+def test_a_routine_with_no_ddl_is_quiet_however_hard_it_is_to_follow():
+    script = """CREATE FUNCTION f(n int) RETURNS void LANGUAGE plpgsql AS $$
+        BEGIN IF tg_tag <> 'ALTER TABLE t' THEN PERFORM f(n + 1); END IF; END $$; SELECT f(1)"""
+    trigger = files("gatekeeper.cdc.debezium").joinpath("trigger.sql").read_text("utf-8")
+    assert not unknown(folded("postgres", SETUPS["postgres"], script, trigger))
 
 
 def test_a_routine_that_the_first_release_stored_still_leaves_its_tables_unknown():

@@ -319,7 +319,8 @@ class Definition(_Mutable):
     language: str = ""
     body: str = ""
     acts: bool = False
-    """Whether it may run DDL. If not, it only asks the catalog."""
+    """Whether it may itself run DDL."""
+    calls: list[tuple[str, ...]] = Field(default_factory=list)
 
     @property
     def types(self) -> list[str]:

@@ -15,8 +15,9 @@ from gatekeeper.ddl.procedural.values import Value, either, is_known
 from gatekeeper.ddl.syntax.cursor import Cursor, Name
 from gatekeeper.ddl.syntax.expressions import Constant, listed, read_expression
 from gatekeeper.ddl.syntax.grammar import named_tables
-from gatekeeper.ddl.syntax.lexer import Token, Unreadable
+from gatekeeper.ddl.syntax.lexer import Token, Unreadable, tokenize
 from gatekeeper.ddl.syntax.scripts import Statement
+from gatekeeper.model.errors import InputError
 from gatekeeper.model.tables import Dialect
 
 RESULT = "=RESULT"
@@ -25,7 +26,7 @@ UNSEEN_SQL = "=UNSEEN"
 """The variable that is true once the routine has run a text of which nothing is known."""
 
 _ACTS = re.compile(
-    r"(?i)\b(?:alter|create|drop|rename|truncate|exec|execute|call|perform|sp_rename)\b"
+    r"(?i)\b(?:alter|create|drop|rename|truncate|exec|execute|sp_rename)\b"
     # PostgreSQL's catalog is edited, or an extension is asked to run DDL.
     r"|\b(?:update|delete\s+from|insert\s+into)\s+\"?pg_"
     r"|geometry_?(?:columns?|srid|table)\s*\(|\brun_(?:command_)?on_|replicate_ddl|\bdblink"
@@ -34,7 +35,7 @@ _LOGS = re.compile(r"(?i)migration_?id|migrations_?history")
 """Entity Framework wraps even the INSERT into its history in a procedure."""
 _ASKS = re.compile(r"(?i)information_schema|\bpg_[a-z]|to_reg|\bsys\.")
 _RESHAPES = re.compile(r"(?i)\b(?:alter|drop|rename)\s+table\b")
-_CALLED = re.compile(r"(\w+)\"?\s*\(")
+_DELEGATES = re.compile(r"(?i)\b(?:call|perform)\b")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -56,12 +57,17 @@ def define(change: Change, name: Name, definition: Definition) -> None:
     routine = _get(change.scope, name, existing=False) or Routine(id=change.scope.id(name).lower())
     overloads = routine.definitions if change.dialect is Dialect.POSTGRES else []
     routine.definitions = [each for each in overloads if each.types != definition.types]
-    calls = any(is_seen(change, (called,)) for called in set(_CALLED.findall(definition.body)))
-    definition.acts = calls or any(each.search(definition.body) for each in (_ACTS, _LOGS))
-    if definition.acts or _ASKS.search(definition.body):
+    tokens = _tokens(definition.body, change.dialect)
+    words = " ".join(token.value for token in tokens if token.kind != "string")
+    definition.acts = not tokens or any(each.search(words) for each in (_ACTS, _LOGS))
+    definition.calls = list(dict.fromkeys(_names_called(tokens, change.dialect)))
+    delegates = _DELEGATES.search(words) or any(is_seen(change, n) for n in definition.calls)
+    if definition.body and (definition.acts or delegates or _ASKS.search(words)):
         routine.definitions.append(definition)
     elif routine.definitions:  # so that a call of this one is not taken for a call of another
-        routine.definitions.append(definition.model_copy(update={"body": ""}))
+        routine.definitions.append(
+            definition.model_copy(update={"body": "", "acts": False, "calls": []})
+        )
     _save(change, routine)
 
 
@@ -99,21 +105,25 @@ def is_seen(change: Change, name: Name) -> bool:
 
 
 def has_effects(change: Change, name: Name) -> bool:
-    routine = _get(change.scope, name)
-    return bool(routine and (routine.tables or any(each.acts for each in routine.definitions)))
+    """Whether it may run DDL, or calls one that may."""
+    pending, met = [name], {name}
+    while pending:
+        routine = _get(change.scope, pending.pop())
+        if routine and not routine.definitions:
+            return True  # as the first release stored it
+        for definition in routine.definitions if routine else ():
+            if definition.acts:
+                return True
+            pending += [called for called in definition.calls if called not in met]
+            met.update(definition.calls)
+    return False
 
 
 def called_in(scope: Scope, tokens: Sequence[Token]) -> Iterator[tuple[Name, Routine]]:
     """The routines that we keep, of those that these tokens call."""
-    for index, token in enumerate(tokens):
-        cursor = Cursor(tokens, scope.dialect)
-        cursor.index = index
-        if token.kind in ("word", "quoted") and (before := cursor.peek(-1).key) != ".":
-            with suppress(Unreadable):
-                name = cursor.dotted()
-                called = cursor.at("(") or before in ("CALL", "EXEC", "EXECUTE")
-                if called and (routine := _get(scope, name)):
-                    yield name, routine
+    for name in _names_called(tokens, scope.dialect):
+        if routine := _get(scope, name):
+            yield name, routine
 
 
 def meaning(scope: Scope, statement: Statement) -> list[object]:
@@ -141,6 +151,16 @@ def perhaps_call(change: Change, name: Name, arguments: Sequence[Argument] | Non
 
 def call(change: Change, name: Name, arguments: Sequence[Argument] | None) -> Value:
     """Runs the routine and gives its result. One that was never seen changes no table."""
+    try:
+        return _call(change, name, arguments)
+    except (Unreadable, InputError):
+        if has_effects(change, name):
+            raise
+        _forget_outputs(change, arguments)
+        return RUN_TIME  # only its results are lost
+
+
+def _call(change: Change, name: Name, arguments: Sequence[Argument] | None) -> Value:
     routine = _get(change.scope, name)
     runs = [
         partial(_run, change, name, routine, definition, given)
@@ -154,10 +174,15 @@ def call(change: Change, name: Name, arguments: Sequence[Argument] | None) -> Va
         return runs[0]()
     if routine:
         _lose_tables(change, name, routine)
-    for argument in arguments or ():
-        if argument.variable and change.dialect is not Dialect.SQLSERVER:
-            variables.assign(change, argument.variable, RUN_TIME)  # it may be an OUT parameter
+    _forget_outputs(change, arguments)
     return RUN_TIME
+
+
+def _forget_outputs(change: Change, arguments: Sequence[Argument] | None) -> None:
+    """Any variable that a routine is given may be for an OUT parameter."""
+    for name in filter(None, (argument.variable for argument in arguments or ())):
+        if name.upper() in variables.held(change.scope):
+            variables.assign(change, name, RUN_TIME)
 
 
 def _run(
@@ -181,8 +206,10 @@ def _run(
                 raise
             if not routine.tables and _RESHAPES.search(definition.body):
                 raise Unreadable(f"the routine {name[-1]} cannot be followed: {error}") from None
-            left |= dict.fromkeys(left.keys() & map(str.upper, own), RUN_TIME)
+            left |= {each.upper(): RUN_TIME for each in own if each != UNSEEN_SQL}
             _lose_tables(change, name, routine)
+            for called in (each for each in definition.calls if has_effects(change, each)):
+                perhaps_call(change, called, None)
     if left[UNSEEN_SQL] is not False:
         if not all(is_known(argument.value) for argument in given.values()):
             raise Unreadable("it runs SQL that is put together at run time")
@@ -227,7 +254,12 @@ def _get(scope: Scope, name: Name, *, existing: bool = True) -> Routine | None:
 
 
 def _save(change: Change, routine: Routine) -> None:
-    names = (name for each in routine.definitions for name in _tables(each.body, change.dialect))
+    names = (
+        name
+        for each in routine.definitions
+        if each.acts
+        for name in _tables(each.body, change.dialect)
+    )
     routine.tables = [name for name in dict.fromkeys(names) if not change.scope.is_temporary(name)]
     if routine.definitions:
         change.catalog.put(routine)
@@ -235,12 +267,27 @@ def _save(change: Change, routine: Routine) -> None:
         change.catalog.remove(Routine, routine.id)
 
 
+def _names_called(tokens: Sequence[Token], dialect: Dialect) -> Iterator[Name]:
+    for index, token in enumerate(tokens):
+        cursor = Cursor(tokens, dialect)
+        cursor.index = index
+        if token.kind in ("word", "quoted") and (before := cursor.peek(-1).key) != ".":
+            with suppress(Unreadable):
+                name = cursor.dotted()
+                if cursor.at("(") or before in ("CALL", "EXEC", "EXECUTE"):
+                    yield name
+
+
+def _tokens(text: str, dialect: Dialect) -> Sequence[Token]:
+    try:
+        return tokenize(text, dialect)
+    except Unreadable:
+        return ()
+
+
 def _tables(text: str, dialect: Dialect, *, within: bool = False) -> list[Name]:
     """Those that a body has DDL for, in the open or in its strings."""
-    try:
-        cursor = Cursor.over(text, dialect)
-    except Unreadable:
-        return []
+    cursor = Cursor(_tokens(text, dialect), dialect)
     strings = (token.value for token in cursor.tokens if token.kind == "string" and not within)
     own = named_tables(cursor) if not cursor.at("SELECT") or within else []
     return own + [name for string in strings for name in _tables(string, dialect, within=True)]
