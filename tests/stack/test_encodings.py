@@ -167,21 +167,26 @@ def test_no_type_pauses_its_table(recordings, dialect):
 
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_every_change_in_what_rows_carry_has_a_finding(recordings, dialect):
-    """The long run also judges each column alone, where no other's hold can stand in for its."""
     wrong, tried = set(), set()
     for mode, recording in recordings[dialect].items():
         for table in tables(dialect, "altered"):
-            for column in (None, *(table.columns if LONG else ())):
-                statements, rows = recording.routes(table, column)
-                case = tuple(
-                    (s.shape.fingerprint, s.encodings.get(column)) for s in statements + rows
-                )
-                if case not in tried:
-                    tried.add(case)
-                    names = [column] if column else list(table.columns)
-                    faults = misjudged(statements, rows, recording.rows[table.name], names)
-                    wrong |= {(mode, *table.columns[name][:2], fault) for name, fault in faults}
+            records, names = recording.rows[table.name], list(table.columns)
+            faults = [*misjudged(*recording.routes(table), records, names)]
+            for name, routes in alone(recording, table, tried) if LONG else ():
+                faults += misjudged(*routes, records, [name])
+            wrong |= {(mode, *table.columns[name][:2], fault) for name, fault in faults}
     assert sorted(wrong) == []
+
+
+def alone(recording, table, tried):
+    """Each new case that its declared types would pass, with no other column to cause a hold."""
+    stated = [each.but(encodings={}) for each in recording.routes(table)[0]]
+    for name in table.columns.keys() - hurt(judged(stated)[1], table.columns):
+        forms = ((s.shape.by_name.get(name), s.encodings) for s in recording.sightings[table.name])
+        case = tuple(c and (c.type, c.native, encodings.get(name)) for c, encodings in forms)
+        if case not in tried:
+            tried.add(case)
+            yield name, recording.routes(table, name)
 
 
 def misjudged(statements, rows, records, names):
