@@ -39,6 +39,8 @@ VIA_ROOT = "WITH (publish_via_partition_root)"
 LEAVES = "ALTER TABLE @.low REPLICA IDENTITY FULL; ALTER TABLE @.high REPLICA IDENTITY FULL"
 WEAK = "ALTER TABLE @.low REPLICA IDENTITY DEFAULT; ALTER TABLE @.high REPLICA IDENTITY DEFAULT"
 IDENTITY, GONE, NO_NOTE = ("identity-changed", None), ("unpublished", None), ("unpublished", "note")
+SWAP = f"CREATE TABLE @.n (LIKE @.t INCLUDING ALL); {ALTER} RENAME TO o; ALTER TABLE @.n RENAME TO t"
+REKEY = f"{ALTER} DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (id)"
 
 CHANGES = [
     # What there is, the change, and the stream's rule that holds the table for it.
@@ -80,6 +82,15 @@ CHANGES = [
     ((PARTED, FEED), f"{PUBLISH} SET TABLE @.low", GONE),
     ((PARTED, FEED), f"{PUBLISH} SET TABLE @.low, @.high", None),
     ((PARTED, f"{FEED} {VIA_ROOT}"), f"{PUBLISH} SET TABLE @.t (id, code)", NO_NOTE),
+    ((PLAIN, FEED), REKEY, None),
+    ((PLAIN, FEED), f"{REKEY} DEFERRABLE", IDENTITY),
+    ((PLAIN, FEED), SWAP, GONE),
+    ((PLAIN, BY_SCHEMA, FULL), SWAP, IDENTITY),
+    ((PLAIN, FEED, FULL), f"{SWAP}; {FULL}; {PUBLISH} ADD TABLE @.t", None),
+    ((PLAIN, FEED, FULL), f"{ALTER} RENAME TO o; COMMIT; ALTER TABLE @.o RENAME TO t", None),
+    ((PLAIN, FEED), f"DROP TABLE @.t; COMMIT; {PLAIN}", GONE),
+    ((PLAIN, BY_SCHEMA, FULL), f"DROP TABLE @.t; {PLAIN}", IDENTITY),
+    ((PLAIN, BY_SCHEMA, FULL), f"DROP TABLE @.t; COMMIT; {PLAIN}; COMMIT; {FULL}", None),
 ]  # fmt: skip
 
 

@@ -25,6 +25,14 @@ CREATE UNLOGGED TABLE IF NOT EXISTS gatekeeper.announced (
 -- Set for a detached partition until its columns change. To rename or drop it is routine.
 ALTER TABLE gatekeeper.announced ADD IF NOT EXISTS retired boolean NOT NULL DEFAULT false;
 
+-- What a name stood for when its table was dropped or renamed. Topics go by name, while a replica
+-- identity and a place in a publication stay with the table, so the next of that name lacks them.
+CREATE UNLOGGED TABLE IF NOT EXISTS gatekeeper.vacated (
+    name jsonb PRIMARY KEY,
+    identity jsonb NOT NULL,
+    publications name[] NOT NULL
+);
+
 -- Always empty. A row passes through it so that its deferred trigger runs at the commit.
 CREATE UNLOGGED TABLE IF NOT EXISTS gatekeeper.closing (last boolean NOT NULL);
 
@@ -77,7 +85,11 @@ BEGIN
     SELECT root, id, jsonb_build_array(n.nspname, c.relname), kind <> 'p', c.relpersistence = 'p',
         within,
         CASE c.relreplident
-            WHEN 'd' THEN '{"kind": "default"}'
+            -- A deferrable key is no identity, since two rows may share it for a while.
+            WHEN 'd' THEN CASE
+                WHEN EXISTS (
+                    SELECT FROM pg_index WHERE indrelid = id AND indisprimary AND NOT indimmediate)
+                THEN '{"kind": "nothing"}' ELSE '{"kind": "default"}' END::jsonb
             WHEN 'f' THEN '{"kind": "full"}'
             WHEN 'n' THEN '{"kind": "nothing"}'
             -- A table whose identity index was dropped still says that it has one.
@@ -454,6 +466,16 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     WHERE current_setting('gatekeeper.closing', true) IS DISTINCT FROM 'queued';
 $$;
 
+-- Notes a name that its table has left, unless any new table would have as good a stream.
+CREATE OR REPLACE FUNCTION gatekeeper.vacate(description jsonb, listed_in name[]) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    INSERT INTO gatekeeper.vacated
+    SELECT description -> 'name', identity, listed_in
+    FROM jsonb_to_recordset(description -> 'members') AS (root oid, id oid, identity jsonb)
+    WHERE id = root AND (identity ->> 'kind' IN ('full', 'index') OR listed_in <> '{}')
+    ON CONFLICT (name) DO NOTHING
+$$;
+
 -- Sends one table that is no partition, and then those that were detached from it. It is sent if
 -- it changed, or if there are `facts` to tell that no description shows.
 CREATE FUNCTION gatekeeper.announce_table(id oid, detached boolean, facts jsonb DEFAULT '{}')
@@ -486,13 +508,18 @@ BEGIN
             PERFORM set_config('gatekeeper.moved', 'on', true);
         END IF;
     END IF;
-    facts := facts || jsonb_strip_nulls(jsonb_build_object(
+    IF NOT detached AND known.description -> 'name' <> present -> 'name' THEN
+        PERFORM gatekeeper.vacate(known.description, ARRAY(
+            SELECT pubname FROM pg_publication p JOIN pg_publication_rel ON prpubid = p.oid
+            WHERE prrelid = id));
+    END IF;
+    facts := jsonb_strip_nulls(jsonb_build_object(
         'unlisted', gatekeeper.unlisted(id, present -> 'members'),
         -- A partition that leaves takes its count with it.
         'writes', CASE WHEN NOT EXISTS (
             SELECT jsonb_array_elements(known.description -> 'partitions')
             EXCEPT SELECT jsonb_array_elements(present -> 'partitions'))
-            THEN gatekeeper.writes(present -> 'members') END));
+            THEN gatekeeper.writes(present -> 'members') END)) || facts;
     PERFORM gatekeeper.send(CASE WHEN NOT detached THEN known.description END, present, facts);
     INSERT INTO gatekeeper.announced VALUES (id, present, detached)
     ON CONFLICT (relation) DO UPDATE SET description = present, retired = detached;
@@ -580,6 +607,40 @@ BEGIN
     WHERE was.unpublished IS DISTINCT FROM now.unpublished;
 END $$;
 
+-- Sends what the tables that took a vacated name lack of its stream, once their transaction has had
+-- its chance to make that up. They have that name's readers, so with no `writes` nothing is skipped.
+CREATE OR REPLACE FUNCTION gatekeeper.announce_successors() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    heir record;
+    lacks jsonb;
+BEGIN
+    FOR heir IN
+        DELETE FROM gatekeeper.vacated USING pg_namespace n, pg_class c, gatekeeper.announced
+        WHERE n.nspname = (name ->> 0)::name AND relation = c.oid
+            AND (c.relname, c.relnamespace) = ((name ->> 1)::name, n.oid)
+        RETURNING relation, identity, publications, description -> 'members' AS members
+    LOOP
+        lacks := jsonb_strip_nulls(jsonb_build_object(
+            'identities', (
+                SELECT jsonb_agg(
+                    DISTINCT jsonb_build_object('before', heir.identity, 'after', identity))
+                FROM jsonb_to_recordset(heir.members) AS (leaf boolean, identity jsonb)
+                WHERE leaf AND identity <> heir.identity),
+            'unpublished', (
+                SELECT jsonb_agg(loss)
+                FROM gatekeeper.losses(
+                    to_jsonb(ARRAY(
+                        SELECT gatekeeper.entry(p, 'table ' || heir.relation)
+                        FROM pg_publication p WHERE pubname = ANY (heir.publications))),
+                    heir.members, gatekeeper.entries(), heir.members),
+                    jsonb_array_elements(unpublished) AS loss
+                WHERE loss ->> 'what' = 'table')));
+        CONTINUE WHEN lacks = '{}';
+        PERFORM gatekeeper.announce_table(heir.relation, false, lacks || '{"writes": null}');
+    END LOOP;
+END $$;
+
 -- The triggers run as their owner, so that whoever changes a table needs no rights here, and
 -- turn an error into a warning: watching a schema must never stop a migration.
 CREATE OR REPLACE FUNCTION gatekeeper.on_start() RETURNS event_trigger
@@ -647,13 +708,21 @@ DECLARE
     gone record;
 BEGIN
     FOR gone IN
-        DELETE FROM gatekeeper.announced
-        WHERE relation IN (
-            SELECT objid FROM pg_event_trigger_dropped_objects() WHERE object_type = 'table')
-        RETURNING description, retired
+        WITH forgotten AS (
+            DELETE FROM gatekeeper.announced
+            WHERE relation IN (
+                SELECT objid FROM pg_event_trigger_dropped_objects() WHERE object_type = 'table')
+            RETURNING description, retired)
+        SELECT description, retired, coalesce(listed_in, '{}') AS listed_in
+        FROM forgotten LEFT JOIN (
+            SELECT to_jsonb(address_names), array_agg(address_args[1]::name)
+            FROM pg_event_trigger_dropped_objects() WHERE object_type = 'publication relation'
+            GROUP BY address_names
+        ) AS listings (name, listed_in) ON name = description -> 'name'
     LOOP
         CONTINUE WHEN gone.retired;
         PERFORM gatekeeper.send(gone.description, NULL, '{}');
+        PERFORM gatekeeper.vacate(gone.description, gone.listed_in);
     END LOOP;
     -- The catalog no longer says whose partition a dropped table was.
     PERFORM gatekeeper.announce(ARRAY(
@@ -716,6 +785,7 @@ BEGIN
         PERFORM gatekeeper.await_commit(true);
         RETURN NULL;
     END IF;
+    PERFORM gatekeeper.announce_successors();
     -- The first release's worker needs a table in each message, and ignores an unknown one's drop.
     PERFORM gatekeeper.emit('{"commits": true, "after": null,
         "before": {"name": ["gatekeeper", "closed"], "columns": [], "key": []}}');
