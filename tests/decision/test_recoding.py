@@ -41,13 +41,20 @@ CONVERTED = SENT | {
     "datetime(3)": "string(?)",
     "datetime(6)": "int64",
 }
-KIN = [
-    ["bool", "tinyint(1)", "smallint"],
-    ["bit(1)", "bit(2)", "bool"],
-    ["real", "double", "float", "float(7,2)"],
-    ["smallint", "int unsigned", "bigint unsigned"],
-    ["datetime(3)", "datetime(6)", "varchar(20)"],
+CHANGES = [
+    ("bool", "tinyint(1)"),
+    ("tinyint(1)", "bool"),
+    ("bool", "smallint"),
+    ("tinyint(1)", "smallint"),
+    ("bit(1)", "bit(2)"),
+    ("double", "real"),
+    ("float", "real"),
+    ("float(7,2)", "float"),
+    ("int unsigned", "bigint unsigned"),
+    ("datetime(3)", "datetime(6)"),
+    ("decimal(10,2)", "varchar(20)"),
 ]
+"""By their declared types, all but the last two are harmless."""
 ROUTES = [Route.TABLE_CHANGES, Route.TRIGGER, Route.TABLE_CHANGES, Route.SQL, Route.PROBE]
 
 
@@ -90,12 +97,13 @@ def interleavings(one, other):
 def history(seed):
     """Three statements, each followed by a row or not. Some were stored before encodings were."""
     chance = random.Random(seed)
-    kin, sent = KIN[seed % len(KIN)], chance.choice([SENT, SENT, CONVERTED])
+    (old, new), sent = CHANGES[seed % len(CHANGES)], chance.choice([SENT, SENT, CONVERTED])
+    spellings = chance.choice([(old, new, old), (old, new, new), (old, old, new)])
     quiet, spelled = chance.choice([None, 1]), chance.random() < 0.7
     statements, rows, more = [], [], []
-    for n in range(3):
+    for n, spelling in enumerate(spellings):
         more += [f"x{n}"] if n and chance.random() < 0.3 else []
-        statement = ddl(100 * (n + 1), spelling := chance.choice(kin), *more)
+        statement = ddl(100 * (n + 1), spelling, *more)
         statements.append(statement if spelled else statement.but(encodings={}))
         rows += [row(100 * (n + 1) + 1, sent[spelling], *more)] if n != quiet else []
     return statements, rows
@@ -117,9 +125,9 @@ def through(route, statement):
     )
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(22))
 def test_in_any_order_no_reader_gets_two_rows_that_rows_alone_would_have_parted(seed):
-    route = ROUTES[seed // len(KIN) % len(ROUTES)]
+    route = ROUTES[seed % len(ROUTES)]
     statements, rows = history(seed)
     statements = [through(route, statement) for statement in statements]
     breaks = [(one, other) for one, other in combinations(rows, 2) if is_a_break(one, other)]
@@ -134,7 +142,7 @@ def test_in_any_order_no_reader_gets_two_rows_that_rows_alone_would_have_parted(
             assert ("pause" in story.actions, delivered) == (False, rows), order
 
 
-@pytest.mark.parametrize("seed", range(25, 35))
+@pytest.mark.parametrize("seed", range(22, 33))
 def test_in_any_order_an_operator_is_told_of_each_change_and_accepts_end_every_hold(seed):
     statements, rows = history(seed)
     types = {each.shape.by_name["a"].type for each in rows}
