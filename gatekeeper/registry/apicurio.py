@@ -4,7 +4,8 @@ That one reads every number as a content id or, in its legacy mode, as a global 
 """
 
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from typing import TypeAlias, TypeVar
 
 from pydantic import Field, TypeAdapter, ValidationError
@@ -17,6 +18,9 @@ from gatekeeper.registry.rest import Call, Endpoint, Rejected
 
 _Path: TypeAlias = tuple[str, ...]
 _Reply = TypeVar("_Reply")
+
+_HASHES_REFERENCES = 2, 4, 2
+"""The first version to which a schema with other references is another schema."""
 
 
 class _Denied(Rejected, UnknownSchema):
@@ -35,6 +39,10 @@ class _Ids(Value):
     content_id: int = Field(alias="contentId")
 
 
+class _System(Value):
+    version: str
+
+
 class Apicurio:
     """Version 2 of the API, which Apicurio 3 serves too. Threads may share it."""
 
@@ -45,7 +53,24 @@ class Apicurio:
         """As `Registry.schema`. An id of either kind is only ever asked for if both are one."""
         kind, _, number = schema_id.partition(":")
         path = "ids", "contentIds" if kind == "content" else "globalIds", number
-        return inline(self._text(path), list(self._imports(path, set())))
+        text, imports = self._text(path), list(self._imports(path, set()))
+        self.refuse_stale_rows(name for name, _ in imports)
+        return inline(text, imports)
+
+    def refuse_stale_rows(self, references: Iterable[str]) -> None:
+        """An envelope that only refers to its row has the same text after an ALTER.
+
+        An old server then gives it the old id, and 2.5000 is read as 250.00.
+        """
+        if not any(name.endswith(".Value") for name in references):
+            return
+        version = self._ask(TypeAdapter(_System), ("system", "info")).version
+        if () < tuple(map(int, re.findall(r"\d+", version)[:3])) < _HASHES_REFERENCES:
+            raise InputError(
+                f"its schema has its row by reference, and Apicurio {version} keeps such a "
+                "schema's id when the row changes; give the converter "
+                "`apicurio.registry.dereference-schema=true`, or upgrade the registry"
+            )
 
     def id_of(self, subject: str, version: int, text: str, kind: str) -> str | None:
         """Of a schema that the compatible API registered. None if this version is another."""

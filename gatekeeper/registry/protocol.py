@@ -65,6 +65,8 @@ class Registry:
         schema = self.stored(schema_id)
         if not schema.is_avro:
             raise InputError(f"schema {schema_id} is {schema.kind}; only Avro can be read")
+        if self._apicurio:
+            self._apicurio.refuse_stale_rows(each.name for each in schema.references or ())
         return self.resolve(schema)
 
     def stored(self, schema_id: str) -> Schema:

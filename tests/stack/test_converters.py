@@ -17,6 +17,7 @@ from gatekeeper.gate.consumer.screen import Screen
 from gatekeeper.kafka.polling import Partition, headers
 from gatekeeper.kafka.tail import Tail
 from gatekeeper.kafka.topics import Topics
+from gatekeeper.model.errors import InputError
 from gatekeeper.registry.connect import open_registry
 from gatekeeper.relay.outlet import RelayOutlet
 from tests.export.shop import dataset
@@ -55,7 +56,7 @@ class SetUp(NamedTuple):
 
 AVRO_DATA = {"data.serializer.type": "avro"}
 REFERENCES = SetUp(apicurio={"dereference-schema": "false"})
-"""Only up to the first change, after which Apicurio 2.3 goes on giving its envelope the old id."""
+"""Apicurio 2.3 gives its envelope the old id after a change, so it is refused."""
 
 SHORT = {
     # The next registers some of its schemas again, so that the two numberings part.
@@ -125,7 +126,7 @@ def test_every_reader_reads_them_and_holds_at_a_rescale(stack, tmp_path):
         with stack.connector(db, properties=REFERENCES.properties(stack)) as referring:
             subject = f"groups/default/artifacts/{referring.topic('t')}-value/versions/1"
             wait_until(lambda: isinstance(asked(stack, f"{subject}/references"), list), subject)
-            assert asked(stack, f"{subject}/references")
+            ids = asked(stack, f"{subject}/meta")
         connectors = {
             name: running.enter_context(stack.connector(db, properties=each.properties(stack)))
             for name, each in set_ups.items()
@@ -141,10 +142,14 @@ def test_every_reader_reads_them_and_holds_at_a_rescale(stack, tmp_path):
             },
         )
         config = Config.model_validate(settings | {"state_dir": tmp_path})
+        with open_registry(config) as registry:
+            for schema_id in f"global:{ids['globalId']}", str(ids["contentId"]):
+                with pytest.raises(InputError, match="dereference-schema=true"):
+                    registry.schema(schema_id)
         running.enter_context(running_worker(config))
         gate, relay = (running.enter_context(Gate(config, name)) for name in (None, "lake"))
-        sink = running.enter_context(Sink(gate, [referring.topic("t"), *topics.values()]))
-        first_rows = [1] * (len(set_ups) + 1)
+        sink = running.enter_context(Sink(gate, list(topics.values())))
+        first_rows = [1] * len(set_ups)
         wait_until(lambda: sink.read()["t"] == first_rows, "the snapshots' rows")
         assert not any(gate.verdict(table).findings for table in tables.values())
 
