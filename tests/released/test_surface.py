@@ -16,6 +16,8 @@ def assert_still_takes(today, before):
         for fact, value in facts.items():
             if fact == "choices":
                 assert set(value) <= set(today[name].get(fact, value)), name
+            elif (name, fact) == ("policy.helper_tables", "default"):  # More tools are known.
+                assert set(value) <= set(today[name][fact])
             elif fact != "required":
                 assert today[name].get(fact) == value, f"the {fact} of {name}"
     assert required(today) <= required(before)
