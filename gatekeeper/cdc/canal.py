@@ -18,7 +18,7 @@ _OPS = {"INSERT": "c", "UPDATE": "u", "DELETE": "d", "INIT": "r"}
 _KEY_ALONE = {"onlyHandleKey", "claimCheckLocation"}
 """TiCDC's marks on a row that was too large for Kafka."""
 
-_UNSIZED: dict[str, Type] = {
+_UNSIZED: dict[str, Type | None] = {
     "char": Sized("string", UNKNOWN),
     "binary": Sized("bytes", UNKNOWN),
     "bit": Sized("bits", UNKNOWN),
@@ -26,6 +26,7 @@ _UNSIZED: dict[str, Type] = {
     "time": Temporal("time", UNKNOWN, False),
     "datetime": Temporal("timestamp", UNKNOWN, False),
     "timestamp": Temporal("timestamp", UNKNOWN, True),
+    "vector": None,
 }
 """In DDL, these have a default size. From TiCDC, `decimal` is of any size, and not (10,0)."""
 
@@ -34,6 +35,8 @@ def message(flat: Document, source: str, origin: Origin) -> Row | Observation | 
     position = source_position({"ts_ms": flat.get("es"), "gtid": flat.get("gtid")}, origin)
     database, name = flat["database"], flat.get("table")
     table = table_id(source, database, name)
+    # Canal's batches are never numbered 0.
+    ticdc = flat.get("id") == 0 or "_tidb" in flat
     if flat["isDdl"]:
         with holding(source, [table] if name else [], position):
             if not changes_tables(sql := flat["sql"], charsets=True):
@@ -46,6 +49,7 @@ def message(flat: Document, source: str, origin: Origin) -> Row | Observation | 
                 database=database or None,
                 ddl=sql,
                 position=position,
+                omits_generated=ticdc,
             )
         return Observation(source=source, events=(script,))
     if not flat.get("data"):
@@ -54,8 +58,6 @@ def message(flat: Document, source: str, origin: Origin) -> Row | Observation | 
     key, op = tuple(flat.get("pkNames") or ()), _OPS[flat["type"].upper()]
     if op != "d" and _KEY_ALONE & (flat.get("_tidb") or {}).keys():
         raise InputError("TiCDC sent only the row's key, by its `large-message-handle-option`")
-    # Canal's batches are never numbered 0.
-    ticdc = flat.get("id") == 0 or "_tidb" in flat
     shape: ColumnSet | None = names_only(tuple(image))
     if op == "d" and ticdc and not key:
         shape = None  # It may be just the columns of a unique key, which the record does not name.
@@ -85,7 +87,8 @@ def _shape(types: tuple[tuple[str, str], ...], key: tuple[str, ...], bare: bool)
     columns = []
     for name, declared in types:
         type_, native = column_type(Dialect.MYSQL, declared)
-        if bare and (unsized := _UNSIZED.get(declared.partition(" ")[0])):
-            type_, native = unsized, declared
-        columns.append(Column(name=name, type=type_, native=native))
+        column = Column(name=name, type=type_, native=native)
+        if bare and (kind := declared.partition(" ")[0]) in _UNSIZED:
+            column = column.but(type=_UNSIZED[kind], native=_UNSIZED[kind] and declared)
+        columns.append(column)
     return ColumnSet(columns=tuple(columns), key=key)

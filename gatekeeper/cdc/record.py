@@ -101,6 +101,8 @@ class Row:
     def excerpt(self) -> Excerpt | None:
         if self.op == "d" and self._may_be_its_key():
             return Excerpt.KEY
+        if self.op == "c" and self.metadata.get("connector") in ("maxwell", "canal"):
+            return Excerpt.GIVEN
         return Excerpt.CHANGES if self.op in ("u", "d") or not self.tells_op else None
 
     def _may_be_its_key(self) -> bool:

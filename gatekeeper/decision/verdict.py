@@ -1,7 +1,8 @@
 """Reads a table's verdict off its state: who is paused, and which shapes whom may write."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
+from gatekeeper.cdc.debezium.rows import OUTBOX_PAYLOAD
 from gatekeeper.decision.carriage import carried
 from gatekeeper.decision.judging import breaking, weighed
 from gatekeeper.decision.objections import breaches, displaced, everyone, is_strict, objections
@@ -10,6 +11,7 @@ from gatekeeper.decision.state import OPEN, Published, Standing, TableState
 from gatekeeper.decision.stretches import retired_stretches, stretches
 from gatekeeper.decision.translating import translations
 from gatekeeper.model.findings import Finding, Rule, Severity
+from gatekeeper.model.routes import Route
 from gatekeeper.model.terms import Consumer, Terms
 from gatekeeper.model.verdicts import ANYONE, Action, BlockedShape, Stretch, Verdict
 
@@ -32,7 +34,7 @@ def verdict(state: TableState, terms: Terms) -> Verdict:
     actions = {name: action(name, consumer) for name, consumer in consumers.items()}
     findings = [
         *filter(None, [state.manual_pause]),
-        *_naming_partial_rows(state, _unanswered(state), terms),
+        *(_with_other_cause(state, finding, terms) for finding in _unanswered(state)),
         *(f for name, c in terms.consumers.items() for f in breaches(state, era, name, c, terms)),
         *(f for name, c in terms.consumers.items() for f in displaced(state, era, name, c)),
         *outage,
@@ -107,18 +109,30 @@ def _unanswered(state: TableState) -> Iterator[Finding]:
         yield finding.but(message=finding.message + beside) if compared else finding
 
 
-def _naming_partial_rows(
-    state: TableState, findings: Iterable[Finding], terms: Terms
-) -> Iterator[Finding]:
-    """Names the setting for each column that only updates have lacked."""
+def _with_other_cause(state: TableState, finding: Finding, terms: Terms) -> Finding:
+    """Says what else than a drop makes rows lack a column, and what ends that hold."""
+    era = state.present
+    if finding.rule is not Rule.COLUMN_DROPPED or not era.shape or era.stated:
+        return finding
     whole = next((era for era in reversed(state.eras) if not era.by_updates), state.eras[0])
-    doubted = state.present.lacks_by_updates and not terms.partial_rows and whole.shape
-    had = state.shapes[doubted].by_name if doubted else {}
-    setting = f'tables: {{"{state.table}": {{partial_rows: true}}}}'
-    hint = f"Only updates have lacked it. If they leave out unchanged columns, set `{setting}`."
-    for finding in findings:
-        lacking = finding.rule is Rule.COLUMN_DROPPED and finding.column in had
-        yield finding.but(hint=f"{hint} Otherwise: {finding.hint}") if lacking else finding
+    had = state.shapes[whole.shape].by_name if whole.shape else {}
+    from_the_log = not era.views.keys().isdisjoint((Route.BARE_ROWS, Route.CANAL_ROWS))
+    if from_the_log and state.shapes[era.shape].by_name.keys() == {OUTBOX_PAYLOAD}:
+        hint = (
+            "If this is an outbox, its events have not changed. They are now read as one column, "
+            f"`{OUTBOX_PAYLOAD}`: ready its exports and Python consumers for that, and accept."
+        )
+    elif era.by_updates and not terms.partial_rows and finding.column in had:
+        setting = f'tables: {{"{state.table}": {{partial_rows: true}}}}'
+        hint = f"Only rows have lacked it. If they leave out unchanged columns, set `{setting}`."
+    elif from_the_log and terms.partial_rows and not state.has_statements:
+        hint = (
+            "Under `binlog_row_image=MINIMAL` inserts leave columns out too, and only DDL tells "
+            "that from a drop: watch it, and publish the table's `CREATE TABLE`."
+        )
+    else:
+        return finding
+    return finding.but(hint=f"{hint} Otherwise: {finding.hint}")
 
 
 def _farewell(state: TableState, terms: Terms) -> Verdict:

@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 
 from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.eras import earliest, order, outruns_its_number, possible
-from gatekeeper.model.excerpts import Excerpt, is_among, omits
+from gatekeeper.model.excerpts import Excerpt, as_taken, is_among, omits
 from gatekeeper.model.identity import TableName
 from gatekeeper.model.positions import CLOCK, Position
 from gatekeeper.model.record_keys import RecordKey, keys_differ
@@ -189,7 +189,7 @@ def look_alikes(claim: Claim, verdict: Verdict) -> list[int]:
     """The eras whose rows could look like the claim, wherever it stands."""
     eras = verdict.stretches
     alike = {index for index, era in enumerate(eras) if era.may_show(claim.fingerprint)}
-    if claim.shape and omits(claim.excerpt, verdict.partial_rows):
+    if claim.shape and omits(as_taken(claim.excerpt, verdict.has_statements), verdict.partial_rows):
         shown = enumerate(map(verdict.shown_in, eras))
         if wider := {index for index, columns in shown if is_among(claim.shape, columns)}:
             # The columns of the retired eras are no longer kept.

@@ -24,6 +24,8 @@ class Rewrite(StrEnum):
     """The column was dropped, and another took its name."""
     ROUNDED = "rounded"
     """Within one transaction, the column passed through a type that holds less."""
+    RESCALED = "rescaled"
+    """A decimal was defined anew, and no route had told its scale."""
     RELABELLED = "relabelled"
     """A member of the column's enum was renamed."""
     UNSEEN = "unseen"
@@ -185,6 +187,8 @@ class Script(Value):
     """What the tool itself says of the tables, used for those that the text leaves unknown."""
     found: Annotated[dict[TableId, ColumnSet], ABSENT_IF_EMPTY] = {}
     """What the tool says that they were before it."""
+    omits_generated: Annotated[bool, ABSENT_IF_EMPTY] = False
+    """The tool's rows may lack generated columns, as TiCDC's lack the virtual ones."""
 
 
 class Command(Value):

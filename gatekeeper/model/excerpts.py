@@ -13,11 +13,18 @@ class Excerpt(StrEnum):
     """It is a delete, which may carry only its key."""
     CHANGES = "changes"
     """It is no insert, so under `partial_rows` it may carry only what it changed."""
+    GIVEN = "given"
+    """It is an insert from MySQL's log, whose minimal image has only the columns that it set."""
+
+
+def as_taken(excerpt: Excerpt | None, stated: bool) -> Excerpt | None:
+    """Such an insert counts as whole unless the table is `stated`, or nothing would show a drop."""
+    return excerpt if excerpt is not Excerpt.GIVEN else Excerpt.CHANGES if stated else None
 
 
 def omits(excerpt: Excerpt | None, partial_rows: bool) -> bool:
     """Whether the columns that such a row lacks are no sign of a drop."""
-    return excerpt is Excerpt.KEY or (excerpt is not None and partial_rows)
+    return excerpt is Excerpt.KEY or (excerpt is Excerpt.CHANGES and partial_rows)
 
 
 def shows(known: Column, seen: Column) -> bool:

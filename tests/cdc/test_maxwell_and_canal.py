@@ -2,9 +2,10 @@ import pytest
 
 from gatekeeper.cdc.reader import Reader
 from gatekeeper.cdc.record import Row, Unreadable
+from gatekeeper.config.rulebook import rulebook
+from gatekeeper.config.sections import Config
 from gatekeeper.decision.ledger.ledger import Ledger
 from gatekeeper.model.sources import SourceSettings
-from gatekeeper.policy.rulebook import Rulebook
 from tests.cdc.records import read, types
 
 CREATE = "CREATE TABLE orders (id INT PRIMARY KEY, note VARCHAR(20))"
@@ -32,7 +33,7 @@ def canal_row(**declared):
 
 def rules(*records):
     """The rules of each revision that the records give."""
-    reader, ledger, history = Reader({}), Ledger(Rulebook()), []
+    reader, ledger, history = Reader({}), Ledger(rulebook(Config())), []
     for offset, record in enumerate(records):
         content = read(record, reader, topic="cdc", offset=offset)
         history += ledger.decide(
@@ -214,3 +215,39 @@ def test_a_swap_that_maxwells_filter_hid_shows_in_its_next_definition(swapped, f
     alter = maxwell_ddl("ALTER TABLE orders ADD qty int", added, ts=2000)
     alter["old"] = maxwell_ddl("", swapped)["def"]
     assert rules(maxwell_ddl(CREATE), alter, alter) == [[], [*found, "column-added"]]
+
+
+def first_met(tool, *statements):
+    """A table with `total decimal(10,2)` that nobody adopted, and then these ALTERs."""
+    alters = [(f"ALTER TABLE orders {sql}", 9000 * n) for n, sql in enumerate(statements, start=1)]
+    if tool == "ticdc":
+        return ticdc_row(id="int", total="decimal"), *(canal(*each, id=0) for each in alters)
+    columns = [COLUMNS[0], {"name": "total", "type": "decimal"}]
+    old = {"old": maxwell_ddl("", columns)["def"]}
+    return [maxwell_ddl(sql, columns, at) | old for sql, at in alters]
+
+
+@pytest.mark.parametrize("tool", ["ticdc", "maxwell"])
+def test_a_decimal_whose_scale_nothing_told_is_held_when_it_is_defined_anew(tool):
+    assert "decimal-rescaled" in rules(*first_met(tool, "MODIFY total decimal(12,4)"))[-1]
+    assert rules(*first_met(tool, "MODIFY id bigint")) == [[], ["type-widened"]]
+
+
+def test_ticdcs_rows_lack_virtual_columns_and_a_vectors_size():
+    sql = "CREATE TABLE orders (id INT PRIMARY KEY, n INT, twice INT AS (n * 2), v VECTOR(3))"
+    created, row = canal(sql, id=0), ticdc_row(id="int", n="int", v="vector")
+    assert rules(created, row) == [[]]
+    assert "column-dropped" in rules(created, row, ticdc_row(id="int", v="vector"))[1]
+
+
+@pytest.mark.parametrize(
+    ("change", "harms"),
+    [("DROP note, ADD note VARCHAR(20)", True), ("ADD n INT", False)],
+)
+def test_values_that_were_lost_in_gh_osts_copy_hold_the_table_at_the_swap(change, harms):
+    copy = "CREATE TABLE _orders_gho LIKE orders"
+    given_up = copy, "ALTER TABLE _orders_gho DROP note, ADD note text", "DROP TABLE _orders_gho"
+    swap = "RENAME TABLE orders TO _orders_del, _orders_gho TO orders"
+    script = CREATE, *given_up, copy, f"ALTER TABLE _orders_gho {change}", swap
+    _, found = rules(*(canal(sql, 9000 * n) for n, sql in enumerate(script, start=1)))
+    assert ("values-rewritten" in found) == harms

@@ -213,3 +213,45 @@ def test_a_tables_row_with_such_a_header_and_key_is_judged_all_the_same(form):
     for names in ["id", "note"], ["id"]:
         story.scan(form("c", names, next(_POSITIONS)), 1, headers={"id": b"1"})
     assert story.rules == ["column-dropped"]
+
+
+def maxwell(kind, pos, **members):
+    place = {"database": "sales", "table": "t", "ts": 1, "position": f"binlog.1:{pos}"}
+    return {"type": kind, **place, **members}
+
+
+def minimal_inserts(story):
+    """MySQL's minimal image of an insert has the columns that the statement names."""
+    images = {"id": 1, "n": None, "note": "a"}, {"id": 2, "n": 1}, {"id": 3}
+    return [story.scan(maxwell("insert", 20 + at, data=data)) for at, data in enumerate(images)]
+
+
+def hint_of(story, row):
+    return story.ledger.verdict(row.table).findings[0].hint
+
+
+@pytest.mark.parametrize("at_first", [PARTIAL, {}], ids=["set before", "set at the hold"])
+def test_minimal_inserts_pass_where_ddl_would_tell_of_a_drop(at_first):
+    story = Scanned(**at_first)
+    story.scan(maxwell("table-create", 10, sql="CREATE TABLE t (id int, n int, note text)"))
+    rows = minimal_inserts(story)
+    if not at_first:
+        assert "partial_rows" in hint_of(story, rows[0])
+        story.restart(**PARTIAL)
+    assert not any(map(story.obstacle, rows))
+    story.scan(maxwell("table-alter", 30, sql="ALTER TABLE t DROP note"))
+    assert "note: dropped" in story.obstacle(story.scan(maxwell("insert", 31, data={"id": 4})))
+
+
+def test_with_no_ddl_they_are_held_and_the_hint_says_why():
+    story = Scanned(**PARTIAL)
+    rows = minimal_inserts(story)
+    assert [bool(story.obstacle(row)) for row in rows] == [False, True, True]
+    assert "MINIMAL" in hint_of(story, rows[0])
+
+
+def test_an_outbox_that_was_judged_by_its_fields_says_what_changed():
+    story = Scanned()
+    story.scan({"total": 1, "__op": "c"})
+    event = story.scan({"total": 1}, "order-1", headers={"id": b"7"})
+    assert "its events have not changed" in hint_of(story, event)

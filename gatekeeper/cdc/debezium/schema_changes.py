@@ -145,7 +145,9 @@ class _Change:
             yield from self._from_text()
             return
         if self._builds_on_the_past(described):
-            yield from self._from_text(tuple(map(self._sighting, described)))
+            yield from self._from_text(told := tuple(map(self._sighting, described)))
+            # The fold passes over a new index, which may be all that has shown the table yet.
+            yield from (each.but(adopt=True) for each in told if not each.renamed_from)
             return
         # A departure comes before the arrival that may undo it.
         yield from filter(None, map(self._departure, described))

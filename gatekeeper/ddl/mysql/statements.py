@@ -18,6 +18,10 @@ from gatekeeper.ddl.syntax.scripts import Statement
 from gatekeeper.ddl.types.mysql import read_charset
 from gatekeeper.model.events import Rewrite
 from gatekeeper.model.tables import TableId, table_id
+from gatekeeper.model.types import UNKNOWN, Decimal
+
+_UNSIZED = Decimal(UNKNOWN, UNKNOWN)
+"""As TiCDC's rows and Maxwell's definitions have it."""
 
 
 def follow(change: Change, statement: Statement) -> None:
@@ -85,11 +89,11 @@ def _alter_table(change: Change, cursor: Cursor, *, ignore: bool) -> None:
     if table and if_exists and not change.catalog.has(Table, table):
         change.effects.skipped.append(table)
         return
-    recomputed = _recomputed(change, table, plan)
+    rewritten = _rewritten(change, table, plan)
     if plan.affects_columns or plan.affects_later_statements:
         change.alter(table, partial(rebuild, plan), if_known=not plan.affects_columns)
     if table:
-        _note_columns(change.effects, table, plan, recomputed)
+        _note_columns(change.effects, table, plan, rewritten)
     _note_rows(change, table, plan)
     if plan.exchanged:
         _note_rows(change, change.scope.table(plan.exchanged), plan)
@@ -103,25 +107,27 @@ def _alter_table(change: Change, cursor: Cursor, *, ignore: bool) -> None:
         change.effects.versioned[table] = plan.options.versioned
 
 
-def _recomputed(change: Change, table: TableId | None, plan: Alteration) -> list[str]:
-    """The columns that get an expression which they are not known to have had."""
-    generated = [item for item in plan.definitions if item.old and item.definition.expression]
-    known = change.catalog.get(Table, table) if table and generated else None
-    columns = known.columns if known and not known.unknown else []
-    had = {column.name.lower(): column.expression for column in columns}
-    return [
-        item.definition.name.lower()
-        for item in generated
-        if item.old and had.get(item.old.lower()) != item.definition.expression
-    ]
+def _rewritten(change: Change, table: TableId | None, plan: Alteration) -> dict[str, Rewrite]:
+    """The columns that get an expression or a scale which they are not known to have had."""
+    redefined = {item.old.lower(): item.definition for item in plan.definitions if item.old}
+    known = change.catalog.get(Table, table) if table and redefined else None
+    had = {c.name.lower(): c for c in known.columns} if known and not known.unknown else {}
+    rewritten = {}
+    for name, new in redefined.items():
+        old = had.get(name)
+        if new.expression and new.expression != (old and old.expression):
+            rewritten[new.name.lower()] = Rewrite.COMPUTED
+        elif old and old.type == _UNSIZED and isinstance(new.column(None).type, Decimal):
+            rewritten[new.name.lower()] = Rewrite.RESCALED
+    return rewritten
 
 
 def _note_columns(
-    effects: Effects, table: TableId, plan: Alteration, recomputed: list[str]
+    effects: Effects, table: TableId, plan: Alteration, rewritten: dict[str, Rewrite]
 ) -> None:
     changed = {item.old: item.definition.name for item in plan.definitions if item.old}
     effects.rename_columns(table, changed | plan.renames)
-    effects.rewrite(table, dict.fromkeys(recomputed, Rewrite.COMPUTED))
+    effects.rewrite(table, rewritten)
     effects.vacated.update((table, name.lower()) for name in plan.drops)
     for item in plan.definitions:
         new, name = item.definition, item.definition.name.lower()

@@ -5,6 +5,7 @@ alone cannot show that they come out as before. The catalog can, if it saw the s
 """
 
 from gatekeeper.ddl.catalog.catalog import Catalog
+from gatekeeper.ddl.catalog.effects import DdlEvent
 from gatekeeper.ddl.catalog.records import Table
 from gatekeeper.model.events import Rewrite, Sighting
 
@@ -23,6 +24,15 @@ def without_repeats(sighting: Sighting, catalog: Catalog) -> Sighting:
     return sighting.but(
         rewritten={n: how for n, how in told if how is not Rewrite.COMPUTED or not repeats(n)}
     )
+
+
+def unlogged(event: DdlEvent, catalog: Catalog) -> DdlEvent:
+    """It says that rows may lack the table's generated columns."""
+    if not (isinstance(event, Sighting) and (table := catalog.get(Table, event.table))):
+        return event
+    names = {column.name for column in table.columns if column.expression}
+    columns = [c.but(logged=False) if c.name in names else c for c in event.shape.columns]
+    return event.but(shape=event.shape.but(columns=columns))
 
 
 def remember(sighting: Sighting, catalog: Catalog) -> None:

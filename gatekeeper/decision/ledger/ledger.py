@@ -13,6 +13,7 @@ from gatekeeper.ddl.catalog.catalog import Catalog
 from gatekeeper.ddl.fold import Step
 from gatekeeper.decision.ledger import generated
 from gatekeeper.decision.ledger.departures import Departure, Departures
+from gatekeeper.decision.ledger.helpers import Helpers
 from gatekeeper.decision.ledger.ownership import Ownership
 from gatekeeper.decision.ledger.records import MARK, StateRecords
 from gatekeeper.decision.ledger.scripts import Scripts
@@ -264,7 +265,9 @@ class Ledger:
                 if table.startswith(f"{event.database}."):
                     self._apply(job, Dropped(table=table, position=event.position, ddl=event.ddl))
         elif self._tables.rulebook.is_helper(event.table):
-            return
+            if isinstance(event, Sighting):
+                event = generated.without_repeats(event, self._catalog(job.source))
+            Helpers(self._records, job.source).note(event)
         elif isinstance(event, Dropped) and event.renamed_to:
             self._departures.add(
                 Departure(source=job.source, event=event, record=record, since=job.out.now)
@@ -274,6 +277,8 @@ class Ledger:
                 event = self._siblings.introduced(job.source, event)
                 if event.expressions:
                     event = generated.without_repeats(event, self._catalog(job.source))
+                if event.renamed_from:
+                    event = Helpers(self._records, job.source).swapped_in(event)
             swapped = isinstance(event, Sighting) and self._takes_a_twins_name(event)
             # Rows and probes travel apart from DDL, so they say nothing of a swap's other half.
             stated = isinstance(event, Sighting) and event.route.knows.statements

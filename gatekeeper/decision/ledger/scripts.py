@@ -9,6 +9,7 @@ from typing import Literal
 from gatekeeper.cdc.statements import script_id
 from gatekeeper.ddl.catalog.catalog import Catalog
 from gatekeeper.ddl.fold import Step
+from gatekeeper.decision.ledger import generated
 from gatekeeper.decision.ledger.attempts import Attempt, Failure
 from gatekeeper.decision.ledger.netting import netted
 from gatekeeper.decision.ledger.records import MARK, StateRecords
@@ -62,8 +63,10 @@ class Scripts:
         if submitted:
             position = position.but(order=(len(self._folded),))
         for table, found in script.found.items():
-            # A filter hid a swap, as of gh-ost's table. The tool's own definition then stands in.
-            if (folded_so_far := self._catalog.shape(table)) and _belies(found, folded_so_far):
+            if (folded_so_far := self._catalog.shape(table)) is None:
+                self._catalog.define(table, found, script.dialect)
+            elif _belies(found, folded_so_far):
+                # A filter hid a swap, as of gh-ost's table. The tool's definition then stands in.
                 self._catalog.forget(table)
         attempt = Attempt(script, self._catalog, self._claims, earlier.failure if earlier else None)
         fallback = {sighting.table: sighting for sighting in script.fallback}
@@ -76,6 +79,8 @@ class Scripts:
                     else event
                     for event in step.events
                 )
+                if script.omits_generated:
+                    events = tuple(generated.unlogged(event, self._catalog) for event in events)
                 for told in fallback.values():
                     # The table's next statement then has something to be folded on.
                     if told.dialect and self._catalog.shape(told.table) is None:

@@ -17,7 +17,7 @@ from gatekeeper.decision.timeline.sightings import apply_sighting
 from gatekeeper.model.columns import Column, ColumnSet
 from gatekeeper.model.eras import order, possible
 from gatekeeper.model.events import Sighting
-from gatekeeper.model.excerpts import Excerpt, omits, shows
+from gatekeeper.model.excerpts import Excerpt, as_taken, omits, shows
 from gatekeeper.model.routes import Route
 from gatekeeper.model.terms import Terms
 
@@ -26,6 +26,8 @@ _NO_COLUMNS = ColumnSet(columns=())
 
 def apply_whole(state: TableState, seen: Sighting, terms: Terms) -> tuple[TableState, bool]:
     """As `apply_sighting`, for any sighting."""
+    if seen.excerpt:
+        seen = seen.but(excerpt=as_taken(seen.excerpt, state.has_statements))
     partial = omits(seen.excerpt, terms.partial_rows)
     if not state.eras:
         if seen.excerpt is Excerpt.KEY:

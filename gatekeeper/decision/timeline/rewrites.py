@@ -25,6 +25,7 @@ _HOW = {
 _RULES = (
     Rule.VALUES_REWRITTEN,
     Rule.COLUMN_DROPPED,
+    Rule.DECIMAL_RESCALED,
     Rule.KEY_CHANGED,
     *rules_with(Trait.OF_THE_STREAM),
 )
@@ -84,6 +85,10 @@ def _incidents(
     before = state.shapes.get(state.eras[index - 1].shape or "") if index else None
     had = {name.casefold() for name in before.by_name} if before else None
     for column, how in rewritten.items():
+        if how is Rewrite.RESCALED:
+            what = "may have been rescaled: it was defined anew, and nothing had told its scale"
+            yield _incident(Rule.DECIMAL_RESCALED, column, what)
+            continue
         if how is Rewrite.REPLACED:
             if had is not None and column.casefold() not in had:
                 continue  # DROP COLUMN IF EXISTS, read with no catalog

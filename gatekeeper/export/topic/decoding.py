@@ -17,6 +17,7 @@ from gatekeeper.export.topic.events import Event, committed_us, position_text
 from gatekeeper.export.topic.history import History
 from gatekeeper.export.topic.rows import Change, Form
 from gatekeeper.model.columns import Column, ColumnSet
+from gatekeeper.model.excerpts import Excerpt
 from gatekeeper.model.routes import Route
 
 _STATEMENTS = [route for route in Route if route.knows.statements]
@@ -50,6 +51,8 @@ class Decoder:
         self._fields: Mapping[str, Schema] = {}
         """Of the latest rows, for a key that comes with no schema."""
         self._written: dict[str, Column] = {}
+        self._unsent_defaults: dict[str, str] = {}
+        """Where an insert first left out each column that has a default."""
         self.follow(history)
 
     def recall(self, shape: ColumnSet) -> None:
@@ -108,7 +111,12 @@ class Decoder:
         moved = row.op == "c" and event.half == "new"
         values, unchanged, doubts = kind.stand_ins.cleared(row, key, moved=moved)
         if kind.whole and row.excerpt and len(values) < len(kind.form.shape.columns):
-            unchanged += _left_out(row, kind.form.shape, values)
+            left_out = _left_out(row, kind.form.shape, values)
+            if row.excerpt is Excerpt.GIVEN:
+                for name in self.history.defaulted(left_out):
+                    self._unsent_defaults.setdefault(name, event.place)
+            else:
+                unchanged += left_out
         self._keeps_nulls |= kind.stand_ins.keeps_nulls
         for name, doubt in doubts:
             if (choice := self._export.settings.ambiguous.get(name)) is None:
@@ -135,6 +143,11 @@ class Decoder:
                 "its rows have no schema, so their values are written as text, just as they were "
                 "encoded, and a default may stand for a null. Give the converter "
                 "`schemas.enable=true`"
+            )
+        for name, place in self._unsent_defaults.items():
+            warn(
+                f"{place}: an insert lacks {name}, which has a default. It is written as null, "
+                "which is wrong under `binlog_row_image=MINIMAL`; set that to `FULL`"
             )
         for (name, doubt), place in self._doubts.items():
             if not (doubt is Doubt.DEFAULT and self._keeps_nulls):

@@ -94,6 +94,11 @@ class History:
         )
         return whole.but(columns=[c for c in columns if c.type or c.name in shape.by_name])
 
+    def defaulted(self, names: Collection[str]) -> list[str]:
+        """Those of these columns that now have a default."""
+        columns = (self.verdict and self.verdict.columns) or ()
+        return [c.name for c in columns if c.name in names and c.default is not None]
+
     def mark(self, position: Position, fingerprint: str, era: int) -> Mark:
         starts = self._eras[era].starts if self._eras else ()
         return Mark(position=position, fingerprint=fingerprint, era=starts[0] if starts else None)

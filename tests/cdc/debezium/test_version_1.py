@@ -77,3 +77,8 @@ def test_members_outlast_a_statement_that_leaves_them_alone(first):
 def test_the_description_is_believed_where_the_server_spells_the_table_otherwise():
     created = "CREATE TABLE Orders (id INT, state ENUM('a','b'))", ID, STATE
     assert rules(created, ("ALTER TABLE ORDERS DROP state", ID)) == [[], ["column-dropped"]]
+
+
+def test_a_table_that_only_a_new_index_has_shown_is_judged_at_its_next_change():
+    indexed, dropped = "ALTER TABLE orders ADD INDEX (state)", "ALTER TABLE orders DROP state"
+    assert rules((indexed, ID, STATE), (dropped, ID)) == [[], ["column-dropped"]]

@@ -77,3 +77,19 @@ def test_an_outbox_is_exported_as_its_payloads(stream):
     export = stream.export()
     export.run()
     assert export.rows("payload", "__offset") == [('{"total": 1}',), ('{"reason": "late"}',)]
+
+
+def test_a_default_that_a_minimal_insert_does_not_carry_is_warned_of(stream):
+    def sent(kind, at, **members):
+        names = {"database": "db", "table": "t", "type": kind, "ts": 1, "position": f"b.1:{at}"}
+        return 0, None, encoded(names | members), {}
+
+    stream.table = f"{stream.topic}.db.t"
+    created = sent("table-create", 1, sql="CREATE TABLE t (id int, n int DEFAULT 5, note text)")
+    stream.gate.store.request(read(created[2], topic=stream.topic))
+    stream.send(sent("insert", 2, data={"id": "1", "n": None, "note": None}))
+    stream.send(sent("insert", 3, data={"id": "2"}))
+    export = stream.export()
+    export.run()
+    assert export.rows("id, __unchanged") == [("1", None), ("2", None)]
+    assert export.warned("an insert lacks n,") and not export.warned("lacks note")
