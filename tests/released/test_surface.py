@@ -45,4 +45,7 @@ def test_the_config_keeps_its_keys_defaults_and_choices():
     # A new section may have keys that it requires.
     sections = {"", *before, *(f"{key}.*" for key in before)}
     known = {key: facts for key, facts in today.items() if key.rpartition(".")[0] in sections}
+    # More tools' scratch tables are known, and none of the released ones is forgotten.
+    helpers, released = known["policy.helper_tables"], before["policy.helper_tables"]["default"]
+    helpers["default"] = [pattern for pattern in helpers["default"] if pattern in released]
     assert_still_takes(known, before)
