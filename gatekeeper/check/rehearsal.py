@@ -118,8 +118,10 @@ def recorded_tables(inputs: Sequence[Input]) -> dict[TableId, str]:
 
 
 class Rehearsal:
-    def __init__(self, rulebook: Rulebook, dialect: Dialect, scope: Scope) -> None:
-        self._records = StateRecords()
+    def __init__(
+        self, rulebook: Rulebook, dialect: Dialect, scope: Scope, *, partitions_apart: bool = False
+    ) -> None:
+        self._records, self._partitions_apart = StateRecords(), partitions_apart
         # The past spends no approval: nothing here tells which of them it really used.
         self._in_force = _showing_the_level(rulebook).but(approvals=())
         self.ledger = Ledger(self._in_force, self._records)
@@ -334,8 +336,11 @@ class Rehearsal:
             ddl=self._scope.entered(given.text),
             position=self._position(given.name, 0),
         )
+        steps = self.ledger.follow(
+            self._scope.source or "", script, self._sift, partitions_apart=self._partitions_apart
+        )
         try:
-            for step, outcome in self.ledger.follow(self._scope.source or "", script, self._sift):
+            for step, outcome in steps:
                 if step.unreadable:
                     self.unreadable.append(f"{given.name}:{step.line}: {step.unreadable}")
                 events = [event for event in step.events if isinstance(event, TableEvent)]

@@ -6,6 +6,14 @@ from gatekeeper.check.report import ApprovedFinding, Place, PlacedFinding
 from gatekeeper.model.findings import Finding, Rule, Severity
 from gatekeeper.model.verdicts import Action, HistoryEntry, Verdict
 
+_NOT_UNDONE = {
+    Rule.COLUMN_DROPPED: (
+        " The column comes back without its values, and no row event says so: refresh the copies."
+        " If your tool runs the file in a transaction, the table stays held until an accept."
+    ),
+    Rule.DECIMAL_RESCALED: " Digits that a smaller scale rounded away do not come back.",
+}
+
 
 class Trail:
     """A hold restates its findings in each revision, so one keeps its place while it lasts."""
@@ -28,6 +36,7 @@ class Trail:
         for placed in self._standing:
             if placed.breaking and placed.rule is not Rule.LEVEL and _subject(placed) not in still:
                 hint = f"This is superseded at {place[0]}:{place[1]}; consumers pause in between."
+                hint += _NOT_UNDONE.get(placed.rule, "")
                 self._seen[placed.but(severity=Severity.NOTICE, hint=hint)] = True
         self._standing = []
         for finding in revision.findings:

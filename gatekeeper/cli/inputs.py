@@ -107,7 +107,7 @@ def _folded(
     )
     scripts = [each for each in events if isinstance(each, SqlText)]
     scope, *_ = infer_scopes(scripts, dialect, rulebook, recorded_tables(events), scope)
-    rehearsal = Rehearsal(rulebook, dialect, scope)
+    rehearsal = Rehearsal(rulebook, dialect, scope, partitions_apart=True)
     for each in events:
         rehearsal.recall(each)
     rehearsal.ledger.expire()

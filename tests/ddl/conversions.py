@@ -20,6 +20,7 @@ CASES = [
     Case("ALTER COLUMN total SET DATA TYPE numeric(12,4) USING total::numeric(12,4)"),
     Case('ALTER total TYPE decimal(12,4) USING CAST(("total") AS numeric(12, 4))'),
     Case("ALTER total TYPE numeric(12,4) USING total::numeric"),
+    Case("ALTER total TYPE numeric(12,4) USING total::numeric(20,4)"),
     Case("ALTER n TYPE bigint USING n /* , ALTER n TYPE int USING n + 1 */ -- it's\n::int8"),
     Case("ALTER n TYPE bigint, ALTER name SET DEFAULT $q$'; ALTER n TYPE int USING 7$q$"),
     Case("ALTER n TYPE bigint USING int8(n)"),

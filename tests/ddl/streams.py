@@ -32,6 +32,16 @@ CASES = [
     Case("", "ALTER TABLE t ADD n int, REPLICA IDENTITY NOTHING", "t: default(id) > nothing"),
     Case("", BY_INDEX, "t: default(id) > index(code)"),
     Case("", "ALTER TABLE t DROP CONSTRAINT t_pkey"),
+    Case(
+        "",
+        "ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (id) INITIALLY DEFERRED",
+        "t: default(id) > nothing",
+    ),
+    Case(
+        "CREATE TABLE n (id int PRIMARY KEY DEFERRABLE)",
+        "ALTER TABLE n REPLICA IDENTITY FULL",
+        "n: nothing > full",
+    ),
     Case(INDEX, "DROP INDEX i"),
     Case(BY_INDEX, "DROP INDEX CONCURRENTLY IF EXISTS public.i", LOST),
     Case(BY_INDEX, "CREATE INDEX i ON app.v (id); DROP INDEX app.i"),

@@ -94,12 +94,27 @@ def test_what_a_skipped_state_did_to_stored_rows_counts(statements, found):
 
 
 @pytest.mark.parametrize(
+    ("harm", "undoing", "column"),
+    [
+        ("DROP note", "ADD note text", "note"),
+        ("ALTER price TYPE int", "ALTER price TYPE numeric(10,4)", "price"),
+    ],
+)
+def test_a_write_in_between_does_not_make_a_loss_of_values_a_revert(harm, undoing, column):
+    told = revisions(f"ALTER TABLE t {harm}", "UPDATE t SET m = 'sad'", f"ALTER TABLE t {undoing}")
+    action, findings = told[-1]
+    assert action == "pause"
+    assert ("values-rewritten", column) in findings
+
+
+@pytest.mark.parametrize(
     "statements",
     [
         ["ADD a int", "DROP a"],
         ["RENAME note TO a", "RENAME a TO note"],
         ["ALTER price TYPE numeric(20,8)", "ALTER price TYPE numeric(10,4)"],
         ["DROP CONSTRAINT t_pkey", "ADD PRIMARY KEY (id)"],
+        ["ALTER note TYPE varchar(255)", "ALTER note TYPE text"],
     ],
 )
 def test_a_round_trip_that_harms_no_value_is_no_change(statements):

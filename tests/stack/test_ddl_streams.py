@@ -14,7 +14,8 @@ pytestmark = pytest.mark.stack
 RESET = """RESET ALL; DROP PUBLICATION IF EXISTS p, q;
 DROP SCHEMA IF EXISTS app, public CASCADE; CREATE SCHEMA public"""
 IDENTITIES = """
-SELECT relname, relreplident, ARRAY(
+SELECT relname, relreplident, relreplident = 'i' OR (relreplident = 'd' AND EXISTS (
+    SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary)), ARRAY(
     SELECT attname FROM pg_attribute WHERE attrelid = c.oid
     AND attnum = ANY ((indkey::int2[])[0:indnkeyatts - 1]))
 FROM pg_class c LEFT JOIN pg_index ON indexrelid = pg_get_replica_identity_index(c.oid)
@@ -45,8 +46,8 @@ class Streams:
 
     def __init__(self, connection):
         self.identities = {
-            table: ("nothing" if kind == "i" and not columns else KINDS[kind], columns)
-            for table, kind, columns in connection.execute(IDENTITIES)
+            table: ("nothing" if indexed and not columns else KINDS[kind], columns)
+            for table, kind, indexed, columns in connection.execute(IDENTITIES)
         }
         self.feeds = {(table, name): rest for table, name, *rest in connection.execute(FEEDS)}
         self.columns = defaultdict(dict)

@@ -81,6 +81,8 @@ class Table(Record):
     columns: list[Attribute] = Field(default_factory=list)
     key: list[str] | None = Field(default_factory=list)
     key_name: str | None = None
+    key_deferrable: bool = False
+    """PostgreSQL takes such a key for no replica identity."""
     seeded: bool = False
     """Taken from a column set, so that the names of its constraints were never seen."""
     constraints: list[str] = Field(default_factory=list)
@@ -144,6 +146,8 @@ class Table(Record):
                 return Identity(kind=self.identity)
             case "index" if columns := self.identifying:
                 return Identity(kind="index", columns=tuple(columns))
+            case "default" | None if self.key_deferrable:
+                return Identity(kind="nothing")
             case "default" | None if self.identity or not self.seeded:
                 return Identity(kind="default", columns=tuple(self.key or ()))
         return Identity(kind="unknown")
@@ -194,7 +198,7 @@ class Table(Record):
     def drop_key(self) -> None:
         if self.key_name:
             self.drop_index(self.key_name)
-        self.key, self.key_name = [], None
+        self.key, self.key_name, self.key_deferrable = [], None, False
 
     def drop_index(self, name: str) -> None:
         """With its constraint. An index that later takes the name is not the replica identity."""

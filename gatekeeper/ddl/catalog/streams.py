@@ -148,7 +148,8 @@ class Streams:
 
 
 def stream_settings(table: Table) -> object:
-    return table.identity, table.identity_index, table.identifying, table.unlogged, table.listings
+    identity = table.identity, table.identity_index, table.identifying, table.key_deferrable
+    return identity, table.unlogged, table.listings
 
 
 def _is_reidentified(was: _Stream, now: Identity) -> bool:

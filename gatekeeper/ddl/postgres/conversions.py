@@ -28,10 +28,15 @@ def conversion(old: Type | None, casts: Sequence[Type], new: Type | None) -> Rew
 
 
 def _is_exact(old: Type | None, cast: Type | None) -> bool:
-    """An integer that does not fit is an error, and is never altered."""
-    if isinstance(old, Int):
-        return isinstance(cast, Int) or cast == Decimal()
-    return isinstance(old, Decimal) and cast == Decimal()
+    """A number with too many whole digits is an error, so only its fraction can be lost."""
+    match old, cast:
+        case (Int(), Int()) | (Int() | Decimal(), Decimal(scale=None)):
+            return True
+        case Int(), Decimal(scale=int(kept)):
+            return kept >= 0
+        case Decimal(scale=int(had)), Decimal(scale=int(kept)):
+            return kept >= had
+    return False
 
 
 def _width(type_: Type | None) -> int | None:

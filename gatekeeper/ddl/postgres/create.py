@@ -24,7 +24,7 @@ def build(change: Change, statement: CreateTable, table: Table) -> None:
         for column in parent.columns:
             _merge(columns, inherited(column))
         if statement.partition and parent.key:
-            constraints.append(Constraint("key", "", parent.key))
+            constraints.append(Constraint("key", "", parent.key, deferrable=parent.key_deferrable))
         adopt(change, parent, table)
         if statement.partition:
             change.effects.attached.append((parent.id, table.id))
@@ -43,7 +43,9 @@ def build(change: Change, statement: CreateTable, table: Table) -> None:
                 for column in model.columns:
                     _merge(columns, _like(column, element))
                 if element.indexes and model.key:
-                    constraints.append(Constraint("key", "", model.key))
+                    constraints.append(
+                        Constraint("key", "", model.key, deferrable=model.key_deferrable)
+                    )
             case Definition(name, None) if name in columns:
                 _describe(change, columns[name], element)
                 constraints += element.constraints
@@ -102,6 +104,7 @@ def constrain(table: Table, table_name: str, constraint: Constraint) -> None:
         table.key = list(table.unique_indexes.pop(constraint.index, constraint.columns))
         implicit = sequences.implicit_name(table_name, "", "pkey")
         table.key_name = constraint.name or constraint.index or implicit
+        table.key_deferrable = constraint.deferrable
         table.rename_constraint(constraint.index, table.key_name)
         indexes.include(table, table.key_name, constraint.included)
 

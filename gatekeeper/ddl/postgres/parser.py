@@ -253,6 +253,9 @@ def _definition(node: pb.ColumnDef) -> Definition:
             column.generated = _expression(constraint.raw_expr)
         elif constraint.contype == pb.CONSTR_IDENTITY:
             column.identity = True
+        elif constraint.contype in (pb.CONSTR_ATTR_DEFERRABLE, pb.CONSTR_ATTR_DEFERRED):
+            for deferred in column.constraints[-1:]:
+                deferred.deferrable = True
         else:
             column.constraints.append(_constraint(constraint, node.colname))
     return column
@@ -262,7 +265,7 @@ def _constraint(node: pb.Constraint, *column: str) -> Constraint:
     columns = list(column or _strings(node.keys))
     included = list(_strings(node.including))
     if node.contype == pb.CONSTR_PRIMARY:
-        return Constraint("key", node.conname, columns, node.indexname, included)
+        return Constraint("key", node.conname, columns, node.indexname, included, node.deferrable)
     if node.contype == pb.CONSTR_UNIQUE:
         return Constraint("unique", node.conname, columns, node.indexname, included)
     required = node.contype == pb.CONSTR_NOTNULL

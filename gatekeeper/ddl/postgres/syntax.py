@@ -18,6 +18,7 @@ class Constraint:
     index: str = ""
     """The unique index that gives it its columns."""
     included: list[str] = field(default_factory=list)
+    deferrable: bool = False
 
 
 @dataclass(slots=True)

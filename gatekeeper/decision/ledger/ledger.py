@@ -103,13 +103,20 @@ class Ledger:
         return job.out
 
     def follow(
-        self, source: str, script: Script, sift: Callable[[Step], Step] = lambda step: step
+        self,
+        source: str,
+        script: Script,
+        sift: Callable[[Step], Step] = lambda step: step,
+        *,
+        partitions_apart: bool = False,
     ) -> Iterator[tuple[Step, Outcome]]:
         """Decides a script as `decide` does, and tells which statement gave what.
 
         `sift` sees each statement's events, net of its transaction, and gives those to be judged.
+        With `partitions_apart`, each partition is a table like any other.
         """
-        for position, folded in self._scripts(source).fold(script):
+        judged_apart = None if partitions_apart else self._tables.rulebook.consumers.__contains__
+        for position, folded in self._scripts(source).fold(script, judged_apart):
             job, step = _Job(source, None, Outcome()), sift(folded)
             for event in step.events:
                 self._judge(job, event, position)

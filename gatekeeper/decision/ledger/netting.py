@@ -4,7 +4,8 @@
     ALTER TABLE t ALTER state TYPE ripeness;  judged against what the transaction found
 
 What a skipped state did to the stored rows still counts: a column that was dropped, values that
-were rewritten, and the default with which a new column was filled.
+were rewritten, and the default with which a new column was filled. So does what a judged state did,
+since to undo it within its own transaction is no revert.
 """
 
 from collections.abc import Iterator, Sequence
@@ -24,6 +25,7 @@ from gatekeeper.model.events import (
     Unfollowed,
     Unpublished,
 )
+from gatekeeper.model.types import Sized
 from gatekeeper.policy.fit import fits
 
 E = TypeVar("E")
@@ -35,11 +37,11 @@ _Trail = list[tuple[int, Column]]
 def netted(events: Sequence[E]) -> list[E | Sighting | IdentityChanged | None]:
     """What is left to judge in the place of each of a transaction's events."""
     left: list[E | Sighting | IdentityChanged | None] = list(events)
-    for run in _runs(events):
+    for earlier, run in _runs(events):
         shown = {at: event for at, event in run.items() if isinstance(event, Sighting)}
         changed = {at: event for at, event in run.items() if isinstance(event, IdentityChanged)}
         nets = (
-            (shown, _states(list(shown.values()))),
+            (shown, _states(_charged(earlier, list(shown.values())))),
             (changed, _identities(list(changed.values()))),
         )
         for places, net in nets:
@@ -56,16 +58,24 @@ def netted(events: Sequence[E]) -> list[E | Sighting | IdentityChanged | None]:
     return left
 
 
-def _runs(events: Sequence[object]) -> Iterator[dict[int, TableEvent]]:
-    """The events of one table between which no row was written to it, by their places."""
+def _runs(events: Sequence[object]) -> Iterator[tuple[list[Sighting], dict[int, TableEvent]]]:
+    """The events of one table between which no row was written to it, by their places.
+
+    Each run comes after the table's statements that are known to have led up to it.
+    """
     tables: dict[str, list[tuple[int, TableEvent]]] = {}
     for at, event in enumerate(events):
         if isinstance(event, TableEvent) and not _is_of_a_row(event):
             tables.setdefault(event.table, []).append((at, event))
     for placed in tables.values():
-        for writes, run in groupby(placed, key=lambda each: _writes(each[1])):
-            if writes is not None:
-                yield dict(run)
+        earlier: list[Sighting] = []
+        for writes, group in groupby(placed, key=lambda each: _writes(each[1])):
+            run = dict(group)
+            if writes is None:
+                earlier = []
+            else:
+                yield earlier, run
+                earlier = [*earlier, *(e for e in run.values() if isinstance(e, Sighting))]
 
 
 def _is_of_a_new_table(run: dict[int, TableEvent], events: Sequence[object]) -> bool:
@@ -90,6 +100,15 @@ def _identities(changes: list[IdentityChanged]) -> list[IdentityChanged]:
     return [changes[-1].but(before=changes[0].before)]
 
 
+def _charged(earlier: list[Sighting], run: list[Sighting]) -> list[Sighting]:
+    """The run, with the values that it and an earlier one lose between them: DROP, UPDATE, ADD."""
+    if not (earlier and run):
+        return run
+    known = _rewritten(earlier)
+    lost = {name: how for name, how in _rewritten([*earlier, *run]).items() if name not in known}
+    return [*run[:-1], run[-1].but(rewritten=lost | run[-1].rewritten)]
+
+
 def _states(run: list[Sighting]) -> list[Sighting]:
     """The last, after one more if a new column's default is no longer its first."""
     if len(run) < 2 or (found := run[0].before) is None:
@@ -99,13 +118,8 @@ def _states(run: list[Sighting]) -> list[Sighting]:
     if not found.columns:
         return [last]
     trails = _trails(found, run)
-    renames = {t[0][1].name: name for name, t in trails.items() if t[0][0] < 0}
-    rewritten = {
-        name: how
-        for name, trail in trails.items()
-        if (how := _rewrite(trail, run, vacated=name in found.by_name and name not in renames))
-    }
-    net = last.but(renames={a: b for a, b in renames.items() if a != b}, rewritten=rewritten)
+    renames = {old: new for old, new in _survivors(trails).items() if old != new}
+    net = last.but(renames=renames, rewritten=_rewritten(run))
     filled = last.shape.but(columns=[_as_filled(trail) for trail in trails.values()])
     if filled == last.shape:
         return [net]
@@ -123,6 +137,23 @@ def _trails(found: ColumnSet, run: list[Sighting]) -> dict[str, _Trail]:
     return trails
 
 
+def _survivors(trails: dict[str, _Trail]) -> dict[str, str]:
+    """The last name of each column that the run found and left, by its first."""
+    return {trail[0][1].name: name for name, trail in trails.items() if trail[0][0] < 0}
+
+
+def _rewritten(run: list[Sighting]) -> dict[str, Rewrite]:
+    if not (found := run[0].before) or not found.columns:
+        return {}
+    trails = _trails(found, run)
+    vacated = found.by_name.keys() - _survivors(trails)
+    return {
+        name: how
+        for name, trail in trails.items()
+        if (how := _rewrite(trail, run, vacated=name in vacated))
+    }
+
+
 def _rewrite(trail: _Trail, run: list[Sighting], *, vacated: bool) -> Rewrite | None:
     """`vacated` says that the column which had its name at the start is gone."""
     told = [how for at, c in trail if at >= 0 and (how := run[at].rewritten.get(c.name))]
@@ -134,7 +165,8 @@ def _rewrite(trail: _Trail, run: list[Sighting], *, vacated: bool) -> Rewrite | 
     if trail[0][0] >= 0 or was is None:
         return None
     ways = (way for way in passed if way and not fits(was, way))
-    lossy = [way for way in ways if way != passed[-1]]
+    # A change of type refuses a string that is too long. Only a cast cuts it, and that was told.
+    lossy = [way for way in ways if way != passed[-1] and not isinstance(way, Sized)]
     return Rewrite.ROUNDED if conversion(was, lossy, passed[-1]) else None
 
 

@@ -83,7 +83,9 @@ def _incidents(
     state: TableState, index: int, rewritten: Mapping[str, Rewrite]
 ) -> Iterator[Finding]:
     before = state.shapes.get(state.eras[index - 1].shape or "") if index else None
-    had = {name.casefold() for name in before.by_name} if before else None
+    # The baseline still has a column whose drop is held.
+    shapes = filter(None, (before, state.shapes.get(state.baseline or "")))
+    had = {name.casefold() for shape in shapes for name in shape.by_name} if before else None
     for column, how in rewritten.items():
         if how is Rewrite.RESCALED:
             what = "may have been rescaled: it was defined anew, and nothing had told its scale"

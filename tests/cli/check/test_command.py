@@ -73,6 +73,7 @@ def test_a_break_that_the_file_undoes_is_still_told():
     report = check(f"{DROP_NOTE}ALTER TABLE orders ADD note TEXT")
     assert report["ok"]
     assert findings(report, "rule", "severity", "line") == [("column-dropped", "notice", 1)]
+    assert "comes back without its values" in report["tables"][0]["findings"][0]["hint"]
 
 
 def test_what_earlier_files_broke_is_history():
