@@ -18,6 +18,7 @@ from gatekeeper import Gate
 from gatekeeper.config.sections import Config
 from gatekeeper.kafka.topics import Topics
 from gatekeeper.model.events import Command, Observation
+from gatekeeper.model.verdicts import ANYONE, Verdict
 from tests.cli.check.projects import write
 from tests.cli.checking import run
 from tests.harness import records, running_worker
@@ -72,7 +73,7 @@ class Production:
         self._config, self._gate, self._connectors = config, gate, connectors
         group = {"group.id": f"{config.namespace}.scanner", "enable.auto.commit": False}
         self._scanner = Consumer(config.kafka | group)
-        self._beats, self._told = 0, set()
+        self._beats, self._told, self._refused = 0, set(), Counter()
 
     def close(self):
         self._scanner.close()
@@ -86,7 +87,17 @@ class Production:
             if entry["action"] == "pause" and (table, entry["revision"]) not in self._told:
                 self._told.add((table, entry["revision"]))
                 found[table] += entry["findings"]
+        # Rows can also be left waiting in an era that was over before it could pause anyone.
+        for table, verdict in self._verdicts().items():
+            refused = sum(ANYONE not in era.consumers for era in verdict.stretches)
+            if refused > self._refused[table] and table not in found:
+                found[table] = [{"rule": "refused rows", "column": None, "severity": "breaking"}]
+            self._refused[table] = refused
         return found
+
+    def _verdicts(self):
+        latest = dict(records(self._config, Topics(self._config).verdicts))
+        return {table: Verdict.model_validate(verdict) for table, verdict in latest.items()}
 
     def _catch_up(self):
         """A later statement shows that a table which was renamed away is not coming back."""
@@ -117,7 +128,7 @@ class Production:
         """A command is decided after all that came before it, so the replies end the waiting."""
         for connector in self._connectors:
             self._gate.store.request(Observation(source=connector.prefix, events=()), 120)
-        known = {table for table, _ in records(self._config, Topics(self._config).verdicts)}
+        known = self._verdicts()
         for connector in self._connectors:
             tables = (table for table in known if table.startswith(f"{connector.prefix}."))
             accepts = [Command(kind="accept", table=t, actor="ops", reason="on") for t in tables]
