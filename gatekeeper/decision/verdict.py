@@ -128,7 +128,7 @@ def _with_other_cause(state: TableState, finding: Finding, terms: Terms) -> Find
     elif from_the_log and terms.partial_rows and not state.has_statements:
         hint = (
             "Under `binlog_row_image=MINIMAL` inserts leave columns out too, and only DDL tells "
-            "that from a drop: watch it, and publish the table's `CREATE TABLE`."
+            "that from a drop: watch it, publish the table's `CREATE TABLE`, and accept."
         )
     else:
         return finding

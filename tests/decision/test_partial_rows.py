@@ -243,11 +243,19 @@ def test_minimal_inserts_pass_where_ddl_would_tell_of_a_drop(at_first):
     assert "note: dropped" in story.obstacle(story.scan(maxwell("insert", 31, data={"id": 4})))
 
 
-def test_with_no_ddl_they_are_held_and_the_hint_says_why():
+def test_with_no_ddl_they_are_held_and_the_hints_way_out_works():
     story = Scanned(**PARTIAL)
     rows = minimal_inserts(story)
     assert [bool(story.obstacle(row)) for row in rows] == [False, True, True]
     assert "MINIMAL" in hint_of(story, rows[0])
+
+    created = "CREATE TABLE t (id int, n int, note text)"
+    story.scan({"source": rows[0].source, "dialect": "mysql", "database": "sales", "ddl": created})
+    story.command("accept", table=rows[0].table)
+    rows += [
+        story.scan(maxwell("insert", 30 + len(n), data={"id": 4, n: 1})) for n in ("n", "note")
+    ]
+    assert not any(map(story.obstacle, rows))
 
 
 def test_an_outbox_that_was_judged_by_its_fields_says_what_changed():
