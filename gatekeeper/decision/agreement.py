@@ -3,7 +3,13 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from gatekeeper.cdc.debezium.encoding import carries, may_be_converted, may_be_left_out, spellings
+from gatekeeper.cdc.debezium.encoding import (
+    carries,
+    may_be_converted,
+    may_be_left_out,
+    respells_members,
+    spellings,
+)
 from gatekeeper.model.columns import Column, ColumnSet
 from gatekeeper.model.facets import agree
 from gatekeeper.model.types import Choice, List, Sized
@@ -41,7 +47,10 @@ class Comparison:
             return alike(known, seen.but(type=known.type) if stale else seen)
         if self.anchor and self._is_tried(name):
             lesser, then = (seen, self.anchor[1]) if self.lesser else (known, self.anchor[0])
-            return _form(lesser) == _form(then.by_name.get(name))
+            before = then.by_name.get(name)
+            return _form(lesser) == _form(before) or (
+                self.of_rows and respells_members(before, lesser)
+            )
         declared, sent = (known, seen) if self.lesser else (seen, known)
         if sent is None and self.of_rows and may_be_left_out(declared):
             return True

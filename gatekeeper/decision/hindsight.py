@@ -131,7 +131,8 @@ def follow_through(state: TableState, index: int, terms: Terms) -> TableState:
     # The eras of the first release kept no renames, only their sum.
     told = any(era.renames for era in state.eras)
     renames = _renames_at(state, last) if told else state.renames
-    harms = breaking(_judged(state, last, old, renames, terms))
+    found = _judged(state, last, old, renames, terms)
+    harms = breaking(found)
     match present.standing:
         case Standing.HELD:
             # What rows showed stays held until a statement has told of it.
@@ -148,9 +149,20 @@ def follow_through(state: TableState, index: int, terms: Terms) -> TableState:
         case _:
             reopened = False
     if not reopened:
-        return state
+        exact = present.knows.complete and state.eras[stood].knows.complete
+        return _with_widenings(state, found) if exact and stood == last - 1 else state
     state = state.knowing(old).but(baseline=old.fingerprint, renames=renames)
     return settle(state.with_era(-1, standing=Standing.HELD), terms)
+
+
+def _with_widenings(state: TableState, found: tuple[Finding, ...]) -> TableState:
+    """Rows ran ahead and passed, and could not show that `bit(2)` became a `varbit`."""
+    present = state.present
+    told = {finding.column for finding in present.findings}
+    news = [f for f in found if f.rule is Rule.TYPE_WIDENED and f.column not in told]
+    if present.standing is not Standing.PASSED or not news:
+        return state
+    return state.with_era(-1, findings=(*present.findings, *news))
 
 
 def _judged(

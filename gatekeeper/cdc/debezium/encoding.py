@@ -74,6 +74,13 @@ def may_be_converted(declared: Column | None, encoded: Column | None) -> bool:
     return not (isinstance(one, Decimal | Choice | Sized) and type(one) is type(other))
 
 
+def respells_members(one: Column | None, other: Column | None) -> bool:
+    """Whether two rows list the same members of an enum, as two statements wrote them."""
+    if not (one and other and isinstance(one.type, Choice) and isinstance(other.type, Choice)):
+        return False
+    return one.nullable == other.nullable and _carries(one.type, other.type)
+
+
 def may_be_left_out(declared: Column | None) -> bool:
     """Whether its type may be one that the connector does not know, and so leaves out of rows."""
     match declared and declared.native and declared.type:
