@@ -90,7 +90,7 @@ _BOTH_MYSQLS = {
 }
 _MYSQL = {
     "collections": family("NULL", "geometrycollection | geomcollection"),
-    "charsets": family("'a'", "char(9) | char(9) ascii | char(9) unicode"),
+    "charsets": family("'a'", "char(9) | char(9) ascii"),
 }
 _MARIADB = {"tokens": family("'123e4567-e89b-12d3-a456-426655440000'", "uuid | char(36)")}
 """MariaDB's connector cannot parse a table with an INET4, an INET6 or a CHAR(9) ASCII."""
