@@ -6,7 +6,7 @@ from gatekeeper.check.report import ApprovedFinding, Place, PlacedFinding
 from gatekeeper.model.findings import Finding, Rule, Severity
 from gatekeeper.model.verdicts import Action, HistoryEntry, Verdict
 
-_NOT_UNDONE = {
+_NOT_UNDONE: dict[str, str] = {
     Rule.COLUMN_DROPPED: (
         " The column comes back without its values, and no row event says so: refresh the copies."
         " If your tool runs the file in a transaction, the table stays held until an accept."

@@ -23,6 +23,12 @@ _WRITE_NOTHING = keywords(
 )
 _WRITE_TO_ONE = keywords("INSERT UPDATE DELETE MERGE COPY")
 _MAY_WRITE = re.compile(r"(?i)(?<!\bON )\b(INSERT|UPDATE|DELETE|MERGE|COPY|PERFORM|CALL|EXECUTE)\b")
+_CALLED = re.compile(r'([\w$]+|")\s*\(')
+_ONLY_READ = keywords(
+    """SELECT FROM WHERE AND OR NOT IN EXISTS CAST COALESCE COUNT MIN MAX SET_CONFIG SETVAL NEXTVAL
+    PG_GET_SERIAL_SEQUENCE PG_ADVISORY_LOCK PG_ADVISORY_XACT_LOCK PG_ADVISORY_UNLOCK PG_SLEEP"""
+)
+"""What may stand before a bracket in the queries that migration tools put between statements."""
 
 
 class Within(NamedTuple):
@@ -80,6 +86,8 @@ class Transactions:
         verb = statement.tokens[0].key if statement.tokens else ""
         if verb in _WRITE_NOTHING or (verb == "DO" and not _MAY_WRITE.search(statement.text)):
             return []
+        if verb == "SELECT" and _only_reads(statement.text):
+            return []
         return [self._target(statement) if verb in _WRITE_TO_ONE else None]
 
     def _target(self, statement: Statement) -> TableId | None:
@@ -95,6 +103,11 @@ class Transactions:
             if not (table and (table.parents or table.has_children or table.partitions)):
                 return id_
         return None
+
+
+def _only_reads(query: str) -> bool:
+    words = query.upper()
+    return not re.search(r"\bINTO\b", words) and set(_CALLED.findall(words)) <= _ONLY_READ
 
 
 def rolls_back(statement: Statement) -> bool:

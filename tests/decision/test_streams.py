@@ -65,7 +65,6 @@ def writers(story):
         (KEY, FULL, "notice"),
         (KEY, index("code", "id"), "notice"),
         (NOTHING, KEY, "notice"),
-        (NO_KEY, NOTHING, "notice"),
     ],
 )
 def test_an_identity_is_breaking_only_where_events_carry_less(before, after, severity):
@@ -75,6 +74,12 @@ def test_an_identity_is_breaking_only_where_events_carry_less(before, after, sev
         "pause" if severity == "breaking" else "resume"
     }
     assert story.tell(ddl(30, MORE)).verdict.paused is (severity == "breaking")
+
+
+@pytest.mark.parametrize(("baseline", "severity"), [("id int", "notice"), (A, "breaking")])
+def test_a_default_identity_between_two_keys_counts_as_the_baselines_key(baseline, severity):
+    story = Story().tell(ddl(10, baseline), identity(20, NO_KEY, NOTHING))
+    assert found(story) == [("identity-changed", severity, None)]
 
 
 def test_only_an_identity_that_carries_as_much_as_before_ends_the_hold():

@@ -55,7 +55,13 @@ def test_a_state_in_which_a_row_may_have_been_written_is_judged(between):
 
 
 @pytest.mark.parametrize(
-    "between", ["INSERT INTO log VALUES ('x')", "CREATE INDEX ON t (m)", "SET LOCAL role = a"]
+    "between",
+    [
+        "INSERT INTO log VALUES ('x')",
+        "CREATE INDEX ON t (m)",
+        "SET LOCAL role = a",
+        "SELECT setval('s', (SELECT max(id) FROM t))",
+    ],
 )
 def test_a_state_in_which_none_was_is_skipped(between):
     assert revisions(TO_TEXT, between, BACK) == []

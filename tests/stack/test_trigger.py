@@ -42,7 +42,7 @@ IDENTITY, GONE, NO_NOTE = ("identity-changed", None), ("unpublished", None), ("u
 SWAP = (
     f"CREATE TABLE @.n (LIKE @.t INCLUDING ALL); {ALTER} RENAME TO o; ALTER TABLE @.n RENAME TO t"
 )
-REKEY = f"{ALTER} DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (id)"
+REKEY = f"{ALTER} DROP CONSTRAINT t_pkey; {ALTER} ADD PRIMARY KEY (id)"
 
 CHANGES = [
     # What there is, the change, and the stream's rule that holds the table for it.

@@ -207,7 +207,11 @@ def _relied_on(state: TableState, index: int, event: IdentityChanged) -> Identit
         lost = any(each.rule is Rule.IDENTITY_CHANGED for each in breaking(era.incidents))
         unanswered = lost and era.standing in (Standing.HELD, Standing.ADMITTED)
         origin = (origin or next(told, None)) if unanswered else None
-    return origin or event.before
+    origin = origin or event.before
+    if origin.kind == "default" and not origin.columns:
+        # The key may have been dropped a statement earlier, only to be made again.
+        return origin.but(columns=state.shapes.get(state.baseline or "", _NO_COLUMNS).key or ())
+    return origin
 
 
 def _of_identity(before: Identity, after: Identity, shape: ColumnSet) -> Iterator[Finding]:
