@@ -14,6 +14,8 @@ FIRST = (
     "test_gated_consumer",
     "test_security",
     "test_topics",
+    "test_encodings",
+    "test_migration_tools",
     "test_relay_iceberg",
     "test_relay",
     "test_relay_faults",
@@ -29,6 +31,9 @@ FIRST = (
     "test_spark",
     "test_ddl_fold",
     "test_debezium_formats",
+    "test_converters",
+    "test_mysql_changes",
+    "test_trigger",
     "test_webhook",
 )
 
