@@ -62,7 +62,9 @@ def without_secrets(script: str, dialect: Dialect) -> str | None:
     text = script.replace("\r\n", "\n").replace("\r", "\n")
     found = list(statements(text, dialect))
     private = [statement for statement in found if _is_private(statement, dialect)]
-    if len(private) == len(found):
+    # On PostgreSQL, a function that an INSERT calls may run DDL.
+    calls = dialect is Dialect.POSTGRES and any(statement.among_data for statement in private)
+    if len(private) == len(found) and not calls:
         return None
     pieces, copied = [], 0
     for statement in private:

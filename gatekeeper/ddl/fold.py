@@ -7,15 +7,17 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from gatekeeper.ddl.catalog.catalog import Catalog, Journal
-from gatekeeper.ddl.catalog.change import Change, ScriptError
+from gatekeeper.ddl.catalog.change import RUN_TIME, Change, ScriptError
 from gatekeeper.ddl.catalog.effects import DdlEvent
 from gatekeeper.ddl.catalog.partitions import Partitions
 from gatekeeper.ddl.catalog.records import Savepoint
 from gatekeeper.ddl.catalog.scope import Scope
 from gatekeeper.ddl.catalog.streams import Streams
 from gatekeeper.ddl.dialects import follow, statements
-from gatekeeper.ddl.procedural.routines import meaning
-from gatekeeper.ddl.syntax.grammar import may_hold_ddl
+from gatekeeper.ddl.procedural.routines import called_in, meaning
+from gatekeeper.ddl.syntax.cursor import Cursor, keywords
+from gatekeeper.ddl.syntax.expressions import spell
+from gatekeeper.ddl.syntax.grammar import may_hold_ddl, read_head
 from gatekeeper.ddl.syntax.scripts import Statement
 from gatekeeper.ddl.transactions import Transactions, Within, rolls_back
 from gatekeeper.model.positions import Position
@@ -24,6 +26,8 @@ from gatekeeper.model.tables import Dialect, TableId
 DDL_CHARS = 2000
 _MAY_LOG_IN = re.compile(r"(?i)\bdblink\w*\s*\(")
 """Such a statement is not shown, as its connection string may hold a password."""
+_PROGRAMS = keywords("DO CALL EXECUTE BEGIN IF CASE LOOP WHILE REPEAT")
+_OF_TABLES = keywords("TABLE TYPE DOMAIN INDEX SCHEMA DATABASE PUBLICATION")
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,7 +104,7 @@ def fold(
                 on_skip(statement.line, table)
             place = position.model_copy(update={"order": (*position.order, count - 1)})
             written = list(catalog.tables_in(journal))
-            ddl = None if _MAY_LOG_IN.search(statement.text) else statement.text[:DDL_CHARS]
+            ddl = _shown(statement, change)
             effects = filter(streams.is_news, change.effects.events(written, place, ddl))
             events = tuple(partitions.told(effects, written) if partitions else effects)
             if transaction := transactions.follow(count, statement):
@@ -126,6 +130,20 @@ def fold(
     if error:
         raise error
     scope.close(count)
+
+
+def _shown(statement: Statement, change: Change) -> str | None:
+    """For verdicts. Of a block or a call, only the DDL: the rest may hold rows or a password."""
+    dialect, (_, *ran) = change.dialect, change.followed or [statement]
+    verb, _, kind = read_head(Cursor(statement.tokens, dialect))
+    if _MAY_LOG_IN.search(statement.text):
+        return None
+    calls = verb in ("SELECT", "WITH", "EXEC") and any(called_in(change.scope, statement.tokens))
+    if kind or not (ran or calls or verb in _PROGRAMS):
+        return statement.text[:DDL_CHARS]
+    heads = ((each, read_head(Cursor(each.tokens, dialect))) for each in ran)
+    ddl = (spell(s.tokens, dialect) for s, (v, _, k) in heads if k in _OF_TABLES or v == "TRUNCATE")
+    return ";\n".join(dict.fromkeys(ddl)).replace(RUN_TIME, "...")[:DDL_CHARS] or None
 
 
 def _identity(statement: Statement, scope: Scope) -> str:

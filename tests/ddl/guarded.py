@@ -149,8 +149,48 @@ _ANYWHERE = [
     CREATE TABLE bare AS SELECT count(*), max(id) FROM t;"""
 ]
 
+_DROPS = """CREATE FUNCTION f() RETURNS int LANGUAGE plpgsql
+    AS $$ BEGIN ALTER TABLE t DROP IF EXISTS body; RETURN 1; END $$;"""
+_WITH_A_LOG = f"CREATE TABLE log (n int); INSERT INTO log VALUES (0); {_DROPS}"
+_TRIED = "DO $$ BEGIN {}; EXCEPTION WHEN {} THEN ALTER TABLE t DROP body; END $$"
+_IF_SET = """SET @s = IF(@n = 1, 'ALTER TABLE t DROP body', 'DO 0');
+    PREPARE s FROM @s; EXECUTE s"""
+UNFORESEEN = [
+    *(
+        ("postgres", _WITH_A_LOG + statement)
+        for statement in (
+            "INSERT INTO log (n) VALUES (2), (public.f())",
+            "UPDATE log SET n = f()",
+            "DO $$ BEGIN DELETE FROM log WHERE n IN (f()); END $$",
+            "CREATE TEMP TABLE r AS SELECT f()",
+            "VALUES (f())",
+        )
+    ),
+    (
+        "postgres",
+        "CREATE FUNCTION w() RETURNS int LANGUAGE plpgsql AS $$ BEGIN RETURN f() + 1; END $$;"
+        f"{_DROPS} SELECT w()",
+    ),
+    ("postgres", _TRIED.format("PERFORM gone FROM t", "undefined_column")),
+    ("postgres", _TRIED.format("ALTER TABLE t ADD v no_such_type", "others")),
+    ("postgres", _TRIED.format("ALTER TABLE t ADD v int DEFAULT gone()", "undefined_function")),
+    ("postgres", _TRIED.format("ALTER TABLE t ADD v int REFERENCES gone", "undefined_table")),
+    ("postgres", _TRIED.format("CREATE INDEX by_title ON t (title)", "duplicate_table")),
+    ("mysql", f"SET @n = 0; INSERT INTO t (n) VALUES (@n := 1); {_IF_SET}"),
+    ("mysql", f"SET @n = 0; DO @n := 1; {_IF_SET}"),
+]
+"""Each drops `t.body` on the server, in a way that the catalog cannot be sure of."""
+
 POSTGRES_SCRIPTS = [
     *_ANYWHERE,
+    f"""{_DROPS} ALTER FUNCTION f RENAME TO g;
+    CREATE FUNCTION w() RETURNS int RETURN g(); SELECT w()""",
+    f"""{_DROPS} CREATE TABLE f (n int); INSERT INTO f (n) VALUES (1);
+    GRANT ALL ON FUNCTION f() TO public""",
+    """CREATE TABLE "__EFMigrationsHistory" ("MigrationId" text, "ProductVersion" text);
+    INSERT INTO "__EFMigrationsHistory" ("ProductVersion", "MigrationId") SELECT '8.0', 'Init';
+    DO $$ BEGIN IF NOT EXISTS (SELECT 1 FROM "__EFMigrationsHistory" WHERE "MigrationId" = 'Init')
+    THEN ALTER TABLE t DROP body; END IF; END $$""",
     """ALTER TABLE t ADD CONSTRAINT t_body_not_null CHECK (body IS NOT NULL);
     ALTER TABLE t ALTER body SET NOT NULL; ALTER TABLE t DROP CONSTRAINT t_body_not_null;
     CREATE TABLE part_1 PARTITION OF parted DEFAULT;"""
@@ -231,6 +271,7 @@ def _prepared(condition, statement):
 _COLUMNS = "FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = 't'"
 MYSQL_SCRIPTS = [
     *_ANYWHERE,
+    f"SET @n = 0; CREATE PROCEDURE mark() SET @n = 1; CALL mark(); {_IF_SET}",
     entity_framework("mysql", *KITES[:2]) + entity_framework("mysql", *KITES),
     f"SET @db = DATABASE(), @name = 'body'; SELECT COUNT(*) INTO @n {_COLUMNS};"
     + _prepared("@n = 6", "CONCAT('ALTER TABLE `', @db, '`.t DROP ', @name)")

@@ -268,3 +268,40 @@ def test_mangled_guards_never_crash_the_fold(dialect, scripts):
             events = folder.run(mangled(random, random.choice(scripts), vocabulary))
             kinds.update(event.kind for event in events)
     assert kinds >= {"sighting", "unfollowed"}
+
+
+@pytest.mark.parametrize(
+    ("dialect", "script"),
+    [
+        (
+            "postgres",
+            "DO $$ BEGIN ALTER ROLE u PASSWORD 'hunter2'; ALTER TABLE t ADD a int; END $$",
+        ),
+        (
+            "postgres",
+            """CREATE FUNCTION f(word text) RETURNS void LANGUAGE plpgsql AS $$ BEGIN
+            UPDATE t SET body = 'hunter2'; ALTER TABLE t ADD a int; END $$; SELECT f('hunter2')""",
+        ),
+        ("mysql", "CREATE PROCEDURE p(word text) ALTER TABLE t ADD a int; CALL p('hunter2')"),
+    ],
+)
+def test_an_event_shows_only_the_ddl_of_a_block_or_a_call(dialect, script):
+    *_, event = Folder(dialect).run(SETUPS[dialect], script)
+    assert event.ddl == "ALTER TABLE t ADD a int"
+    assert "hunter2" not in event.model_dump_json()
+
+
+def test_a_loop_that_never_ends_is_refused():
+    with pytest.raises(InputError, match="a loop never ends"):
+        folded("postgres", "DO $$ BEGIN LOOP ALTER TABLE t ADD a int; END LOOP; END $$")
+
+
+def test_a_routine_that_only_calls_itself_leaves_steps_for_its_caller():
+    script = f"""CREATE PROCEDURE p() BEGIN {"CALL p();" * 6} END;
+    CREATE PROCEDURE q() BEGIN CALL p(); ALTER TABLE t ADD a int; END; CALL q()"""
+    assert folded("mysql", "CREATE TABLE t (id int)", script) == {"t": "id int, a int"}
+
+
+def test_a_submitted_insert_keeps_its_calls_and_loses_its_values():
+    sent = without_secrets("INSERT INTO log VALUES (f('hunter2'))", Dialect.POSTGRES)
+    assert sent == "INSERT INTO log VALUES (f(''))"

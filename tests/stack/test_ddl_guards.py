@@ -45,3 +45,17 @@ def test_a_guarded_script_leaves_the_fold_and_the_server_alike(stack, dialect, s
         for column, (name, native, nullable) in zip(shape.columns, real[table], strict=True):
             assert column.native in (native, None), (table, name)
             assert column.nullable in (nullable, None), (table, name)
+
+
+@pytest.mark.parametrize(("dialect", "script"), guarded.UNFORESEEN)
+def test_a_drop_that_cannot_be_foreseen_is_not_missed(stack, dialect, script):
+    postgres = dialect == "postgres"
+    setup = guarded.POSTGRES_SETUP if postgres else f"SET sql_log_bin = 0; {guarded.MYSQL_SETUP}"
+    with stack.database(dialect) as database:
+        query = (POSTGRES_COLUMNS if postgres else MYSQL_COLUMNS).format("")
+        assert "body" not in [name for _, name, *_ in database.execute(setup, script, query)]
+
+    folder = Folder(dialect)
+    folder.run(setup, script)
+    unknown = [table for table, cause in folder.tables.items() if isinstance(cause, str)]
+    assert unknown == ["public.t" if postgres else "t"]

@@ -22,6 +22,8 @@ RUN_TIME = "gatekeeper_run_time_value"
 
 MAX_STEPS = 200_000
 """Of one statement's blocks, loops and expressions."""
+MANY_STATEMENTS = 500
+"""Each costs a hundred steps' time. After so many, what repeats is no longer run one by one."""
 
 Edit = Callable[[Table], None]
 T = TypeVar("T")

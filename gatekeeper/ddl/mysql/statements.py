@@ -36,6 +36,7 @@ def follow(change: Change, statement: Statement) -> None:
         flow.run(change, programs.read_nodes(cursor))
         return
     refuse_run_on(cursor)
+    variables.forget_assigned(change, statement.among_data)
     verb, modifiers, kind = read_head(cursor)
     # Older dumps put a table in each view's place, until what the view reads from exists.
     match verb, "VIEW" if statement.for_views and kind == "TABLE" else kind:
@@ -228,6 +229,7 @@ def _other(change: Change, cursor: Cursor) -> None:
             raise Unreadable("it reads another file; give that file in its place")
         case command if not command.startswith("\\"):
             pass_quietly(cursor)
+            variables.forget_assigned(change, cursor.tokens)
 
 
 def _set(change: Change, item: Cursor) -> None:

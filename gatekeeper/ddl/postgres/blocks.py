@@ -68,6 +68,9 @@ def read_definition(cursor: Cursor) -> Definition:
         elif cursor.take("BEGIN", "ATOMIC"):
             definition.body = spell(cursor.tokens[cursor.index : -1], cursor.dialect)
             break
+        elif cursor.take("RETURN"):
+            definition.body = f"SELECT {spell(cursor.tokens[cursor.index :], cursor.dialect)}"
+            break
         else:
             cursor.skip()
     if definition.returns == "trigger":

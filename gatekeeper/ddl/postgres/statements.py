@@ -31,7 +31,7 @@ from gatekeeper.ddl.postgres.syntax import (
 )
 from gatekeeper.ddl.procedural import dynamic, flow, routines, variables
 from gatekeeper.ddl.procedural.nodes import Node
-from gatekeeper.ddl.syntax.cursor import Cursor
+from gatekeeper.ddl.syntax.cursor import Cursor, keywords
 from gatekeeper.ddl.syntax.grammar import (
     may_hold_ddl,
     named_tables,
@@ -47,6 +47,7 @@ _EXTENSIONS = {
     **dict.fromkeys(relayed.FUNCTIONS, relayed.follow),
 }
 """Their functions that run DDL."""
+_HOLD_A_QUERY = keywords("( VALUES EXPLAIN PREPARE DECLARE")
 
 
 def follow(change: Change, statement: Statement) -> None:
@@ -55,12 +56,18 @@ def follow(change: Change, statement: Statement) -> None:
         return
     with relayed.once(change) if relayed.is_echo(change, statement) else nullcontext():
         _follow(change, statement)
+    routines.may_call(change, statement.among_data)
 
 
 def _follow(change: Change, statement: Statement) -> None:
     cursor = Cursor(statement.tokens, change.dialect)
     refuse_run_on(cursor)
     verb, modifiers, kind = read_head(cursor)
+    if verb in _HOLD_A_QUERY:
+        routines.may_call(change, cursor.tokens)
+    elif verb == "CREATE" and (kind == "TABLE" or "MATERIALIZED" in modifiers):
+        query = Cursor(cursor.tokens, cursor.dialect)
+        routines.may_call(change, cursor.tokens[len(query.until(("AS",)).tokens) :])
     match verb, kind:
         case "CREATE", "TABLE" | "VIEW" | "SEQUENCE" if modifiers & {"TEMP", "TEMPORARY"}:
             cursor.take("IF", "NOT", "EXISTS")
@@ -76,6 +83,8 @@ def _follow(change: Change, statement: Statement) -> None:
             indexes.create(change, cursor)
         case "CREATE", "FUNCTION" | "PROCEDURE":
             routines.define(change, cursor.dotted(), blocks.read_definition(cursor))
+        case "ALTER", "FUNCTION" | "PROCEDURE" | "ROUTINE":
+            _move_routine(change, cursor)
         case "ALTER", "TABLE" if "FOREIGN" in modifiers:
             pass
         case "ALTER", "SEQUENCE" if cursor.holds("OWNED", "BY"):
@@ -164,6 +173,15 @@ def _own_sequence(change: Change, cursor: Cursor) -> None:
         change.alter(change.scope.table(tuple(table)), own, if_known=True)
 
 
+def _move_routine(change: Change, cursor: Cursor) -> None:
+    name = cursor.dotted()
+    parameters = cursor.group() if cursor.at("(") else None
+    if cursor.take("RENAME", "TO"):
+        routines.rename(change, name, parameters, (*name[:-1], cursor.name()))
+    elif cursor.take("SET", "SCHEMA"):
+        routines.rename(change, name, parameters, (cursor.name(), name[-1]))
+
+
 def _drop(change: Change, cursor: Cursor, kind: str) -> None:
     routine = kind in ("FUNCTION", "PROCEDURE", "ROUTINE")
     if kind not in objects.DROPPABLE and not routine:
@@ -196,6 +214,7 @@ def _other(change: Change, cursor: Cursor) -> None:
                 only = item.take("ONLY")
                 objects.truncate(change, item.dotted(), only=only)
         case "SELECT" if cursor.until(("INTO",)) and cursor.take("INTO"):
+            routines.may_call(change, cursor.tokens)
             _select_into(change, cursor)
         case "INSERT" | "UPDATE" | "DELETE" | "MERGE" | "WITH":
             system.follow(change, cursor)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from gatekeeper.ddl.catalog.change import RUN_TIME, Change
+from gatekeeper.ddl.catalog.change import RUN_TIME, Change, MayFail
 from gatekeeper.ddl.procedural import functions, routines, variables
 from gatekeeper.ddl.procedural.results import (
     AGGREGATE,
@@ -234,8 +234,11 @@ class Evaluator:
             return value
         if name in _LOOKUPS:
             oid = self._oid(_LOOKUPS[name], value)
-            if oid is None and "undefined_table" in self.change.caught and name == "REGCLASS":
-                raise Unreadable("there is no such table", "undefined_table")
+            if "undefined_table" in self.change.caught and name == "REGCLASS":
+                if oid is None:
+                    raise Unreadable("there is no such table", "undefined_table")
+                if None in options(oid) or oid == RUN_TIME:
+                    raise MayFail("it names an object of which the catalog cannot tell")
             return RUN_TIME if oid is None else oid  # the server would have raised an error
         if (name in _TEXTS and len(type_.tokens) == 1) or name == "MAX":
             return as_text(value)

@@ -4,7 +4,7 @@ DDL that fits the catalog is taken to succeed, unless the rows or a view may sto
 `WHEN others`, `ADD note text` is followed and `SET NOT NULL` is in doubt.
 """
 
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Sequence, Set
 from contextlib import contextmanager
 
 from gatekeeper.ddl.catalog.change import Change, MayFail
@@ -13,7 +13,7 @@ from gatekeeper.ddl.syntax.cursor import Cursor, keywords
 from gatekeeper.ddl.syntax.grammar import named_tables, read_head
 from gatekeeper.ddl.syntax.scripts import Statement
 from gatekeeper.model.tables import Dialect
-from gatekeeper.model.types import Decimal, Float, Int, Sized, Type
+from gatekeeper.model.types import Decimal, Float, Int, Opaque, Sized, Type
 
 FORESEEABLE = frozenset(
     f"{fault}_{what}"
@@ -27,6 +27,7 @@ _FOR_THE_ACCOUNT = frozenset(("insufficient_privilege", "wrong_object_type"))
 _CHECKS_ROWS = keywords("UNIQUE CHECK REFERENCES EXCLUDE VALIDATE USING ATTACH GENERATED")
 _CONSTRAINTS = keywords("CONSTRAINT PRIMARY UNIQUE FOREIGN CHECK EXCLUDE")
 _MYSQL_INDEXES = keywords("INDEX KEY CONSTRAINT")
+_EVALUATES = keywords("SELECT DEFAULT USING CHECK GENERATED")
 _NEVER_FAIL = keywords("COMMENT SET PREPARE EXECUTE DEALLOCATE DO")
 
 
@@ -45,7 +46,14 @@ def watching(change: Change, handled: Set[str]) -> Iterator[None]:
             raise MayFail("the rows may not fit")
         before = [old for old, _ in catalog.tables_in(journal) if old]
         names = {name for table in before for name in (table.key_name, *table.constraints)}
-        if any(_objects_error(change, statement, names) in caught for statement in statements):
+        unseen = "undefined_object" in caught and any(
+            _opaque(new) - _opaque(old) for old, new in catalog.tables_in(journal)
+        )
+        if (
+            unseen
+            or any(_objects_error(change, statement, names) in caught for statement in statements)
+            or handled & set(_probed(change, statements))
+        ):
             raise MayFail("it names an object of which the catalog cannot tell")
         by_view = handled & (_FOR_A_VIEW | {"others"})
         if by_view and any(_view_may_object(change, statement) for statement in statements):
@@ -84,6 +92,8 @@ def _objects_error(change: Change, statement: Statement, names: set[str | None])
     verb, _, kind = read_head(cursor)
     if verb == "DROP" and kind != "TABLE" and not cursor.holds("IF", "EXISTS"):
         return "undefined_object"
+    if "undefined_table" in change.caught and _refers_to_no_table(change, statement):
+        return "undefined_table"
     while cursor.until(("CONSTRAINT",)) and cursor.take("CONSTRAINT") and not cursor.done:
         verb = cursor.peek(-2).key
         if verb in ("ADD", "DROP"):
@@ -92,6 +102,42 @@ def _objects_error(change: Change, statement: Statement, names: set[str | None])
                 return "duplicate_object" if verb == "ADD" else "undefined_object"
             (names.add if verb == "ADD" else names.discard)(name)
     return None
+
+
+def _refers_to_no_table(change: Change, statement: Statement) -> bool:
+    tokens = statement.tokens
+    after = (tokens[n:] for n, token in enumerate(tokens, start=1) if token.key == "REFERENCES")
+    ids = (change.scope.table(Cursor(rest, change.dialect).dotted()) for rest in after if rest)
+    return statement.tokens[0].key in ("CREATE", "ALTER") and any(
+        id_ and not change.catalog.has(Table, id_) for id_ in ids
+    )
+
+
+def _probed(change: Change, statements: Sequence[Statement]) -> Iterator[str]:
+    """The errors that a block may be asking the server for, if its handler names them.
+
+    `PERFORM note FROM t; EXCEPTION WHEN undefined_column THEN ALTER TABLE t ADD note text`
+    """
+    heads = [read_head(Cursor(statement.tokens, change.dialect)) for statement in statements]
+    makes_a_table = any((verb, kind) == ("CREATE", "TABLE") for verb, _, kind in heads)
+    for statement, (verb, _, kind) in zip(statements, heads, strict=True):
+        words = {token.key for token in statement.tokens}
+        if verb == "SELECT" and "INFORMATION_SCHEMA" not in words:
+            yield from ("undefined_column", "undefined_table", "undefined_object")
+        if words & _EVALUATES:
+            yield "undefined_function"
+        if (verb, kind) == ("CREATE", "INDEX") and "EXISTS" not in words and not makes_a_table:
+            yield "duplicate_table"
+
+
+def _opaque(table: Table | None) -> set[Type]:
+    """Its types that the server may lack, as it may an extension's."""
+    postgres = table and table.dialect is Dialect.POSTGRES
+    return (
+        {c.type for c in table.columns if isinstance(c.type, Opaque)}
+        if table and postgres
+        else set()
+    )
 
 
 def _tightens(before: Table, after: Table) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TypeAlias
 
-from gatekeeper.ddl.catalog.change import MAX_STEPS, RUN_TIME, Change, MayFail
+from gatekeeper.ddl.catalog.change import MANY_STATEMENTS, MAX_STEPS, RUN_TIME, Change, MayFail
 from gatekeeper.ddl.catalog.records import Table
 from gatekeeper.ddl.procedural import dynamic, failures, history, variables
 from gatekeeper.ddl.procedural.evaluation import Evaluator
@@ -153,14 +153,17 @@ def _block(change: Change, block: Block) -> Exits:
 def _loop(change: Change, loop: Loop) -> Exits:
     """Round by round for as long as it is certain to go on, and then under doubt."""
     again = {None, Jump(again=True), Jump(loop.label, again=True)}
+    enough = len(change.followed) + MANY_STATEMENTS
     while True:
         exits = _run(change, loop.body)
-        if exits - again or change.steps > _PATIENCE:
+        if exits - again or change.steps > _PATIENCE or len(change.followed) > enough:
             break
     if exits & again:
         exits |= _further_rounds(change, loop)
+    if exits <= again:
+        raise MayFail(_HIDDEN) if change.caught else Malformed("a loop never ends")
     leaves = {Jump(), Jump(loop.label)}
-    return frozenset(None if each in leaves else each for each in exits - again) or _ON
+    return frozenset(None if each in leaves else each for each in exits - again)
 
 
 def _further_rounds(change: Change, loop: Loop) -> Exits:

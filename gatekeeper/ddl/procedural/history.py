@@ -28,6 +28,7 @@ from gatekeeper.model.tables import Dialect
 
 T = TypeVar("T")
 
+_ID_COLUMNS = ("migrationid", "migration_id")
 _DONE_ALREADY = frozenset(
     ("duplicate_table", "duplicate_column", "undefined_column", "invalid_table_definition")
 )
@@ -105,10 +106,13 @@ def read_rows(statement: Statement, dialect: Dialect) -> tuple[str, Name, list[s
         return None
     with suppress(Unreadable):
         table = cursor.dotted()
-        cursor.until(("VALUES", "WHERE"))
-        if cursor.take("VALUES"):
-            firsts = (row.peek(1) for row in cursor.split())
-            return verb, table, [token.value for token in firsts if token.kind == "string"]
+        columns = [each.name().lower() for each in cursor.group().split()] if cursor.at("(") else []
+        place = next((n for n, column in enumerate(columns) if column in _ID_COLUMNS), 0)
+        cursor.until(("VALUES", "SELECT", "WHERE"))
+        if source := cursor.take_any(("VALUES", "SELECT")):
+            rows = [row.group() for row in cursor.split()] if source == "VALUES" else [cursor]
+            ids = (value.peek() for row in rows for value in list(row.split())[place:][:1])
+            return verb, table, [token.value for token in ids if token.kind == "string"]
         if cursor.take("WHERE") and (migration := _migration_in(read_expression(cursor))):
             return verb, table, [migration]
     return None
@@ -117,7 +121,7 @@ def read_rows(statement: Statement, dialect: Dialect) -> tuple[str, Name, list[s
 def _migration_in(condition: Expression | None) -> str | None:
     match condition:
         case Apply("=", [Reference((*_, column)), Constant(str(migration))]):
-            return migration if column.lower() in ("migrationid", "migration_id") else None
+            return migration if column.lower() in _ID_COLUMNS else None
     return None
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from gatekeeper.ddl.catalog.change import RUN_TIME, Change
+from gatekeeper.ddl.catalog.change import MANY_STATEMENTS, RUN_TIME, Change
 from gatekeeper.ddl.catalog.records import Definition, Parameter, Routine
 from gatekeeper.ddl.catalog.scope import Scope
 from gatekeeper.ddl.procedural import variables
@@ -36,6 +36,8 @@ _LOGS = re.compile(r"(?i)migration_?id|migrations_?history")
 _ASKS = re.compile(r"(?i)information_schema|\bpg_[a-z]|to_reg|\bsys\.")
 _RESHAPES = re.compile(r"(?i)\b(?:alter|drop|rename)\s+table\b")
 _DELEGATES = re.compile(r"(?i)\b(?:call|perform)\b")
+_SETS = re.compile(r"(?i)\b(?:set|into) @|, @\S+ =|@\S+ :")
+"""A variable of MySQL's connection, which a later guard may ask."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -61,14 +63,26 @@ def define(change: Change, name: Name, definition: Definition) -> None:
     words = " ".join(token.value for token in tokens if token.kind != "string")
     definition.acts = not tokens or any(each.search(words) for each in (_ACTS, _LOGS))
     definition.calls = list(dict.fromkeys(_names_called(tokens, change.dialect)))
-    delegates = _DELEGATES.search(words) or any(is_seen(change, n) for n in definition.calls)
-    if definition.body and (definition.acts or delegates or _ASKS.search(words)):
+    delegates = _DELEGATES.search(words) or any(_has_body(change, n) for n in definition.calls)
+    sets = change.dialect in (Dialect.MYSQL, Dialect.MARIADB) and _SETS.search(words)
+    if definition.body and (definition.acts or delegates or sets or _ASKS.search(words)):
         routine.definitions.append(definition)
-    elif routine.definitions:  # so that a call of this one is not taken for a call of another
-        routine.definitions.append(
-            definition.model_copy(update={"body": "", "acts": False, "calls": []})
-        )
+    elif routine.definitions or (definition.calls and change.dialect is Dialect.POSTGRES):
+        # A call of this one is then not taken for a call of another, and if what it calls is
+        # later given DDL, that is not missed.
+        routine.definitions.append(definition.model_copy(update={"body": "", "acts": False}))
     _save(change, routine)
+
+
+def rename(change: Change, name: Name, parameters: Cursor | None, new_name: Name) -> None:
+    if not (old := _get(change.scope, name)):
+        return
+    drop(change, name, parameters)
+    left = kept.definitions if (kept := _get(change.scope, name)) else []
+    for definition in [each for each in old.definitions if each not in left] or left:
+        new = _get(change.scope, new_name) or Routine(id=change.scope.id(new_name).lower())
+        new.definitions.append(definition)
+        _save(change, new)
 
 
 def drop(change: Change, name: Name, parameters: Cursor | None = None) -> None:
@@ -102,6 +116,13 @@ def read_parameters(cursor: Cursor) -> list[Parameter]:
 
 def is_seen(change: Change, name: Name) -> bool:
     return _get(change.scope, name) is not None
+
+
+def _has_body(change: Change, name: Name) -> bool:
+    routine = _get(change.scope, name)
+    return routine is not None and (
+        not routine.definitions or any(d.body for d in routine.definitions)
+    )
 
 
 def has_effects(change: Change, name: Name) -> bool:
@@ -151,13 +172,16 @@ def perhaps_call(change: Change, name: Name, arguments: Sequence[Argument] | Non
 
 def call(change: Change, name: Name, arguments: Sequence[Argument] | None) -> Value:
     """Runs the routine and gives its result. One that was never seen changes no table."""
+    # One that calls itself five times would be run 5**8 times before the depth stopped it.
+    runaway = change.calls > 1 and len(change.followed) > MANY_STATEMENTS
     try:
-        return _call(change, name, arguments)
+        if not runaway or has_effects(change, name):
+            return _call(change, name, arguments)
     except (Unreadable, InputError):
         if has_effects(change, name):
             raise
-        _forget_outputs(change, arguments)
-        return RUN_TIME  # only its results are lost
+    _forget_outputs(change, arguments)
+    return RUN_TIME  # only its results are lost
 
 
 def _call(change: Change, name: Name, arguments: Sequence[Argument] | None) -> Value:
@@ -197,6 +221,8 @@ def _run(
         value = given[n].value if n in given else parameter.default
         own |= dict.fromkeys((parameter.name, f"${n + 1}"), value)
     if not definition.body:
+        with change.deeper(call=True):
+            _perhaps_call_all(change, definition)
         return RUN_TIME
     with variables.frame(change, own) as left, change.deeper(call=True):
         try:
@@ -208,8 +234,7 @@ def _run(
                 raise Unreadable(f"the routine {name[-1]} cannot be followed: {error}") from None
             left |= {each.upper(): RUN_TIME for each in own if each != UNSEEN_SQL}
             _lose_tables(change, name, routine)
-            for called in (each for each in definition.calls if has_effects(change, each)):
-                perhaps_call(change, called, None)
+            _perhaps_call_all(change, definition)
     if left[UNSEEN_SQL] is not False:
         if not all(is_known(argument.value) for argument in given.values()):
             raise Unreadable("it runs SQL that is put together at run time")
@@ -218,6 +243,11 @@ def _run(
         if argument.variable and (parameter := definition.parameters[n]).mode.endswith("OUT"):
             variables.assign(change, argument.variable, left[parameter.name.upper()])
     return left[RESULT]
+
+
+def _perhaps_call_all(change: Change, definition: Definition) -> None:
+    for called in (each for each in definition.calls if has_effects(change, each)):
+        perhaps_call(change, called, None)
 
 
 def _matched(

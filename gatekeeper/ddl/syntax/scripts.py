@@ -1,7 +1,7 @@
 """Splits a script into statements, as the `mysql` and `psql` clients do."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from gatekeeper.ddl.syntax.cursor import Cursor, keywords
@@ -19,6 +19,7 @@ MIGRATION_HISTORY = re.compile(
 """What follows the verb of a statement on Entity Framework's history, whose rows guards ask."""
 
 _DATA = keywords("INSERT REPLACE UPDATE DELETE MERGE COPY")
+_BEFORE_ROWS = keywords("VALUES VALUE IN")
 _NEVER_IN_DATA = keywords("CREATE ALTER DROP RENAME")
 _FLAT_ROWS = {
     escapes: re.compile(rf"(?s)(?:\s*+,?\s*+\((?:[\w\s,.+]++|-(?!-)|{string})*+\))*+")
@@ -46,6 +47,8 @@ class Statement:
     """After a fault, the rest of the script."""
     for_views: bool = False
     """It is in the comment with which mysqldump marks what it writes for a view."""
+    among_data: Sequence[Token] = ()
+    """What is no value in a statement that holds data: each `f(` and `@n :`, once."""
 
 
 def edits_a_catalog(statement: Statement, dialect: Dialect) -> bool:
@@ -62,6 +65,7 @@ class Splitter:
         self._postgres = dialect is Dialect.POSTGRES
         self._lexer = Lexer(text, dialect)
         self._delimiter = ";"
+        self._among_data: dict[tuple[str, ...], list[Token]] = {}
 
     def __iter__(self) -> Iterator[Statement]:
         text, line, counted = self._text, 1, 0
@@ -80,7 +84,9 @@ class Splitter:
                     text[end:] if fault else "",
                     text.endswith("/*!50001 ", 0, start),
                 )
-                yield Statement(line, text[start:end], tokens, fault, unread, for_views)
+                among = [token for each in self._among_data.values() for token in each]
+                self._among_data.clear()
+                yield Statement(line, text[start:end], tokens, fault, unread, for_views, among)
             if not more:
                 return
 
@@ -153,10 +159,19 @@ class Splitter:
 
     def _skip_data(self, tokens: list[Token]) -> bool:
         lexer, rows, stdin = self._lexer, _FLAT_ROWS[not self._postgres].match, False
+        token, before = tokens[0], ""
+        name: list[Token] = []
         while True:
-            if skipped := rows(lexer.text, lexer.offset):
+            if not name and (skipped := rows(lexer.text, lexer.offset)):
                 lexer.offset = skipped.end()
-            token = self._next()
+            last, token = token, self._next()
+            if name and token.key in ("(", ":") and before not in ("INTO", "COPY"):
+                self._among_data[tuple(each.value for each in name)] = [*name, token]
+            if name and "." in (last.key, token.key):
+                name.append(token)
+            else:
+                named = token.kind in ("word", "quoted") and token.key not in _BEFORE_ROWS
+                name, before = [token] * named, last.key
             if token.kind == "end" or token.key in (";", "delimiter"):
                 break
             if token.key in _NEVER_IN_DATA and self._table_follows():
