@@ -101,6 +101,7 @@ def check(
         raise
     remarks = [f"{file}: {why}" for file, why in empty]
     remarks += [*notes.held_on_the_way(report), *notes.in_another_case(report, book)]
+    remarks += notes.texts_without_default(report, dialect)
     guessed = not (live or table or (source and database))
     if guessed:
         remarks += notes.unplaced(report, book)

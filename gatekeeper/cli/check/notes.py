@@ -11,12 +11,14 @@ from gatekeeper.check.report import CheckReport
 from gatekeeper.check.scope import Scope, SqlText, survey
 from gatekeeper.contracts.sources import read_text
 from gatekeeper.ddl.dialects import statements
+from gatekeeper.model.findings import Rule
 from gatekeeper.model.tables import Dialect, TableId, is_named
 from gatekeeper.policy.approvals import naming
 from gatekeeper.policy.rulebook import Rulebook
 
 _WILDCARDS = frozenset("*?[]")
 _FAILED = "Did the command that wrote it fail?"
+_ADDED_LONG = ("added as string", "added as bytes")
 _NO_RECORD = re.compile(r"[\s\ufeff\[\]]*")
 _PREAMBLE = re.compile(
     r"(?i)SET\s+(?!STATEMENT\b)|SELECT\s+pg_catalog\.set_config\b|\\(?:un)?restrict\b"
@@ -50,6 +52,18 @@ def held_on_the_way(report: CheckReport) -> Iterator[str]:
             f"transaction, the worker holds it until an accept: {first.rule} at "
             f"{first.file}:{first.line}"
         )
+
+
+def texts_without_default(report: CheckReport, dialect: Dialect | None) -> Iterator[str]:
+    """Whoever wrote `TextField(default="")` has given a default, and cannot use the usual hint."""
+    for table in report.tables if dialect in (Dialect.MYSQL, Dialect.MARIADB) else ():
+        failed = {each.column for each in table.findings if each.rule is Rule.LEVEL}
+        for each in table.findings:
+            if each.column in failed and each.message.endswith(_ADDED_LONG):
+                yield (
+                    f"{table.table}: {each.column} passes with DEFAULT (''). Django leaves an "
+                    'empty default out of the SQL, unless the field has db_default=""'
+                )
 
 
 def unplaced(report: CheckReport, rulebook: Rulebook) -> Iterator[str]:
