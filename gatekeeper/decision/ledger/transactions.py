@@ -22,9 +22,8 @@ class _Open(Value):
     heard: datetime | None = None
 
 
-class Kept(Value):
+class _Kept(Value):
     version: Literal[1] = 1
-    number: int
     event: Event
     request: str | None = None
     """It stays open meanwhile, so that readers know the statement to be unjudged."""
@@ -67,9 +66,7 @@ class Transactions:
             return False
         tables[event.table] = MARK
         kept = self._records.section("kept", source)
-        kept[str(len(kept))] = Kept(
-            number=len(kept), event=event, request=request
-        ).model_dump_json()
+        kept[str(len(kept))] = _Kept(event=event, request=request).model_dump_json()
         if transaction is not None:
             last = (self._get(source) or _Open(id=transaction)).last
             last = last if last and event.position.precedes(last) else event.position
@@ -78,14 +75,13 @@ class Transactions:
 
     def end(self, source: str) -> Ended:
         open_, section = self._get(source), self._records.section("kept", source)
-        kept = sorted(map(Kept.model_validate_json, section.values()), key=lambda k: k.number)
+        kept = [_Kept.model_validate_json(section[place]) for place in sorted(section, key=int)]
         self._open.pop(source, None)
         section.clear()
         self._records.section("kept-for", source).clear()
         events = netted(list(_once(each.event for each in kept)))
-        return Ended(
-            open_.last if open_ else None, zip(events, (k.request for k in kept), strict=True)
-        )
+        requests = (each.request for each in kept)
+        return Ended(open_.last if open_ else None, zip(events, requests, strict=True))
 
     def silent(self, before: datetime | None) -> list[str]:
         """The sources whose transaction has not gone on since then; with no time, all."""
