@@ -177,8 +177,8 @@ def test_a_fault_of_our_own_holds_one_table_and_the_rest_is_decided(desk, monkey
     def faulty(state, sighting, terms):
         return real(state, sighting, terms) if sighting.table == OTHER else 1 / 0
 
-    real = step.apply_sighting
-    monkeypatch.setattr(step, "apply_sighting", faulty)
+    real = step.apply_whole
+    monkeypatch.setattr(step, "apply_whole", faulty)
     desk.send(ddl(20, ADDED), ddl(30, RESCALED, table=OTHER), request="r")
     rules = {entry["table"]: entry["findings"][0]["rule"] for entry in desk.read("history")}
     assert rules == {TABLE: "shape-unknown", OTHER: "decimal-rescaled"}
