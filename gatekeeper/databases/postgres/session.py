@@ -44,7 +44,7 @@ SELECT current_database()::text, set_config('TimeZone', 'UTC', false),
 _TABLES = """
 SELECT n.nspname::text, c.relname::text FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
 WHERE c.relkind IN ('r', 'p') AND n.nspname <> 'information_schema' AND n.nspname !~ '^pg_'
-  AND (n.nspname, c.relname) NOT IN (('gatekeeper', 'announced'), ('gatekeeper', 'closing'))
+  AND NOT (n.nspname = 'gatekeeper' AND c.relpersistence = 'u')  -- Our trigger's memory.
 ORDER BY 1, 2
 """
 _PARTITIONS = """
