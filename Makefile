@@ -1,4 +1,6 @@
 PYTHON ?= python3
+# Many tests wait on the embedded broker, so two cores are best used by four workers.
+WORKERS ?= 4
 BIN := .venv/bin
 PINNED := --quiet --disable-pip-version-check -c constraints.txt
 INSTALL := $(BIN)/python -m pip install $(PINNED) -e
@@ -16,7 +18,7 @@ demo: .venv/plain
 	@$(BIN)/gatekeeper demo
 
 test: lint
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n $(WORKERS)
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -6,7 +6,7 @@ The truth is in the records themselves: each field's Connect schema, and its val
 import json
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from itertools import cycle
+from itertools import cycle, islice
 
 import pytest
 
@@ -168,7 +168,7 @@ def test_no_type_pauses_its_table(recordings, dialect):
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_every_change_in_what_rows_carry_has_a_finding(recordings, dialect):
     wrong, tried = set(), set()
-    for mode, recording in recordings[dialect].items():
+    for mode, recording in islice(recordings[dialect].items(), None if LONG else 1):
         for table in tables(dialect, "altered"):
             records, names = recording.rows[table.name], list(table.columns)
             faults = [*misjudged(*recording.routes(table), records, names)]

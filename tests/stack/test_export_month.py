@@ -29,14 +29,14 @@ from tests.stack.repetitions import repetitions
 
 pytestmark = [pytest.mark.stack, pytest.mark.repeated]
 
-DAYS = 30
+DAYS = repetitions(short=10, long=30)
 TABLE = "shop.orders"
 SINKS = ("files", "iceberg", *DIALECTS)
 WRITES = ("replace", "append", "merge")
 
 
 def months():
-    """The short run has a month for each sink, with the writes and the sources taking turns."""
+    """The short run has ten days for each sink, with the writes and the sources taking turns."""
     for round_ in range(repetitions(short=1, long=12)):
         for seed, (sink, write) in enumerate(itertools.product(SINKS, WRITES)):
             source = DIALECTS[(seed + seed // 3 + round_) % 3]
