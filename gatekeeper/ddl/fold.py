@@ -19,7 +19,7 @@ from gatekeeper.ddl.syntax.cursor import Cursor, keywords
 from gatekeeper.ddl.syntax.expressions import spell
 from gatekeeper.ddl.syntax.grammar import may_hold_ddl, read_head
 from gatekeeper.ddl.syntax.scripts import Statement
-from gatekeeper.ddl.transactions import Transactions, Within, rolls_back
+from gatekeeper.ddl.transactions import Transactions, Within, may_write, rolls_back
 from gatekeeper.model.positions import Position
 from gatekeeper.model.tables import Dialect, TableId
 
@@ -115,7 +115,7 @@ def fold(
                 log.note(Ran(count - 1, statement.line, identity, journal, events, within, undone))
             if events or (transaction and transaction.undoes is not None):
                 yield Step(statement.line, events, change.malformed, transaction)
-            wrote = postgres and transactions.may_write(statement)
+            wrote = postgres and may_write(statement)
             if postgres and not rolls_back(statement):
                 streams.note(change.effects, written, statement.line, ddl, wrote=wrote)
             if wrote or not scope.session.savepoints:

@@ -55,7 +55,8 @@ class Transactions:
             return None
         if rolls_back(statement):
             return Within(opened[0], number, undoes=opened[max(depth - 1, 0)])
-        self._writes.update(self._targets(statement))
+        if may_write(statement):
+            self._writes[self._target(statement)] += 1
         return Within(opened[0], number)
 
     def marked(
@@ -65,7 +66,7 @@ class Transactions:
         written: Sequence[tuple[Table | None, Table | None]],
     ) -> Iterator[DdlEvent]:
         """The events, with what it takes to net them. A statement that may write gives none."""
-        if rolls_back(statement) or self._targets(statement):
+        if rolls_back(statement) or may_write(statement):
             yield from events
             return
         found = {new.id: old for old, new in written if new}
@@ -79,19 +80,10 @@ class Transactions:
                 event = event.but(before=old.shape if old else ColumnSet(columns=()))
             yield event
 
-    def may_write(self, statement: Statement) -> bool:
-        return bool(self._targets(statement))
-
-    def _targets(self, statement: Statement) -> list[TableId | None]:
-        verb = statement.tokens[0].key if statement.tokens else ""
-        if verb in _WRITE_NOTHING or (verb == "DO" and not _MAY_WRITE.search(statement.text)):
-            return []
-        if verb == "SELECT" and _only_reads(statement.text):
-            return []
-        return [self._target(statement) if verb in _WRITE_TO_ONE else None]
-
     def _target(self, statement: Statement) -> TableId | None:
         """None if the rows may land elsewhere, as through a view or among partitions."""
+        if _verb(statement) not in _WRITE_TO_ONE:
+            return None
         lexer = Lexer(self._text, self._scope.dialect)
         lexer.offset = statement.tokens[0].end
         with suppress(Unreadable):
@@ -105,10 +97,24 @@ class Transactions:
         return None
 
 
+def may_write(statement: Statement) -> bool:
+    match _verb(statement):
+        case "DO":
+            return bool(_MAY_WRITE.search(statement.text))
+        case "SELECT":
+            return not _only_reads(statement.text)
+        case verb:
+            return verb not in _WRITE_NOTHING
+
+
 def _only_reads(query: str) -> bool:
     words = query.upper()
     return not re.search(r"\bINTO\b", words) and set(_CALLED.findall(words)) <= _ONLY_READ
 
 
 def rolls_back(statement: Statement) -> bool:
-    return bool(statement.tokens) and statement.tokens[0].key in ("ROLLBACK", "ABORT")
+    return _verb(statement) in ("ROLLBACK", "ABORT")
+
+
+def _verb(statement: Statement) -> str:
+    return statement.tokens[0].key if statement.tokens else ""

@@ -30,9 +30,8 @@ def judge(
     `earlier` holds the baselines before `old`, oldest first, for the transitive levels.
     """
     findings = list(by_rules(old, new, terms, renames))
-    old, earlier = _lasting(old, new), [_lasting(each, new) for each in earlier]
     if (severity := terms.severity(Rule.LEVEL)) is not Severity.OFF:
-        broken = shape_violations(terms.level, new, (*earlier, old))
+        broken = shape_violations(terms.level, new, [_lasting(s, new) for s in (*earlier, old)])
         findings += [violation.finding(terms.level, severity) for violation in broken]
     return tuple(findings)
 

@@ -76,7 +76,9 @@ class Rulebook(Value):
                     table, consumers.get(name, Consumer(by_topic=True))
                 )
         approvals = [approval for approval in self.approvals if is_named(table, approval.tables)]
-        terms = self.defaults.but(consumers=consumers, approvals=approvals)
+        terms = self.defaults.but(
+            consumers=consumers, approvals=approvals, partial_rows=self.has_partial_rows(table)
+        )
         for override in self.overrides:
             if fnmatchcase(table, override.pattern):
                 terms = terms.but(
@@ -84,19 +86,15 @@ class Rulebook(Value):
                     on_drift=override.on_drift or terms.on_drift,
                     rules=terms.rules | override.rules,
                     filtered_columns=terms.filtered_columns + override.filtered_columns,
-                    partial_rows=(
-                        terms.partial_rows
-                        if override.partial_rows is None
-                        else override.partial_rows
-                    ),
                     owner=override.owner or terms.owner,
                 )
         return terms
 
     def has_partial_rows(self, table: TableId) -> bool:
-        """As its terms would say, and quick enough to ask of every row."""
+        """Apart from `terms`, since the scanner asks it of every row."""
         said = (o for o in reversed(self.overrides) if o.partial_rows is not None)
-        return next((bool(o.partial_rows) for o in said if fnmatchcase(table, o.pattern)), False)
+        matching = (bool(o.partial_rows) for o in said if fnmatchcase(table, o.pattern))
+        return next(matching, self.defaults.partial_rows)
 
     def as_of(self, today: datetime) -> Self:
         """For a ledger that is given no clock."""
