@@ -1,33 +1,20 @@
 """The config file as a whole, and its smaller sections."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, SecretStr, ValidationInfo, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from gatekeeper.config.approvals import ApprovalSettings
 from gatekeeper.config.consumers import ConsumerSettings
 from gatekeeper.config.exports import ExportSettings
 from gatekeeper.config.http import FrontSettings, HttpSettings, WebhookSettings
 from gatekeeper.config.policy import PolicySettings, TableSettings
+from gatekeeper.config.registry import RegistrySettings as RegistrySettings
 from gatekeeper.config.relays import RelayName, RelaySettings, examples, misroutings
 from gatekeeper.model.base import Section
 from gatekeeper.model.casing import as_configured, lower_case_sources
 from gatekeeper.model.sources import SourceSettings, TopicPattern
-
-
-class RegistrySettings(Section):
-    url: SecretStr | None = None
-    """A Confluent-compatible registry; it may have a path. Without it the embedded one is used."""
-    username: str | None = None
-    password: SecretStr | None = None
-    token: SecretStr | None = None
-    """A bearer token, instead of a username and password."""
-    ca_file: Path | None = None
-    timeout: Annotated[float, Field(gt=0)] = 2.0
-    """Seconds for one request."""
-    apicurio_id: Literal["global", "content"] | None = None
-    """Which of Apicurio's ids stands in front of a record's data: its converter's `use-id`."""
 
 
 class WorkerSettings(Section):
