@@ -5,6 +5,7 @@ import sys
 
 ALL = (
     "dump",
+    "growth",
     "levels",
     "scan",
     "gated_read",
