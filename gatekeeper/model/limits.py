@@ -11,3 +11,6 @@ MAX_DEPTH = 64
 
 MAX_RECORD_BYTES = 8 * 1024 * 1024
 """One Kafka record value."""
+
+MAX_MESSAGE_BYTES = 1_000_000
+"""Key and value of a record of our own. A broker takes this much unless it is set otherwise."""

@@ -1,0 +1,33 @@
+"""How large a record the gatekeeper's topics take."""
+
+from contextlib import suppress
+
+from confluent_kafka import KafkaException
+from confluent_kafka.admin import ConfigResource, ResourceType
+
+from gatekeeper.config.sections import Config
+from gatekeeper.kafka import clients
+from gatekeeper.kafka.embedded import is_embedded
+from gatekeeper.model.limits import MAX_MESSAGE_BYTES
+
+_FRAMING = 1024
+"""A broker counts the headers of the record and of its batch too."""
+
+
+def capacity(config: Config, *topics: str) -> int:
+    """The bytes of key and value that each of these takes in one record. Blocks while it asks.
+
+    It does not count on compression, which a topic's `compression.type` may undo. A topic whose
+    limit is not told, for lack of a grant or of the setting, is taken to have Kafka's default.
+    """
+    admin, told = clients.admin(config), dict.fromkeys(topics, MAX_MESSAGE_BYTES + _FRAMING)
+    with suppress(KafkaException):
+        if not is_embedded(admin.list_topics(topics[0], timeout=clients.TIMEOUT)):
+            asked = [ConfigResource(ResourceType.TOPIC, name) for name in topics]
+            answers = admin.describe_configs(asked, request_timeout=clients.TIMEOUT)
+            for topic, answer in answers.items():
+                entry = None if answer.exception() else answer.result().get("max.message.bytes")
+                if entry and entry.value:
+                    told[topic.name] = int(entry.value)
+    sent = int(config.kafka.get("message.max.bytes", clients.MAX_MESSAGE_BYTES))
+    return min(sent, *told.values()) - _FRAMING
