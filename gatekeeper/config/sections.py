@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, ValidationInfo, WithJsonSchema, field_validator, model_validator
 
 from gatekeeper.config.approvals import ApprovalSettings
 from gatekeeper.config.consumers import ConsumerSettings
@@ -15,6 +15,11 @@ from gatekeeper.config.relays import RelayName, RelaySettings, examples, misrout
 from gatekeeper.model.base import Section
 from gatekeeper.model.casing import as_configured, lower_case_sources
 from gatekeeper.model.sources import SourceSettings, TopicPattern
+
+_KafkaSetting = Annotated[
+    Any,
+    WithJsonSchema({"anyOf": [{"type": t} for t in ("string", "integer", "number", "boolean")]}),
+]
 
 
 class WorkerSettings(Section):
@@ -29,7 +34,7 @@ class WorkerSettings(Section):
 
 
 class Config(Section):
-    kafka: Annotated[dict[str, str | int | float | bool], Field(repr=False)] = {}
+    kafka: Annotated[dict[str, _KafkaSetting], Field(repr=False)] = {}
     """librdkafka properties, given to every client. With none, the state is local."""
     registry: RegistrySettings = Field(default_factory=RegistrySettings)
     front: FrontSettings = Field(default_factory=FrontSettings)
@@ -58,6 +63,17 @@ class Config(Section):
         if not isinstance(given, dict):
             return given
         return {k: v for k, v in given.items() if v is not None or k not in cls.model_fields}
+
+    @field_validator("kafka")
+    @classmethod
+    def _hold_plain_values(cls, kafka: dict[str, Any]) -> dict[str, Any]:
+        """A program may give its token callback itself, where a file gives `module:function`."""
+        for name, value in kafka.items():
+            if not (
+                isinstance(value, str | int | float) or (name == "oauth_cb" and callable(value))
+            ):
+                raise ValueError(f"{name} must be text, a number, true or false")
+        return kafka
 
     @field_validator("tables", "consumers", "approvals", "exports", "relays")
     @classmethod

@@ -1,6 +1,5 @@
 """Kafka clients, all built from the config's one set of settings."""
 
-import logging
 import time
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -9,20 +8,43 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient, ClusterMetadata
 
 from gatekeeper.config.sections import Config
+from gatekeeper.kafka import oauth
+from gatekeeper.kafka.settings import SESSION_TIMEOUT_MS as SESSION_TIMEOUT_MS
+from gatekeeper.kafka.settings import (
+    Settings,
+    for_admin,
+    for_consumer,
+    for_producer,
+    layered,
+    membership,
+)
 from gatekeeper.model.errors import InputError, Unavailable
 
 TIMEOUT = 10.0
 """Seconds to wait for a broker's answer."""
 
-SESSION_TIMEOUT_MS = 10_000
-"""How long a dead worker keeps its partitions, unless the config says otherwise."""
-
 MAX_MESSAGE_BYTES = 32 * 1024 * 1024
 """Of our own records, before compression. A table's state holds its earlier shapes too."""
 
+_NOT_SHARED = dict.fromkeys(
+    (
+        # Each names one client, and a second with that name would fence it.
+        "transactional.id",
+        "group.instance.id",
+        # Our producers retry in order, for as long as a record may take, and hear of each record.
+        "retries",
+        "queuing.strategy",
+        "queue.buffering.backpressure.threshold",
+        "enable.gapless.guarantee",
+        "delivery.report.only.error",
+        "enable.partition.eof",
+    )
+)
+"""What the config may say for the sake of other clients. Ours go without."""
+
+_CODECS_OF_ANY_BROKER = ("none", "gzip")
+
 _Client = TypeVar("_Client")
-_LOG = logging.getLogger("librdkafka")
-_LOG.addHandler(logging.NullHandler())
 
 
 def producer(config: Config, **extra: Any) -> Producer:
@@ -33,36 +55,42 @@ def producer(config: Config, **extra: Any) -> Producer:
         "partitioner": "murmur2_random",
         "enable.idempotence": True,
         "acks": "all",
-        # Faust's driver needs a further library for every codec but gzip, which is slow.
+        # The first release reads only gzip among the observations, and that is slow.
         "compression.type": "none",
         # A topic made by accident would have the broker's settings, not ours.
         "allow.auto.create.topics": False,
     }
-    return _client(Producer, defaults | _settings(config) | required | _dotted(extra))
+    shared = _shared(config)
+    settings = layered(defaults, shared, required, _dotted(extra))
+    # Event Hubs refuses lz4, and a config says so by naming what it does take.
+    codec = shared.get("compression.type")
+    if settings["compression.type"] == "lz4" and codec in _CODECS_OF_ANY_BROKER:
+        settings["compression.type"] = codec
+    return _client(Producer, for_producer(settings))
 
 
 def consumer(config: Config, group: str, **extra: Any) -> Consumer:
     """Reads committed records from the earliest, and commits nothing unless told to."""
-    return _client(Consumer, consumer_settings(config, group, **extra))
+    return _client(Consumer, for_consumer(consumer_settings(config, group, **extra)))
 
 
-def consumer_settings(config: Config, group: str, **extra: Any) -> dict[str, Any]:
-    defaults = {
-        "session.timeout.ms": SESSION_TIMEOUT_MS,
-        "heartbeat.interval.ms": 500,
-        "fetch.queue.backoff.ms": 10,
-    }
+def consumer_settings(config: Config, group: str, **extra: Any) -> Settings:
+    shared = _shared(config)
+    defaults = {"fetch.queue.backoff.ms": 10, **membership(shared)}
     required = {
         "group.id": group,
+        # Under the newer protocol the broker matches a pattern, against whole names and past our
+        # blacklist: `^shop\.` would silently watch nothing, and `^.*` our own topics too.
+        "group.protocol": "classic",
         "enable.auto.commit": False,
         "auto.offset.reset": "earliest",
         "isolation.level": "read_committed",
     }
-    return defaults | _settings(config) | required | _dotted(extra)
+    return layered(defaults, shared, required, _dotted(extra))
 
 
 def admin(config: Config, **extra: Any) -> AdminClient:
-    return _client(AdminClient, _settings(config) | _dotted(extra))
+    return _client(AdminClient, for_admin(layered(_shared(config), _dotted(extra))))
 
 
 def require_broker(config: Config) -> ClusterMetadata:
@@ -83,21 +111,27 @@ def require_broker(config: Config) -> ClusterMetadata:
             patience = min(2 * patience, deadline - time.monotonic())
             if refused or patience <= 0:
                 cause = (refused or causes or error.args)[-1].str()
+                if not causes and oauth.is_oidc(config.kafka):
+                    # It connects only once it has a token, and retries that for long in silence.
+                    cause += "; sasl.oauthbearer.token.endpoint.url may be down"
                 servers = config.kafka["bootstrap.servers"]
                 raise Unavailable(f"cannot reach Kafka at {servers}: {cause}") from error
 
 
-def _settings(config: Config) -> dict[str, Any]:
+def _shared(config: Config) -> Settings:
     # Level 3 keeps out the warning for each producer property that reaches a consumer.
-    return {"client.id": config.namespace, "log_level": 3, "logger": _LOG, **config.kafka}
+    defaults = {"client.id": config.namespace, "log_level": 3, "logger": oauth.LOG}
+    return layered(defaults, config.kafka, _NOT_SHARED)
 
 
 def _dotted(extra: dict[str, Any]) -> dict[str, Any]:
     return {k if callable(v) else k.replace("_", "."): v for k, v in extra.items()}
 
 
-def _client(kind: Callable[[dict[str, Any]], _Client], settings: dict[str, Any]) -> _Client:
+def _client(kind: Callable[[Settings], _Client], settings: Settings) -> _Client:
     try:
-        return kind(settings)
+        return kind(oauth.with_tokens(settings))
     except KafkaException as error:
+        if error.args[0].code() == KafkaError.SASL_AUTHENTICATION_FAILED:
+            raise Unavailable(f"Kafka's client took no token from {oauth.CALLBACK}") from None
         raise InputError(f"kafka: {error.args[0].str()}") from None

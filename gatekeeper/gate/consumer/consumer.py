@@ -26,7 +26,9 @@ from gatekeeper.gate.consumer.screen import OnUnreadable, Outlet, Screen
 from gatekeeper.gate.gate import Gate
 from gatekeeper.kafka.arrivals import Arrivals
 from gatekeeper.kafka.clients import TIMEOUT
+from gatekeeper.kafka.oauth import with_tokens
 from gatekeeper.kafka.polling import Partition, next_batch, offset, runs, subscribe
+from gatekeeper.kafka.settings import for_consumer, layered
 
 _TICK = 0.05
 """Seconds between looks at a held partition."""
@@ -67,7 +69,7 @@ class GatedConsumer:
     ) -> None:
         """`settings` are librdkafka's, over those of the gate's config, and include `group.id`."""
         defaults = {"auto.offset.reset": "earliest", "fetch.queue.backoff.ms": 10}
-        settings = {**defaults, **gate.config.kafka, **settings}
+        settings = with_tokens(for_consumer(layered(defaults, gate.config.kafka, settings)))
         stores = str(settings.get("enable.auto.offset.store")).lower() not in ("false", "0")
         # The client stores an offset as it fetches, which would let a held record be committed.
         self._client = Consumer({**settings, "enable.auto.offset.store": False})
@@ -152,6 +154,10 @@ class GatedConsumer:
     def unassign(self) -> None:
         self._forget({*self._backlogs, *self._reached})
         self._client.unassign()
+
+    def incremental_assign(self, partitions: list[TopicPartition]) -> None:
+        self._client.incremental_assign(partitions)
+        self._revoked -= set(map(Partition.of, partitions))
 
     def incremental_unassign(self, partitions: list[TopicPartition]) -> None:
         self._forget(map(Partition.of, partitions))

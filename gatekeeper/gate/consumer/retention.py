@@ -12,6 +12,7 @@ from confluent_kafka import Message
 from confluent_kafka.admin import AdminClient, ConfigResource
 
 from gatekeeper.kafka.polling import origin
+from gatekeeper.kafka.settings import for_admin
 from gatekeeper.model.tables import TableId
 
 WARN_AT = 0.5
@@ -62,9 +63,8 @@ class RetentionWatch:
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
         """`settings` are the consumer's, since its topics need not be on the verdicts' cluster."""
-        own = {name: value for name, value in settings.items() if name != "on_commit"}
         # Level 3 keeps out a warning for each property that only a consumer has.
-        self._settings = own | {"log_level": 3}
+        self._settings = for_admin({**settings, "on_commit": None, "log_level": 3})
         self._admin: AdminClient | None = None
         self._asked: dict[str, tuple[float, Future[Any]]] = {}
         self._known: dict[str, dict[str, str]] = {}

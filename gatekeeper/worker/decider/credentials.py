@@ -1,17 +1,26 @@
 """Carries librdkafka's security settings over to Faust, whose client does not read them."""
 
+import asyncio
+import logging
 import ssl
 import tempfile
-from collections.abc import Mapping
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
-from faust.auth import SASLCredentials, SSLCredentials
+from aiokafka.abc import AbstractTokenProvider
+from faust.auth import OAuthCredentials, SASLCredentials, SSLCredentials
 from faust.types.auth import CredentialsT
 
-from gatekeeper.model.errors import InputError
+from gatekeeper.kafka import oauth
+from gatekeeper.kafka.settings import Settings, layered
+from gatekeeper.kafka.tokens import Tokens, tokens_of
+from gatekeeper.model.errors import InputError, Unavailable
+from gatekeeper.worker.decider.oidc import TokenEndpoint
 
 _PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
-_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER")
 _MAPPED_TLS = frozenset(
     {
         "ssl.ca.location",
@@ -27,21 +36,64 @@ _MAPPED_TLS = frozenset(
     }
 )
 
+# At the level DEBUG it shows each request, and this one holds the password or the token.
+logging.getLogger("aiokafka.conn").addFilter(
+    lambda line: "SaslAuthenticate" not in line.getMessage()
+)
+
+
+class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
+    """aiokafka cannot log in again on a connection. The broker ends each as its token expires, and
+    aiokafka then opens another and asks here, with its place in the group kept."""
+
+    def __init__(self, tokens: Tokens, extensions: Mapping[str, str]) -> None:
+        self._tokens, self._configured, self._extensions = tokens, extensions, extensions
+
+    async def token(self) -> str:
+        """It retries a ConnectionError, where any other would end its tasks."""
+        try:
+            token = await asyncio.to_thread(self._tokens.latest)
+        except Unavailable as error:
+            raise ConnectionError(str(error)) from None
+        if token.expires_at <= time.time():
+            # It would take the broker's refusal for a welcome, and fail on its next request.
+            raise ConnectionError("the token for Kafka has expired")
+        self._extensions = {**self._configured, **token.extensions}
+        return token.value
+
+    def extensions(self) -> Mapping[str, str]:
+        return self._extensions
+
 
 def faust_credentials(kafka: Mapping[str, object]) -> CredentialsT | None:
     """None for plain text. A setting that cannot be honoured is refused, never dropped."""
-    settings = {name: str(value) for name, value in kafka.items() if value != ""}
+    given = {name: value for name, value in layered(kafka).items() if value != ""}
+    settings = {name: str(value) for name, value in given.items()}
     protocol = settings.get("security.protocol", "PLAINTEXT").upper()
     if protocol not in _PROTOCOLS:
         raise InputError(f"kafka.security.protocol: expected one of {', '.join(_PROTOCOLS)}")
     context = _tls_context(settings) if protocol.endswith("SSL") else None
+    if oauth.uses_tokens(given):
+        provider = _TokenProvider(_tokens(given, settings), oauth.extensions(given))
+        return OAuthCredentials(oauth_cb=provider, ssl_context=context)
     if protocol.startswith("SASL"):
         return _sasl(settings, context)
     return SSLCredentials(context) if context else None
 
 
+def _tokens(given: Settings, settings: dict[str, str]) -> Tokens:
+    if oauth.CALLBACK in given:
+        return tokens_of(oauth.Callback.of(given))
+    if not oauth.is_oidc(given):
+        raise oauth.no_source()
+    trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    with _loading("https.ca.*"):
+        _trust(trust, settings, "https")
+    return Tokens(TokenEndpoint.of(settings, trust))
+
+
 def _sasl(settings: dict[str, str], context: ssl.SSLContext | None) -> CredentialsT:
-    mechanism = settings.get("sasl.mechanism") or settings.get("sasl.mechanisms")
+    mechanism = settings.get("sasl.mechanism")
     if mechanism not in _MECHANISMS:
         raise InputError(f"kafka.sasl.mechanism: the decider needs one of {', '.join(_MECHANISMS)}")
     for name in ("sasl.username", "sasl.password"):
@@ -73,19 +125,25 @@ def _tls_context(settings: dict[str, str]) -> ssl.SSLContext:
         ("ssl.cipher.suites", _limit_ciphers),
         ("ssl.certificate.* and ssl.key.*", _identify),
     ):
-        try:
+        with _loading(names):
             apply(context, settings)
-        except (OSError, ValueError, TypeError) as error:
-            # Only `strerror`: a file name may be a key that was put in the wrong setting.
-            cause = getattr(error, "strerror", None) or "not valid"
-            raise InputError(f"kafka.{names}: cannot be loaded: {cause}") from None
     return context
 
 
-def _trust(context: ssl.SSLContext, settings: dict[str, str]) -> None:
-    location = settings.get("ssl.ca.location", "probe")
-    if "ssl.ca.pem" in settings:
-        context.load_verify_locations(cadata=settings["ssl.ca.pem"])
+@contextmanager
+def _loading(names: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, TypeError) as error:
+        # Only `strerror`: a file name may be a key that was put in the wrong setting.
+        cause = getattr(error, "strerror", None) or "not valid"
+        raise InputError(f"kafka.{names}: cannot be loaded: {cause}") from None
+
+
+def _trust(context: ssl.SSLContext, settings: dict[str, str], prefix: str = "ssl") -> None:
+    location = settings.get(f"{prefix}.ca.location", "probe")
+    if pem := settings.get(f"{prefix}.ca.pem"):
+        context.load_verify_locations(cadata=pem)
     elif location == "probe":
         context.load_default_certs()
     elif Path(location).is_dir():
