@@ -1,5 +1,6 @@
 """Takes batches from a Kafka consumer, at little more than the cost of fetching them."""
 
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -142,6 +143,12 @@ def origin(message: Message) -> Origin:
         key=message.key(),
         headers=headers(message),
     )
+
+
+def sent_at(timestamp: float | None) -> float:
+    """A record's time in seconds, or the present if its producer gave none or an impossible one."""
+    now = time.time()
+    return timestamp if timestamp and 0 < timestamp < now else now
 
 
 def key_text(message: Message) -> str:

@@ -9,6 +9,7 @@ from confluent_kafka import Message, TopicPartition
 from pydantic import ValidationError
 
 from gatekeeper.config.sections import Config
+from gatekeeper.kafka.polling import sent_at
 from gatekeeper.kafka.tail import Follower, Tail
 from gatekeeper.kafka.topics import RECENT_BEATS, Topics
 from gatekeeper.logs import get_logger
@@ -75,7 +76,7 @@ class CommandWatch:
     def _take(self, message: Message) -> None:
         topic, value = message.topic(), message.value() or b""
         partition, offset = message.partition() or 0, message.offset() or 0
-        at = datetime.fromtimestamp(message.timestamp()[1] / 1000, UTC)
+        at = datetime.fromtimestamp(sent_at(message.timestamp()[1] / 1000), UTC)
         # What cannot be read is the decider's to report, and it obeys none of it.
         with self._lock, suppress(ValidationError):
             if topic == self._topics.heartbeats:

@@ -11,11 +11,14 @@ from typing import Any
 import faust
 from faust.app import base
 from faust.types import StreamT
+from faust.types.transports import TransportT
 
 from gatekeeper.config.sections import Config
 from gatekeeper.kafka.clients import SESSION_TIMEOUT_MS
+from gatekeeper.kafka.polling import sent_at
 from gatekeeper.kafka.topics import Topics
 from gatekeeper.worker.decider.credentials import faust_credentials
+from gatekeeper.worker.decider.driver import Transport
 from gatekeeper.worker.decider.journal import Input, is_forwarded
 
 
@@ -28,6 +31,9 @@ class _App(faust.App):
 
     def _create_directories(self) -> None:
         """It keeps nothing on disk, and the file system may be read-only."""
+
+    def _new_transport(self) -> TransportT:
+        return Transport(self.conf.broker_consumer, self)
 
 
 def build_app(
@@ -61,10 +67,8 @@ def build_app(
     async def observations(stream: StreamT[bytes]) -> None:
         async for event in stream.events():
             message = event.message
-            record = Input(
-                message.offset, message.value, message.timestamp, is_forwarded(message.headers)
-            )
-            deliver(message.partition, record)
+            at, forwarded = sent_at(message.timestamp), is_forwarded(message.headers)
+            deliver(message.partition, Input(message.offset, message.value, at, forwarded))
 
     @app.on_partitions_revoked.connect
     async def revoked(*_: Any, **__: Any) -> None:

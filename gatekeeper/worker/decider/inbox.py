@@ -2,12 +2,12 @@
 
 Faust acknowledges an event whatever became of it, and skips some during a rebalance. So its
 offsets are never trusted. The journal's own offset says what comes next, and whatever Faust did
-not deliver is read from the topic.
+not deliver is read from the topic. So is the record after a transaction's marker, since only the
+topic can show that nothing lies in the gap.
 """
 
 import threading
 from collections.abc import Iterator
-from itertools import count, takewhile
 
 from gatekeeper.logs import get_logger
 from gatekeeper.worker.decider.journal import Input, Journal
@@ -22,6 +22,7 @@ class Inbox:
 
     def __init__(self) -> None:
         self._records: dict[int, Input] = {}
+        """By the offset at which each is next: its own, or the start of the gap before it."""
         self._end = 0
         self._end_last_seen: int | None = None
         self._woken = False
@@ -42,7 +43,7 @@ class Inbox:
             self._arrival.notify()
 
     def take(self, journal: Journal, patience: float) -> tuple[int, Iterator[Input]]:
-        """The offset that is next, and the records from there on as far as they have no gap."""
+        """The offset that is next, and the records from there on as far as none may be missing."""
         offset = journal.progress.next_offset
         with self._arrival:
             self._arrival.wait_for(lambda: self._end > offset or self._woken, patience)
@@ -50,8 +51,7 @@ class Inbox:
             end, self._woken = self._end, False
         if end > offset and offset not in self._records:
             offset = self._read_missed(journal, offset)
-        offsets = takewhile(self._records.__contains__, count(offset))
-        return offset, map(self._records.__getitem__, offsets)
+        return offset, self._following(offset)
 
     def lag(self, journal: Journal, offset: int) -> int:
         """Asks the broker, and so learns of records that Faust will never deliver."""
@@ -62,13 +62,20 @@ class Inbox:
             self._end, self._end_last_seen = max(self._end, overdue), end
         return max(0, end - offset)
 
+    def _following(self, offset: int) -> Iterator[Input]:
+        while record := self._records.get(offset):
+            yield record
+            offset = record.offset + 1
+
     def _read_missed(self, journal: Journal, offset: int) -> int:
         # Asked first, so that an empty read shows that nothing before it is left.
         end = max(offset, journal.input_end())
         missed = journal.inputs(offset, MAX_RECORDS)
-        if (first := missed[0].offset if missed else end) > offset:
-            lost = first - offset
+        first = missed[0].offset if missed else end
+        # Markers and aborted records leave gaps too, but not below the log's start.
+        if first > offset and (lost := min(first, journal.input_start()) - offset) > 0:
             log.error("observations expired undecided", partition=journal.partition, count=lost)
+        starts = [first, *(record.offset + 1 for record in missed)]
         with self._arrival:
-            self._records = {record.offset: record for record in missed}
+            self._records = dict(zip(starts, missed, strict=False))
         return first

@@ -11,7 +11,7 @@ from gatekeeper.config.sections import Config
 from gatekeeper.decision.ledger.records import StateRecords
 from gatekeeper.kafka import clients
 from gatekeeper.kafka.offsets import Offsets
-from gatekeeper.kafka.polling import Partition, origin
+from gatekeeper.kafka.polling import Partition, headers, offset, sent_at
 from gatekeeper.kafka.tail import Tail
 from gatekeeper.kafka.topics import Topics
 from gatekeeper.model.base import Value
@@ -92,13 +92,14 @@ class Journal:
             [TopicPartition(self.topics.observations, self.partition, start)]
         )
         found = [
-            Input(
-                m.offset() or 0, m.value(), m.timestamp()[1] / 1000, is_forwarded(origin(m).headers)
-            )
+            Input(offset(m), m.value(), sent_at(m.timestamp()[1] / 1000), is_forwarded(headers(m)))
             for m in islice(messages, most)
         ]
         self._tail.rest()
         return found
+
+    def input_start(self) -> int:
+        return self._tail.bounds(self.topics.observations, self.partition)[0]
 
     def input_end(self) -> int:
         return self._tail.bounds(self.topics.observations, self.partition)[1]
@@ -107,7 +108,7 @@ class Journal:
         """Returns once the broker has them all. A crash before the commit sends them again.
 
         They are outside the transaction: a marker in the observations would be a gap in the
-        offsets, which the inbox takes for lost records.
+        offsets, and the inbox is slow to pass one.
         """
         if self._forwarder is None:
             # Compressed, since the original may have fitted the topic only so.
