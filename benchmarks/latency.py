@@ -11,7 +11,8 @@ from benchmarks.rig import RESCALED, rig, stopwatch
 from gatekeeper.kafka import clients
 from gatekeeper.kafka.topics import Topics
 
-SAMPLES = 50 if "--quick" in sys.argv else 500
+SIZES = {"--quick": 50, "--small": 10}
+SAMPLES = next((SIZES[flag] for flag in SIZES if flag in sys.argv), 500)
 BURST = 4 * SAMPLES
 
 
@@ -68,10 +69,8 @@ def main():
                 while (message := end.poll(1)) is None or message.error():
                     pass
         ours, theirs = ours[20:], theirs[20:]  # Connections and caches are cold in these.
-        for n in (50, 99):
-            row(
-                f"DDL to pause, p{n}", percentile(ours, n), percentile(theirs, n), "ms", "at most 2"
-            )
+        for n, target in (50, "at most 1.75"), (99, "at most 2"):
+            row(f"DDL to pause, p{n}", percentile(ours, n), percentile(theirs, n), "ms", target)
         late, early = (
             percentile(part, 50) for part in (ours[-SAMPLES // 5 :], ours[: SAMPLES // 5])
         )

@@ -15,6 +15,11 @@ from gatekeeper.worker.scanner.scanner import Scanner
 from gatekeeper.worker.worker import Worker
 from tests.stack.lifecycle import running
 
+SIZES = {"--quick": (4, 1), "--small": (10, 1)}
+"""What the number of rows is divided by, and the rounds. `--small` only shows that it runs."""
+
+TARGET = "at least 0.85"
+
 
 def scanned():
     return next(iter(metrics.RECORDS.collect())).samples[0].value
@@ -33,13 +38,13 @@ def scanning_rate(config, registry, count):
 
 def main():
     configure_logs(logging.ERROR)
-    scale, rounds = (4, 1) if "--quick" in sys.argv else (1, 5)
+    scale, rounds = next((SIZES[flag] for flag in SIZES if flag in sys.argv), (1, 5))
     with running() as stack:
         config = Config.model_validate(stack.settings())
         with open_registry(config) as registry:
-            for work, rows, count, target in (
-                ("Scanning Avro rows", avro_rows(registry), 4_000_000 // scale, "at least 0.8"),
-                ("Scanning JSON rows with schemas", json_rows(), 600_000 // scale, "at least 0.5"),
+            for work, rows, count in (
+                ("Scanning Avro rows", avro_rows(registry), 4_000_000 // scale),
+                ("Scanning JSON rows with schemas", json_rows(), 600_000 // scale),
             ):
                 with filled_topic(config, rows, count) as topic:
                     ours, bare = [], []
@@ -47,7 +52,7 @@ def main():
                         watching = Config.model_validate(stack.settings(topics=[topic]))
                         bare.append(bare_rate(config, topic, count))
                         ours.append(scanning_rate(watching, registry, count))
-                row(work, median(ours), median(bare), "records/s", target)
+                row(work, median(ours), median(bare), "records/s", TARGET)
 
 
 if __name__ == "__main__":

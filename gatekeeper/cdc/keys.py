@@ -13,6 +13,8 @@ from gatekeeper.model.record_keys import RecordKey
 
 ReadKey: TypeAlias = Callable[[Origin], tuple[Layout, Document] | None]
 
+NO_KEY = KeyForm(pattern=re.compile(rb"\Z"))
+
 _TOPICS_KEPT = 10_000
 _VALUE = rb'(?:[^,"{}\[\]]++|\s*+"(?:[^"\\]++|\\.)*+"\s*+)'
 """Any but a nested one. A key that has such a value matches nothing, and is read."""
@@ -23,7 +25,7 @@ class _Key(NamedTuple):
     form: KeyForm | None = None
 
 
-_NONE = _Key((), KeyForm(pattern=re.compile(rb"\Z")))
+_NONE = _Key((), NO_KEY)
 
 
 class RecordKeys:

@@ -5,12 +5,13 @@ that had to be read, and tells it which schemas to pass over next.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import compress, count, repeat
-from operator import gt, itemgetter, not_
+from operator import gt, not_
 
 from gatekeeper.cdc.framing import ID_BYTES, PAYLOAD, WIDE_BYTES, WIDE_START, is_reference
+from gatekeeper.cdc.prefixes import Prefixes, any_zero_pair
 from gatekeeper.cdc.reader import Reading
 from gatekeeper.cdc.record import KeyForm, Row
 from gatekeeper.model.columns import Column
@@ -29,6 +30,21 @@ _JSON_TRUNCATE = (
     PAYLOAD + b'{"before":null,"after":null',
     PAYLOAD + b' {"before": null, "after": null',
 )
+_JSON_ROW = PAYLOAD + b'{"before":null,"after":{', PAYLOAD + b'{"before":{'
+
+
+class KeyForms:
+    """Those of a partition's tables."""
+
+    def __init__(self, forms: Iterable[KeyForm]) -> None:
+        self.distinct = set(forms)
+        self.starts = tuple(form.start for form in self.distinct)
+        self.prefixes = Prefixes(self.starts)
+        self.by_table = any(
+            form.header or (form.pattern and len(self.distinct) > 1) for form in self.distinct
+        )
+        """Whether a key must be held to its own table's form. A key's schema is named for its
+        table, so among those no table's can pass for another's."""
 
 
 class KnownSchemas:
@@ -36,8 +52,6 @@ class KnownSchemas:
 
     def __init__(self) -> None:
         self._ids: set[bytes] = set()
-        self._id_bytes = ID_BYTES[0]
-        """The length of the latest id, which is nearly always that of them all."""
         self._schemas: dict[bytes, tuple[bytes, ...]] = {}
         self._shortest = 0
         """No JSON schema here is shorter, so the search for one's end can start there."""
@@ -45,33 +59,37 @@ class KnownSchemas:
         """By signature. A record with another form of key must be read all the same."""
         self.key_edits = 0
 
+    @cached_property
+    def keys(self) -> KeyForms:
+        return KeyForms(self.key_forms.values())
+
     def add(self, signature: bytes, key: KeyForm | None = None) -> None:
         if self.key_forms.get(signature) != key:
             self.key_edits += 1
             self.key_forms.pop(signature, None)
             self.key_forms |= {signature: key} if key else {}
+            self._outdate("keys")
         if is_reference(signature):
-            self._ids.add(signature)
-            self._id_bytes = len(signature) if signature[0] in ID_BYTES else self._id_bytes
-            return
-        self._shortest = min(self._shortest or len(signature), len(signature))
-        self._remove(signature)
-        self._schemas[signature[-_TAIL:]] += (signature + PAYLOAD,)
+            if signature not in self._ids:
+                self._ids.add(signature)
+                self._outdate("_avro")
+        elif signature + PAYLOAD not in (alike := self._schemas.get(signature[-_TAIL:], ())):
+            self._shortest = min(self._shortest or len(signature), len(signature))
+            self._schemas[signature[-_TAIL:]] = (*alike, signature + PAYLOAD)
+            self._outdate("_json")
 
     def discard(self, signature: bytes) -> None:
         self.key_forms.pop(signature, None)
-        self._remove(signature)
-
-    def _remove(self, signature: bytes) -> None:
-        if is_reference(signature):
-            self._ids.discard(signature)
-            return
-        alike = self._schemas.get(signature[-_TAIL:], ())
-        self._schemas[signature[-_TAIL:]] = tuple(s for s in alike if s != signature + PAYLOAD)
+        self._ids.discard(signature)
+        alike = self._schemas.pop(signature[-_TAIL:], ())
+        if others := tuple(s for s in alike if s != signature + PAYLOAD):
+            self._schemas[signature[-_TAIL:]] = others
+        self._outdate("keys", "_avro", "_json")
 
     def forget_ids(self) -> None:
         """A schema that is in the record stays, since it can mean nothing else."""
         self._ids.clear()
+        self._outdate("_avro")
 
     def strangers(
         self, values: Sequence[bytes | None], header_id: Callable[[int], bytes | None]
@@ -105,15 +123,31 @@ class KnownSchemas:
         indexes = compress(count(start), values)
         if not self._shortest:
             return indexes
-        if all(self._known_as_json(rows)):
+        if self._json.cover(rows):
             return ()
         return compress(indexes, map(not_, self._known_as_json(rows)))
 
     def _are_all_avro(self, rows: list[bytes]) -> bool:
-        id_of, second_datum_byte = itemgetter(slice(self._id_bytes)), itemgetter(self._id_bytes + 1)
-        with suppress(IndexError):
-            return self._ids.issuperset(map(id_of, rows)) and all(map(second_datum_byte, rows))
-        return False
+        return any(ids.cover(rows) and not any_zero_pair(rows, at) for at, ids in self._avro)
+
+    @cached_property
+    def _avro(self) -> list[tuple[int, Prefixes]]:
+        """The ids that stand in front of their data, by length."""
+        ids = [each for each in self._ids if each[0] in ID_BYTES]
+        return [(n, Prefixes([i for i in ids if len(i) == n])) for n in set(map(len, ids))]
+
+    @cached_property
+    def _json(self) -> Prefixes:
+        """Each schema with enough of its payload to show that it is no truncate."""
+        schemas = (s.removesuffix(PAYLOAD) for alike in self._schemas.values() for s in alike)
+        starts = [
+            s + rest for s in schemas for rest in (_JSON_ROW if b'"before"' in s else [PAYLOAD])
+        ]
+        return Prefixes(starts, self._shortest)
+
+    def _outdate(self, *cached: str) -> None:
+        for name in cached:
+            vars(self).pop(name, None)
 
     def _known_as_json(self, rows: list[bytes]) -> Iterator[bool]:
         """Each schema is looked up only when its row is reached, so a discard takes effect."""

@@ -17,6 +17,7 @@ from confluent_kafka import (
 )
 
 from gatekeeper.cdc.framing import frame, header_signature
+from gatekeeper.cdc.keys import NO_KEY
 from gatekeeper.cdc.prefilter import KnownSchemas
 from gatekeeper.cdc.record import KeyForm, Origin
 from gatekeeper.model.errors import InputError
@@ -92,8 +93,9 @@ def unknown_schemas(run: list[Message], known: KnownSchemas) -> Iterator[int]:
         return header_signature(headers(run[start + index]))
 
     while start < len(run):
-        edits, end = known.key_edits, _first_new_key(run, start, known.key_forms)
-        for index in known.strangers(values[start:end], header_id):
+        edits, end = known.key_edits, _first_new_key(run, start, known)
+        fitting = values if end - start == len(run) else values[start:end]
+        for index in known.strangers(fitting, header_id):
             yield start + index
             if known.key_edits != edits:
                 end = start + index  # The keys after it were checked against other forms.
@@ -103,25 +105,25 @@ def unknown_schemas(run: list[Message], known: KnownSchemas) -> Iterator[int]:
         start = end + 1
 
 
-def _first_new_key(run: list[Message], start: int, forms: Mapping[bytes, KeyForm]) -> int:
+def _first_new_key(run: list[Message], start: int, known: KnownSchemas) -> int:
     """The index of the first record whose key may have other columns; with none, the length."""
-    if not forms:
+    if not known.key_forms:
         return len(run)
-    rest, (form, *others) = run[start:], set(forms.values())
+    rest, forms = run[start:] if start else run, known.keys
+    if forms.distinct == {NO_KEY} and not any(map(Message.key, rest)):
+        return len(run)
     fitting: Iterator[object]
-    if any(each.header or (others and each.pattern) for each in (form, *others)):
-        fitting = map(partial(_key_fits, forms), rest)
+    if forms.by_table:
+        fitting = map(partial(_key_fits, known.key_forms), rest)
     else:
         keys: list[Any] = list(map(Message.key, rest))
         keys = keys if all(keys) else [key or b"" for key in keys]
-        # All that sorts between two keys starts as both do, and sorting is the quickest look.
-        if form.start and all(end(keys).startswith(form.start) for end in (min, max)):
+        if pattern := next(iter(forms.distinct)).pattern:
+            fitting = map(pattern.match, keys)
+        elif forms.prefixes.cover(keys):
             return len(run)
-        # A key's schema is named for its table, so no table's can pass for another's.
-        starts = repeat(tuple(each.start for each in (form, *others)))
-        fitting = (
-            map(form.pattern.match, keys) if form.pattern else map(bytes.startswith, keys, starts)
-        )
+        else:
+            fitting = map(bytes.startswith, keys, repeat(forms.starts))
     return next(compress(count(start), map(not_, fitting)), len(run))
 
 
