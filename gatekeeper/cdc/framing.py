@@ -14,6 +14,7 @@ from gatekeeper.model.errors import InputError, Unavailable
 
 Headers: TypeAlias = Mapping[str, bytes | None]
 ApicurioId: TypeAlias = Literal["global", "content"]
+Side: TypeAlias = Literal["key", "value"]
 
 EITHER: Final = "apicurio"
 PAYLOAD = b'"payload":'
@@ -35,6 +36,28 @@ _MARKS = {"global": b"\2", "content": b"\4"}
 
 class UnknownSchema(Unavailable):
     """The registry has no schema of this id. A replica that lags may yet get it."""
+
+
+class SchemaRef(NamedTuple):
+    """An id, and where it was met. In each of Confluent's contexts it names another schema."""
+
+    id: str
+    topic: str = ""
+    side: Side = "value"
+    context: str = ""
+    """Counts only for an id that has no topic to tell it."""
+
+    def __str__(self) -> str:
+        return self.id
+
+    @property
+    def subject(self) -> str:
+        """Under the usual naming strategy."""
+        return f"{self.topic}-{self.side}"
+
+    @property
+    def is_number(self) -> bool:
+        return self.id.lstrip("-").isdecimal()
 
 
 class Frame(NamedTuple):

@@ -15,7 +15,7 @@ from gatekeeper.cdc import canal, cloudevents, submitted
 from gatekeeper.cdc.debezium import outbox, schema_changes, trigger
 from gatekeeper.cdc.debezium import rows as debezium_rows
 from gatekeeper.cdc.debezium.rows import Layout, layout_of
-from gatekeeper.cdc.framing import ApicurioId, frame, is_reference, key_frame
+from gatekeeper.cdc.framing import ApicurioId, SchemaRef, frame, is_reference, key_frame
 from gatekeeper.cdc.keys import RecordKeys
 from gatekeeper.cdc.maxwell import Maxwell
 from gatekeeper.cdc.record import Document, Origin, Row, Unreadable, holding
@@ -48,7 +48,7 @@ class Reader:
     def __init__(
         self,
         sources: Mapping[str, SourceSettings],
-        schemas: Callable[[str], str] | None = None,
+        schemas: Callable[[SchemaRef], str] | None = None,
         apicurio_id: ApicurioId | None = None,
     ) -> None:
         """`schemas` gives a registry's schema by its id, and is asked for each record."""
@@ -90,7 +90,7 @@ class Reader:
         with suppress(Unreadable), holding():
             framed = key_frame(key, origin.headers)
             if framed and framed.schema_id:
-                return self._schemas.decode(framed, origin)
+                return self._schemas.decode(framed, origin, "key")
             if framed and (wrapped := self._wrapper(framed.signature)):
                 return wrapped, dict(json.loads(framed.body, parse_float=Decimal)["payload"])
             return _BARE, {**json.loads(key)}

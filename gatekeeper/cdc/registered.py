@@ -12,7 +12,16 @@ from gatekeeper.cdc.connect.avro import avro_decoder, connect_schema
 from gatekeeper.cdc.connect.schema import Schema
 from gatekeeper.cdc.debezium.encoding import spellings
 from gatekeeper.cdc.debezium.rows import Layout, layout_of
-from gatekeeper.cdc.framing import EITHER, ApicurioId, Frame, UnknownSchema, key_frame, meanings
+from gatekeeper.cdc.framing import (
+    EITHER,
+    ApicurioId,
+    Frame,
+    SchemaRef,
+    Side,
+    UnknownSchema,
+    key_frame,
+    meanings,
+)
 from gatekeeper.cdc.record import Origin
 from gatekeeper.model.errors import InputError
 from gatekeeper.model.routes import Route
@@ -39,26 +48,28 @@ class _Schema(NamedTuple):
 class RegisteredSchemas:
     """Not thread-safe. It raises `InputError`, or whatever `texts` raises."""
 
-    def __init__(self, texts: Callable[[str], str] | None, apicurio_id: ApicurioId | None) -> None:
+    def __init__(
+        self, texts: Callable[[SchemaRef], str] | None, apicurio_id: ApicurioId | None
+    ) -> None:
         self._texts, self._apicurio_id = texts, apicurio_id
-        # Kept by its text too, since a registry that lost its disk gives an id out again.
+        # Kept by its text too, since another context or a rebuilt registry gives an id out again.
         self._parsed = lru_cache(SCHEMAS_KEPT)(_parse)
         self._settled: dict[tuple[str, bytes], str] = {}
         """By topic and reference, where a record has shown which of two ids that is."""
 
-    def decode(self, framed: Frame, origin: Origin) -> tuple[Layout, Any]:
+    def decode(self, framed: Frame, origin: Origin, side: Side = "value") -> tuple[Layout, Any]:
         schema_id, *others = meanings(framed, self._apicurio_id)
         if others:
             schema_id = self._settled.get((origin.topic, framed.signature)) or self._settle(
                 framed, origin
             )
-        schema = self._schema(schema_id)
+        schema = self._schema(SchemaRef(schema_id, origin.topic, side))
         return schema.layout, schema.decode(framed.body)
 
-    def _schema(self, schema_id: str) -> _Schema:
+    def _schema(self, ref: SchemaRef) -> _Schema:
         if self._texts is None:
             raise InputError(NEEDS_REGISTRY)
-        return self._parsed(schema_id, self._texts(schema_id))
+        return self._parsed(ref.id, self._texts(ref))
 
     def _settle(self, framed: Frame, origin: Origin) -> str:
         """Which of Apicurio's ids it is, by what the record itself shows.
@@ -87,7 +98,7 @@ class RegisteredSchemas:
         failures: list[Exception] = []
         for schema_id in meanings(framed, None):
             try:
-                (schema := self._schema(schema_id)).decode(framed.body)
+                (schema := self._schema(SchemaRef(schema_id))).decode(framed.body)
                 fitting[schema_id] = schema
             except (InputError, UnknownSchema) as error:
                 failures.append(error)

@@ -10,10 +10,12 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
+from gatekeeper.cdc.framing import SchemaRef
 from gatekeeper.cdc.prefilter import KnownSchemas
 from gatekeeper.logs import get_logger
 from gatekeeper.model.errors import InputError, Unavailable
 from gatekeeper.registry.fetcher import SchemaFetcher
+from gatekeeper.registry.ids import Ambiguous
 from gatekeeper.registry.protocol import Registry
 from gatekeeper.registry.rest import Rejected
 
@@ -54,9 +56,9 @@ class SchemaCache:
         self._fetch = SchemaFetcher(registry)
         # Not the fetcher's threads, or checks that hang would keep a new id waiting.
         self._pool = ThreadPoolExecutor(4, "schema-checker")
-        self._entries: dict[str, _Entry] = {}
-        self._wanted_at: dict[str, float] = {}
-        self._in_use: dict[str, float] = {}
+        self._entries: dict[SchemaRef, _Entry] = {}
+        self._wanted_at: dict[SchemaRef, float] = {}
+        self._in_use: dict[SchemaRef, float] = {}
         """When each id was last asked about, oldest first."""
         self._good_until: WeakKeyDictionary[KnownSchemas, float] = WeakKeyDictionary()
         self._known: KnownSchemas | None = None
@@ -70,11 +72,11 @@ class SchemaCache:
             known.forget_ids()
             del self._good_until[known]
 
-    def __call__(self, schema_id: str) -> str:
+    def __call__(self, ref: SchemaRef) -> str:
         """The Avro text. `Unavailable` means ask again; `InputError`, that it cannot be had."""
-        entry = self._entries.get(schema_id) or self._first(schema_id)
+        entry = self._entries.get(ref) or self._first(ref)
         if self._is_due(entry):
-            self._check(schema_id, entry)
+            self._check(ref, entry)
         if self._known is not None:
             until = self._good_until.get(self._known, math.inf)
             self._good_until[self._known] = min(until, entry.checked_at + self._interval())
@@ -84,17 +86,17 @@ class SchemaCache:
         self._fetch.close()
         self._pool.shutdown(cancel_futures=True)
 
-    def _first(self, schema_id: str) -> _Entry:
-        wanted_at = self._wanted_at.pop(schema_id, time.monotonic())
+    def _first(self, ref: SchemaRef) -> _Entry:
+        wanted_at = self._wanted_at.pop(ref, time.monotonic())
         arrived_at = self._arrived_at if math.isfinite(self._arrived_at) else None
         try:
-            entry = _Entry(self._fetch(schema_id, arrived_at), wanted_at)
+            entry = _Entry(self._fetch(ref, arrived_at), wanted_at)
         except Unavailable:
-            self._wanted_at[schema_id] = wanted_at
+            self._wanted_at[ref] = wanted_at
             raise
         if len(self._entries) >= _SCHEMAS_KEPT:
             del self._entries[next(iter(self._entries))]
-        self._entries[schema_id] = entry
+        self._entries[ref] = entry
         return entry
 
     def _interval(self) -> float:
@@ -103,26 +105,26 @@ class SchemaCache:
     def _is_due(self, entry: _Entry) -> bool:
         return self._arrived_at > entry.checked_at + self._interval()
 
-    def _check(self, schema_id: str, entry: _Entry) -> None:
+    def _check(self, ref: SchemaRef, entry: _Entry) -> None:
         # An answer that nobody waited for may be older than these records.
-        self._collect(schema_id, entry)
+        self._collect(ref, entry)
         now = time.monotonic()
         if not entry.check and self._is_due(entry) and now >= self._failed_at + RETRY_AFTER:
-            self._ask(schema_id, entry, now)
+            self._ask(ref, entry, now)
         if entry.check and now >= self._failed_at + DOWN_FOR:
             late_at = entry.asked_at + PATIENCE
             self._await(entry.check, late_at)
             if entry.check.done():
-                self._collect(schema_id, entry)
+                self._collect(ref, entry)
             elif time.monotonic() < late_at:
-                raise Unavailable(f"schema {schema_id} is being checked against the registry")
+                raise Unavailable(f"schema {ref} is being checked against the registry")
             else:
                 self._failed_at = time.monotonic()
 
-    def _ask(self, schema_id: str, entry: _Entry, now: float) -> None:
-        entry.asked_at, entry.check = now, self._pool.submit(self._registry.schema, schema_id)
-        self._in_use.pop(schema_id, None)
-        self._in_use[schema_id] = now
+    def _ask(self, ref: SchemaRef, entry: _Entry, now: float) -> None:
+        entry.asked_at, entry.check = now, self._pool.submit(self._registry.schema, ref)
+        self._in_use.pop(ref, None)
+        self._in_use[ref] = now
         idle_since = now - max(1.0, 2 * self._interval())
         while self._in_use[oldest := next(iter(self._in_use))] < idle_since:
             del self._in_use[oldest]
@@ -134,27 +136,27 @@ class SchemaCache:
         wait([check], max(min(until - now, PATIENCE - self._blocked), 0))
         self._blocked += time.monotonic() - now
 
-    def _collect(self, schema_id: str, entry: _Entry) -> None:
+    def _collect(self, ref: SchemaRef, entry: _Entry) -> None:
         if not (entry.check and entry.check.done()):
             return
         try:
             text = entry.check.result()
+        except (InputError, Ambiguous):
+            self._distrust(ref)
+            del self._entries[ref]
+            raise
         except Unavailable as error:
             if not (isinstance(error, Rejected) and error.status == 404):
                 self._failed_at, entry.check = max(self._failed_at, entry.asked_at), None
                 return
             text = entry.text  # No other schema has the id, so its records are still of this one.
-        except InputError:
-            self._distrust(schema_id)
-            del self._entries[schema_id]
-            raise
         if text != entry.text:
-            self._distrust(schema_id)
+            self._distrust(ref)
         entry.text, entry.checked_at, entry.check = text, entry.asked_at, None
 
-    def _distrust(self, schema_id: str) -> None:
+    def _distrust(self, ref: SchemaRef) -> None:
         """Other ids will have moved too. Their texts stay only for while the registry has none."""
-        _log.warning("the registry gave a known id to another schema", schema_id=schema_id)
+        _log.warning("the registry gave a known id to another schema", schema_id=ref.id)
         for known in list(self._good_until):
             known.forget_ids()
         for entry in self._entries.values():

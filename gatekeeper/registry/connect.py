@@ -1,14 +1,17 @@
 """Opens the registry that the config names."""
 
 import re
+from urllib.parse import unquote
 
 from pydantic import SecretStr
 
 from gatekeeper.config.sections import Config
 from gatekeeper.registry.apicurio import Apicurio
+from gatekeeper.registry.contexts import DEFAULT, Contexts, context_named
 from gatekeeper.registry.protocol import Registry
 
 _APICURIO = re.compile(r"/apis/ccompat/v\d+")
+_CONTEXT = re.compile(r"[^/]/contexts/([^/?#]+)/*(?:[?#]|$)")
 
 
 def open_registry(config: Config) -> Registry:
@@ -17,9 +20,13 @@ def open_registry(config: Config) -> Registry:
     if config.registry.url:
         from gatekeeper.registry.remote import Remote
 
-        url, found = _APICURIO.subn("/apis/registry/v2", config.registry.url.get_secret_value())
-        own = Apicurio(Remote(config.registry.but(url=SecretStr(url)))) if found else None
-        return Registry(Remote(config.registry), own)
+        settings, url = config.registry, config.registry.url.get_secret_value()
+        if _APICURIO.search(url):
+            own_api = settings.but(url=SecretStr(_APICURIO.sub("/apis/registry/v2", url)))
+            return Registry(Remote(settings), Apicurio(Remote(own_api)))
+        in_url = _CONTEXT.search(url.strip())
+        of_url = context_named(unquote(in_url[1])) if in_url else DEFAULT
+        return Registry(Remote(settings), contexts=Contexts(of_url, settings.contexts))
 
     from gatekeeper.registry.embedded import Embedded
 

@@ -5,7 +5,7 @@ import time
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 
-from gatekeeper.cdc.framing import UnknownSchema
+from gatekeeper.cdc.framing import SchemaRef, UnknownSchema
 from gatekeeper.model.errors import InputError, Unavailable
 from gatekeeper.registry.protocol import Registry
 from gatekeeper.registry.rest import Rejected
@@ -43,27 +43,27 @@ class SchemaFetcher:
         self._registry = registry
         self._unknown_for = unknown_for
         self._pool = ThreadPoolExecutor(4, "schema-fetcher")
-        self._fetches: dict[str, _Fetch] = {}
+        self._fetches: dict[SchemaRef, _Fetch] = {}
         self._down_at = -math.inf
 
-    def __call__(self, schema_id: str, arrived_at: float | None = None) -> str:
+    def __call__(self, ref: SchemaRef, arrived_at: float | None = None) -> str:
         """The Avro text. `Unavailable` means ask again; `InputError`, that it cannot be had.
 
         A schema is registered before its record arrives, so the wait for it counts from then.
         A backlog with a thousand unknown ids waits once, and not once for each.
         """
         now = time.monotonic()
-        fetch = self._fetches.get(schema_id)
+        fetch = self._fetches.get(ref)
         if fetch is None or fetch.is_outdated(now, arrived_at):
-            fetch = self._ask(schema_id, now)
+            fetch = self._ask(ref, now)
         if not fetch.answer.done():
-            raise Unavailable(f"schema {schema_id} cannot be fetched: {fetch.failure}")
+            raise Unavailable(f"schema {ref} cannot be fetched: {fetch.failure}")
         fetch.told = True
         try:
             text = fetch.answer.result()
         except Unavailable as error:
             fetch.failure = str(error)
-            cause = f"schema {schema_id} cannot be fetched: {error}"
+            cause = f"schema {ref} cannot be fetched: {error}"
             if not (isinstance(error, Rejected) and error.status == 404):
                 fetch.denied_since, self._down_at = None, now
                 raise Unavailable(cause) from error
@@ -71,23 +71,23 @@ class SchemaFetcher:
             fetch.denied_since = fetch.denied_since or since
             if fetch.started - fetch.denied_since < self._unknown_for:
                 raise UnknownSchema(cause) from error
-            raise InputError(f"the registry has no schema {schema_id}") from error
-        del self._fetches[schema_id]
+            raise InputError(f"the registry has no schema {ref}") from error
+        del self._fetches[ref]
         return text
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
 
-    def _ask(self, schema_id: str, now: float) -> _Fetch:
-        fetch = _Fetch(self._pool.submit(self._registry.schema, schema_id), now)
-        if last := self._fetches.pop(schema_id, None):
+    def _ask(self, ref: SchemaRef, now: float) -> _Fetch:
+        fetch = _Fetch(self._pool.submit(self._registry.schema, ref), now)
+        if last := self._fetches.pop(ref, None):
             fetch.failure = last.failure
             # Records that keep naming an unknown id do not each wait for it anew.
             if now - last.started < UNKNOWN_FOR:
                 fetch.denied_since = last.denied_since
         if len(self._fetches) >= _FETCHES_KEPT:
             del self._fetches[next(iter(self._fetches))]
-        self._fetches[schema_id] = fetch
+        self._fetches[ref] = fetch
         if not last or last.denied_since:
             wait([fetch.answer], _PATIENCE)
         return fetch

@@ -6,12 +6,13 @@ from typing import Any, Self, TypeVar
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from gatekeeper.cdc.framing import numbering
+from gatekeeper.cdc.framing import SchemaRef, numbering
 from gatekeeper.model.base import Value
 from gatekeeper.model.errors import InputError, Unavailable
 from gatekeeper.model.terms import Level
 from gatekeeper.registry.apicurio import Apicurio
-from gatekeeper.registry.references import resolve
+from gatekeeper.registry.contexts import Contexts, context_of
+from gatekeeper.registry.ids import Found, SchemaFinder
 from gatekeeper.registry.rest import Call, Endpoint, Reference, Schema, Version, schema_body, unless
 
 _Reply = TypeVar("_Reply")
@@ -36,8 +37,13 @@ class _Configured(Value):
 class Registry:
     """Threads may share it. Any call may block for a few seconds and then raise `Unavailable`."""
 
-    def __init__(self, endpoint: Endpoint, apicurio: Apicurio | None = None) -> None:
+    def __init__(
+        self, endpoint: Endpoint, apicurio: Apicurio | None = None, contexts: Contexts | None = None
+    ) -> None:
+        """Without `contexts` it has none, and an id is of one schema wherever it is met."""
         self.endpoint, self._apicurio = endpoint, apicurio
+        self._contexts = contexts or Contexts()
+        self._finder = SchemaFinder(self.ask, contexts)
 
     @property
     def apicurio(self) -> Apicurio:
@@ -55,28 +61,31 @@ class Registry:
             return
         raise Unavailable("no schema registry answers there; check registry.url and its path")
 
-    def schema(self, schema_id: str) -> str:
+    def schema(self, ref: SchemaRef | str) -> str:
         """Avro text that stands alone, by the id that a record carries.
 
         Raises `Rejected` with status 404 for an unknown id, and `InputError` if it is not Avro.
         """
-        if numbering(schema_id):
-            return self.apicurio.schema(schema_id)
-        schema = self.stored(schema_id)
-        if not schema.is_avro:
-            raise InputError(f"schema {schema_id} is {schema.kind}; only Avro can be read")
+        ref = SchemaRef(ref) if isinstance(ref, str) else ref
+        if numbering(ref.id):
+            return self.apicurio.schema(ref.id)
+        found = self.find(ref)
+        if not found.schema.is_avro:
+            raise InputError(f"schema {ref} is {found.schema.kind}; only Avro can be read")
         if self._apicurio:
-            self._apicurio.refuse_stale_rows(each.name for each in schema.references or ())
-        return self.resolve(schema)
+            self._apicurio.refuse_stale_rows(each.name for each in found.schema.references or ())
+        return found.text
 
-    def stored(self, schema_id: str) -> Schema:
-        """As it was registered, with its references."""
-        kind = "ids" if schema_id.lstrip("-").isdecimal() else "guids"
-        return self.ask(Schema, Call("GET", ("schemas", kind, schema_id)))
+    def find(self, ref: SchemaRef) -> Found:
+        """The schema of any type as it was registered, and its context."""
+        return self._finder.find(ref)
 
-    def resolve(self, schema: Schema) -> str:
-        """The text of an Avro schema, with its references fetched and put in place."""
-        return resolve(schema, self._referred)
+    def resolve(self, schema: Schema, subject: str | None = None) -> str:
+        """The text of an Avro schema, with its references fetched and put in place.
+
+        One that is not registered yet needs the subject that it is meant for.
+        """
+        return self._finder.resolve(schema, context_of(subject or schema.subject or ""))
 
     def subjects(self, prefix: str = "") -> list[str]:
         """Sorted. Some registries ignore paging and the prefix, and others cut the list short."""
@@ -85,7 +94,8 @@ class Registry:
             query = {"offset": str(len(found)), "limit": str(_PAGE), "subjectPrefix": prefix}
             page = self.ask(list[str], Call("GET", ("subjects",), query=query))
             if found.issuperset(page):
-                return sorted(subject for subject in found if subject.startswith(prefix))
+                names = map(self._contexts.relative, found)
+                return sorted(subject for subject in names if subject.startswith(prefix))
             found.update(page)
 
     def versions(self, subject: str) -> list[int]:
@@ -94,14 +104,17 @@ class Registry:
         return []
 
     def version(self, subject: str, version: int | str = "latest") -> Version | None:
-        with unless(404):
-            return self.ask(Version, Call("GET", ("subjects", subject, "versions", str(version))))
-        return None
+        return self.version_by(Call("GET", ("subjects", subject, "versions", str(version))))
 
     def lookup(self, subject: str, text: str) -> Version | None:
         """The version of the subject that is this schema."""
+        return self.version_by(Call("POST", ("subjects", subject), schema_body(text)))
+
+    def version_by(self, call: Call) -> Version | None:
+        """By any call under a subject. Never one of its namesake in another context."""
         with unless(404):
-            return self.ask(Version, Call("POST", ("subjects", subject), schema_body(text)))
+            found = self.ask(Version, call)
+            return found if self._contexts.is_same(call.path[1], found.subject) else None
         return None
 
     def register(
@@ -153,10 +166,6 @@ class Registry:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-    def _referred(self, reference: Reference) -> Schema:
-        path = ("subjects", reference.subject, "versions", str(reference.version))
-        return self.ask(Schema, Call("GET", path, query={"deleted": "true"}))
 
 
 @cache

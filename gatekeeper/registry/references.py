@@ -5,21 +5,25 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from gatekeeper.model.errors import InputError
+from gatekeeper.registry.contexts import context_of, qualified
 from gatekeeper.registry.rest import Reference, Schema
 
 _NESTED = {"array": "items", "map": "values"}
 
 
-def resolve(schema: Schema, fetch: Callable[[Reference], Schema]) -> str:
-    """The schema's text, with each imported type defined where it is first named."""
+def resolve(schema: Schema, fetch: Callable[[Reference, Schema], Schema]) -> str:
+    """The schema's text, with each imported type defined where it is first named.
+
+    `fetch` gets a reference and the schema that makes it.
+    """
     imports: dict[tuple[str, int], tuple[str, str]] = {}
-    pending = list(schema.references or ())
-    while pending:
-        reference = pending.pop(0)
-        if (reference.subject, reference.version) not in imports:
-            target = fetch(reference)
-            imports[reference.subject, reference.version] = reference.name, target.text
-            pending += target.references or ()
+    parents = [schema]
+    for parent in parents:
+        context = context_of(parent.subject or "")
+        for reference in parent.references or ():
+            if (key := (qualified(reference.subject, context), reference.version)) not in imports:
+                parents.append(target := fetch(reference, parent))
+                imports[key] = reference.name, target.text
     return inline(schema.text, list(imports.values()))
 
 
@@ -31,13 +35,13 @@ def inline(text: str, imports: Sequence[tuple[str, str]]) -> str:
     try:
         for name, imported_text in imports:
             definition = json.loads(imported_text)
-            imported.setdefault(_defined_name(definition) or name, definition)
+            imported.setdefault(defined_name(definition) or name, definition)
         return json.dumps(_inline(json.loads(text), "", imported), separators=(",", ":"))
     except (ValueError, RecursionError):
         raise InputError("a schema or one of its references is not readable JSON") from None
 
 
-def _defined_name(node: Any) -> str | None:
+def defined_name(node: Any) -> str | None:
     """Registries do not hold a reference's own name to be that of the type."""
     match node:
         case {"name": str(name), "namespace": str(namespace)} if namespace and "." not in name:

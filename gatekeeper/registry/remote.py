@@ -1,35 +1,38 @@
 """A registry server, reached over HTTP. Every httpx error is translated here."""
 
-import ssl
+import threading
 from urllib.parse import quote
 
 import httpx
 
-from gatekeeper.config.sections import RegistrySettings
+from gatekeeper.config.registry import RegistrySettings
+from gatekeeper.logs import get_logger
 from gatekeeper.model.errors import InputError, Unavailable
+from gatekeeper.registry.credentials import authentication, checked_url, cloud_headers
 from gatekeeper.registry.rest import MEDIA_TYPE, Call, Rejected
+from gatekeeper.registry.tls import tls_context, tls_versions
 from gatekeeper.retries import retrying
 
 _TRANSIENT = frozenset({408, 429, 500, 502, 503, 504})
 _LONGEST_PAUSE = 1.0
+
+_log = get_logger(__name__)
 
 
 class Remote:
     def __init__(
         self, settings: RegistrySettings, transport: httpx.BaseTransport | None = None
     ) -> None:
-        url = _url(settings)
+        assert settings.url is not None
+        url = checked_url(settings.url, "registry.url", "https://registry.example.com:8081")
         # From here on the URL holds no secret, so messages and httpx's own log may show it.
         self._url = str(url.copy_with(userinfo=b"", query=None, fragment=None)).rstrip("/")
-        self._timeout = settings.timeout
-        self._http = httpx.Client(
-            auth=_basic_auth(settings, url),
-            headers={"Accept": f"{MEDIA_TYPE}, application/json", "Content-Type": MEDIA_TYPE}
-            | _bearer_auth(settings),
-            verify=_trust(settings) if url.scheme == "https" else False,
-            timeout=settings.timeout,
-            transport=transport,
-        )
+        self._settings, self._transport = settings, transport
+        self._auth = authentication(settings, url)
+        self._renewing = threading.Lock()
+        self._tls_versions = list(tls_versions(settings))
+        self._clients = [self._new_client()]
+        """The last is in use. The one before may still have a request under way."""
 
     def send(self, call: Call) -> bytes:
         url = "/".join((self._url, *map(_escape, call.path)))
@@ -39,14 +42,16 @@ class Remote:
                 "registry",
                 _pause_before_retry,
                 attempts=3,
-                timeout=1.5 * self._timeout,
+                timeout=1.5 * self._settings.timeout,
                 pause=0.05,
                 jitter=0.05,
             ):
                 with attempt:
-                    response = self._http.request(
-                        call.method, url, params=dict(call.query), json=call.body
-                    ).raise_for_status()
+                    response = (
+                        self._client()
+                        .request(call.method, url, params=dict(call.query), json=call.body)
+                        .raise_for_status()
+                    )
         except httpx.HTTPStatusError as error:
             raise self._failure(error.response) from error
         except httpx.HTTPError as error:
@@ -55,13 +60,41 @@ class Remote:
         return response.content
 
     def close(self) -> None:
-        self._http.close()
+        for client in self._clients:
+            client.close()
+
+    def _client(self) -> httpx.Client:
+        """Certificates are renewed on disk, long before a process that uses them ends."""
+        if (versions := list(tls_versions(self._settings))) != self._tls_versions:
+            with self._renewing:
+                if versions != self._tls_versions:
+                    self._renew()
+                    self._tls_versions = versions
+        return self._clients[-1]
+
+    def _renew(self) -> None:
+        try:
+            self._clients.append(self._new_client())
+        except InputError as error:  # Such as a new certificate whose key is not written yet.
+            _log.warning("the registry's earlier certificates stay in use", cause=str(error))
+        if len(self._clients) > 2:
+            self._clients.pop(0).close()
+
+    def _new_client(self) -> httpx.Client:
+        return httpx.Client(
+            auth=self._auth,
+            headers={"Accept": f"{MEDIA_TYPE}, application/json", "Content-Type": MEDIA_TYPE}
+            | cloud_headers(self._settings),
+            verify=tls_context(self._settings, httpx.URL(self._url)) or False,
+            timeout=self._settings.timeout,
+            transport=self._transport,
+        )
 
     def _failure(self, response: httpx.Response) -> Unavailable:
         status = response.status_code
         answered = f"the registry at {self._url} answered {status} {response.reason_phrase}"
         if status == 401:
-            return Unavailable(f"{answered}: check registry.username and password, or token")
+            return Unavailable(f"{answered}: check {_credentials(self._settings)}")
         if status in _TRANSIENT or not response.is_client_error:
             return Unavailable(answered)
         try:
@@ -87,44 +120,8 @@ def _escape(segment: str) -> str:
     return quote(segment, safe="") if segment.strip(".") else segment.replace(".", "%2E")
 
 
-def _url(settings: RegistrySettings) -> httpx.URL:
-    assert settings.url is not None
-    problem = InputError("registry.url: expected a URL such as https://registry.example.com:8081")
-    try:
-        url = httpx.URL(settings.url.get_secret_value().strip())
-    except httpx.InvalidURL:
-        raise problem from None  # Its own text may quote a part of the password.
-    if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65535:
-        raise problem
-    if b"@" in url.raw_path or "@" in url.fragment:
-        raise InputError("registry.url: percent-encode the password, or use registry.password")
-    return url
-
-
-def _basic_auth(settings: RegistrySettings, url: httpx.URL) -> tuple[str, str] | None:
-    username = settings.username or url.username
-    password = settings.password.get_secret_value() if settings.password else url.password
-    if not username and not password:
-        return None
-    if settings.token:
-        raise InputError("registry: give either a token, or a username and password")
-    return username, password
-
-
-def _bearer_auth(settings: RegistrySettings) -> dict[str, str]:
-    if not settings.token:
-        return {}
-    token = settings.token.get_secret_value().strip()
-    # httpx would refuse such a header later, with an error that quotes it.
-    if not (token and token.isascii() and token.isprintable()):
-        raise InputError("registry.token: expected one line of ASCII")
-    return {"Authorization": f"Bearer {token}"}
-
-
-def _trust(settings: RegistrySettings) -> ssl.SSLContext | bool:
-    if settings.ca_file is None:
-        return True
-    try:
-        return ssl.create_default_context(cafile=settings.ca_file)
-    except OSError as error:
-        raise InputError(f"registry.ca_file: {settings.ca_file}: {error.strerror}") from error
+def _credentials(settings: RegistrySettings) -> str:
+    if settings.oauth or settings.token_file:
+        key = "oauth" if settings.oauth else "token_file"
+        return f"registry.{key}, and for Confluent Cloud logical_cluster and identity_pool_id"
+    return "registry.username and password, or token"

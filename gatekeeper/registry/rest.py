@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 from pydantic import Field, ValidationError
 
@@ -107,6 +107,11 @@ class Schema(Value):
     text: str = Field(alias="schema")
     kind: str | None = Field(default=None, alias="schemaType")
     references: tuple[Reference, ...] | None = None
+    subject: str | None = None
+    """Where it was found, if the registry says. Its references are in that subject's context."""
+
+    def but_in(self, context: str) -> Self:
+        return self.model_copy(update={"subject": context})
 
     @property
     def is_avro(self) -> bool:

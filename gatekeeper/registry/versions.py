@@ -178,7 +178,7 @@ class Versions:
         return row.version
 
     def standalone(self, schema: Schema) -> str:
-        def fetch(reference: Reference) -> Schema:
+        def fetch(reference: Reference, _: Schema) -> Schema:
             row = self.version(reference.subject, str(reference.version), deleted=True)
             return Schema.model_validate(row.content)
 

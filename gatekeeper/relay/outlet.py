@@ -9,7 +9,7 @@ from functools import partial
 from confluent_kafka import Message
 
 from gatekeeper.cdc import cloudevents
-from gatekeeper.cdc.framing import frame, key_frame, meanings, numbering
+from gatekeeper.cdc.framing import SchemaRef, frame, key_frame, meanings, numbering
 from gatekeeper.cdc.reader import Reading
 from gatekeeper.cdc.record import Row
 from gatekeeper.config.relays import RelaySettings
@@ -54,14 +54,14 @@ class RelayOutlet:
         verdict, plan = self._gate.verdict(admission.table), admission.translation
         output, rewriter = self._settings.output(partition.topic), None
         try:
-            self._enter(f"{output}-key", self._key_schema_id(row, message))
+            self._enter(f"{output}-key", self._key_schema(row, message))
             if verdict and plan:
                 rewriter = self._rewriter(verdict, plan, row, message, f"{output}-value")
                 self.readiness.foresee(verdict, row.shape, admission.era)
                 self.readiness.require(verdict, rewriter.shape, plan.into)
                 message = _rewritten(message, rewriter)
             elif verdict:
-                self._enter(f"{output}-value", row.schema_id)
+                self._enter(f"{output}-value", _value_schema(row, message))
                 self.readiness.require(
                     verdict, _table_shape(verdict, row, admission), admission.era
                 )
@@ -104,11 +104,11 @@ class RelayOutlet:
     def _rewriter(
         self, verdict: Verdict, plan: Translation, row: Row, message: Message, subject: str
     ) -> Rewriter:
-        schema: str | bytes
+        schema: SchemaRef | bytes
         if cloudevents.MARK in row.metadata:
             raise Waiting("cannot be translated: its rows are CloudEvents")
-        if row.schema_id:
-            schema = row.schema_id
+        if ref := _value_schema(row, message):
+            schema = ref
             build = partial(rewriting.for_avro, verdict, plan, schema, self._registry, subject)
         elif row.route is Route.JSON_ROWS and (inline := schema_text(message.value() or b"")):
             schema = inline
@@ -125,28 +125,29 @@ class RelayOutlet:
 
     def _key_fields(self, row: Row, message: Message) -> Collection[str]:
         """Rows alone do not tell the worker the key, and `message.key.columns` may set another."""
-        if schema_id := self._key_schema_id(row, message):
-            fetch = partial(subjects.field_names, self._registry, schema_id)
-            return self._errands.result(schema_id, "its key's schema", fetch)
+        if ref := self._key_schema(row, message):
+            fetch = partial(subjects.field_names, self._registry, ref)
+            return self._errands.result(ref, "its key's schema", fetch)
         with suppress(ValueError):
             match json.loads(message.key() or b""):
                 case {"schema": _, "payload": dict(fields)} | dict(fields):
                     return fields.keys()
         return ()
 
-    def _key_schema_id(self, row: Row, message: Message) -> str | None:
+    def _key_schema(self, row: Row, message: Message) -> SchemaRef | None:
         """Beside a JSON value, a key that starts as Avro does is more likely a raw number."""
         framed = key_frame(message.key(), headers(message)) if row.schema_id else None
         if not (framed and framed.schema_id):
             return None
         ids = meanings(framed, self._gate.config.registry.apicurio_id)
         kind = numbering(row.schema_id or "")
-        return next((each for each in ids if numbering(each) == kind), ids[0])
+        schema_id = next((each for each in ids if numbering(each) == kind), ids[0])
+        return SchemaRef(schema_id, message.topic() or "", "key")
 
-    def _enter(self, subject: str, schema_id: str | None) -> None:
-        if schema_id:
-            enter = partial(subjects.repeat, self._registry, subject, schema_id)
-            self._errands.result((subject, schema_id), f"the subject {subject}", enter)
+    def _enter(self, subject: str, ref: SchemaRef | None) -> None:
+        if ref:
+            enter = partial(subjects.repeat, self._registry, subject, ref)
+            self._errands.result((subject, ref), f"the subject {subject}", enter)
 
     def _warn_if_unlisted(self, verdict: Verdict) -> None:
         relay = self._gate.consumer
@@ -167,6 +168,10 @@ class RelayOutlet:
         lacking = (p.like for p in plans if p and verdict.wire_schemas.keys().isdisjoint(p.like))
         if any(row.shape.fingerprint in like for like in lacking) and (seen := row.sighting()):
             self._gate.report(row.source, seen)
+
+
+def _value_schema(row: Row, message: Message) -> SchemaRef | None:
+    return SchemaRef(row.schema_id, message.topic() or "") if row.schema_id else None
 
 
 def _table_shape(verdict: Verdict, row: Row, admission: Admission) -> ColumnSet | None:

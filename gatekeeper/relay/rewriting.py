@@ -7,7 +7,7 @@ from typing import NamedTuple
 from confluent_kafka import Message
 
 from gatekeeper.cdc.debezium.rows import avro_layout
-from gatekeeper.cdc.framing import EITHER, frame, numbering
+from gatekeeper.cdc.framing import EITHER, SchemaRef, frame, numbering
 from gatekeeper.kafka.polling import header_list
 from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.tables import TableId
@@ -68,20 +68,19 @@ def for_json(verdict: Verdict, plan: Translation, schema: bytes) -> Rewriter:
 
 
 def for_avro(
-    verdict: Verdict, plan: Translation, schema_id: str, registry: Registry, subject: str
+    verdict: Verdict, plan: Translation, ref: SchemaRef, registry: Registry, subject: str
 ) -> Rewriter:
     """Blocks on the registry. A schema that readers do not know yet goes under `subject`."""
-    earlier = dict(_earlier_schemas(verdict, plan, registry))
+    context = subjects.context(registry, ref)
+    earlier = dict(_earlier_schemas(verdict, plan, registry, context))
     if plan.like and not earlier:
         raise Untranslatable("the registry has no schema of its rows in the earlier shape")
-    translator = AvroTranslator(
-        plan, next(iter(earlier.values()), None), registry.schema(schema_id)
-    )
+    translator = AvroTranslator(plan, next(iter(earlier.values()), None), registry.schema(ref))
     same = (each for each, text in earlier.items() if translator.writes(text))
-    if written := next((each for each in same if _can_stand_for(each, schema_id)), None):
-        subjects.repeat(registry, subject, written)
+    if written := next((each for each in same if _can_stand_for(each, ref.id)), None):
+        subjects.repeat(registry, subject, SchemaRef(written, context=context))
     else:
-        written = subjects.register(registry, subject, translator.schema, schema_id)
+        written = subjects.register(registry, context + subject, translator.schema, ref.id)
     return Rewriter(
         verdict.table, plan.into, translator.shape, translator.rows.changed, translator, written
     )
@@ -94,14 +93,14 @@ def _can_stand_for(earlier: str, schema_id: str) -> bool:
 
 
 def _earlier_schemas(
-    verdict: Verdict, plan: Translation, registry: Registry
+    verdict: Verdict, plan: Translation, registry: Registry, context: str
 ) -> Iterator[tuple[str, str]]:
     """By id, the latest first."""
     ids = [each for each, shape in reversed(verdict.schema_ids.items()) if shape in plan.like]
     for schema_id in ids[:_CANDIDATES]:
         with unless(404):
-            text = registry.schema(schema_id)
+            text = registry.schema(SchemaRef(schema_id, context=context))
             shape = avro_layout(json.loads(text)).shape
-            # A registry that lost its data gives its ids to other schemas.
+            # A registry that lost its data gives its ids to other schemas, as each context does.
             if shape and shape.fingerprint in plan.like:
                 yield schema_id, text

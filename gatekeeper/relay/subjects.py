@@ -1,19 +1,26 @@
 """The subjects of a relay's output topics.
 
 Reading by id would need none. But Confluent's Avro converter also looks each schema up under its
-topic's subject, and fails if it is not there.
+topic's subject, and fails if it is not there. And Confluent's readers find an id's context by that
+subject, so it is made in the context of the source's schema.
 """
 
 import json
 
-from gatekeeper.cdc.framing import numbering
+from gatekeeper.cdc.framing import SchemaRef, numbering
 from gatekeeper.logs import get_logger
 from gatekeeper.model.errors import InputError, Unavailable
 from gatekeeper.model.terms import Level
+from gatekeeper.registry.contexts import qualified
 from gatekeeper.registry.protocol import Registry
 from gatekeeper.registry.rest import Rejected, unless
 
 _log = get_logger(__name__)
+
+
+def context(registry: Registry, ref: SchemaRef) -> str:
+    """The one in which a source's records have their ids."""
+    return "" if numbering(ref.id) else registry.find(ref).context
 
 
 def register(registry: Registry, subject: str, text: str, like: str) -> str:
@@ -29,12 +36,13 @@ def register(registry: Registry, subject: str, text: str, like: str) -> str:
     raise Unavailable(f"the subject {subject} does not list the relay's schema yet")
 
 
-def repeat(registry: Registry, subject: str, schema_id: str) -> None:
+def repeat(registry: Registry, subject: str, ref: SchemaRef) -> None:
     """Enters a source's schema. A refusal stops no row, since most readers go by the id alone."""
-    if numbering(schema_id):
+    if numbering(ref.id):
         return  # Confluent's converter cannot read such records, and Apicurio's needs no subject.
     try:
-        schema = registry.stored(schema_id)
+        found = registry.find(ref)
+        subject, schema = qualified(subject, found.context), found.schema
         _open(registry, subject)
         entered = registry.register(subject, schema.text, schema.references or ())
     except Rejected as rejection:
@@ -45,14 +53,14 @@ def repeat(registry: Registry, subject: str, schema_id: str) -> None:
         _log.warning(
             "the registry refuses a schema under the subject where Confluent's converter seeks it",
             subject=subject,
-            schema_id=schema_id,
+            schema_id=ref.id,
         )
 
 
-def field_names(registry: Registry, schema_id: str) -> list[str]:
+def field_names(registry: Registry, ref: SchemaRef) -> list[str]:
     """Empty if the id is not that of a record."""
     with unless(404):
-        match json.loads(registry.schema(schema_id)):
+        match json.loads(registry.schema(ref)):
             case {"fields": fields}:
                 return [field["name"] for field in fields]
     return []

@@ -18,9 +18,9 @@ KEY = {"type": "record", "name": f"{TOPIC}.Key", "fields": [{"name": "id", "type
 
 
 def reader(schemas, apicurio_id=None):
-    def text(schema_id):
-        if (schema := schemas.get(schema_id.replace("apicurio", "global"))) is None:
-            raise UnknownSchema(schema_id)
+    def text(ref):
+        if (schema := schemas.get(ref.id.replace("apicurio", "global"))) is None:
+            raise UnknownSchema(ref.id)
         return json.dumps(schema)
 
     return Reader({}, text, apicurio_id)

@@ -165,7 +165,7 @@ def test_passing_over_familiar_records_forwards_what_reading_them_all_would(stre
         values.append(row(fields, table, pos, op=op))
 
     def forwarded(choose):
-        reader, changes = Reader({}, schemas.__getitem__), ChangeFilter()
+        reader, changes = Reader({}, lambda ref: schemas[ref.id]), ChangeFilter()
         sifted = (changes.sift(reader.read(values[i], Origin())) for i in choose(changes))
         return list(filter(None, sifted))
 

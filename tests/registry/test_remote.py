@@ -1,10 +1,7 @@
 import base64
-import json
 import socket
 import ssl
-import threading
 from contextlib import closing
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
 
 import httpx
@@ -18,6 +15,7 @@ from gatekeeper.model.verdicts import Subject
 from gatekeeper.registry.protocol import Registry
 from gatekeeper.registry.remote import Remote
 from gatekeeper.registry.subjects import Subjects
+from tests.registry.confluent import serving
 from tests.registry.contract import baseline
 from tests.registry.serving import connect
 
@@ -74,6 +72,14 @@ def test_credentials_are_sent_and_never_shown(settings, header):
         {"url": "http://localhost", "token": f"{SECRET}\nmore"},
         {"url": "http://localhost", "token": SECRET, "username": "me"},
         {"url": "https://localhost", "ca_file": "missing.pem"},
+        {"url": "https://localhost", "cert_file": "missing.pem"},
+        {"url": "https://localhost", "key_file": "key.pem"},
+        {"url": "http://localhost", "cert_file": "cert.pem"},
+        {"url": "http://localhost", "token": SECRET, "token_file": "token"},
+        {
+            "url": "http://localhost",
+            "oauth": {"token_url": f"login/{SECRET}", "client_id": "me", "client_secret": SECRET},
+        },
     ],
 )
 def test_a_bad_setting_is_named_without_its_secret(settings):
@@ -154,29 +160,15 @@ def test_a_schema_that_is_not_avro_is_bad_input():
         registry.schema("5")
 
 
-class Types(BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.send_response(200)
-        self.send_header("Content-Length", "8")
-        self.end_headers()
-        self.wfile.write(json.dumps(["AVRO"]).encode())
-
-
 def test_a_private_authority_is_trusted_only_when_it_is_configured(tmp_path):
     authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("127.0.0.1").configure_cert(context)
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
-    with HTTPServer(("127.0.0.1", 0), Types) as server:
-        server.socket = context.wrap_socket(server.socket, server_side=True)
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        url = f"https://127.0.0.1:{server.server_port}"
-        try:
-            with connect(url, ca_file=tmp_path / "ca.pem") as registry:
-                registry.ping()
-            with connect(url) as registry, pytest.raises(Unavailable, match="CERTIFICATE_VERIFY"):
-                registry.ping()
-        finally:
-            server.shutdown()
+    with serving(lambda _: (200, ["AVRO"]), context) as url:
+        with connect(url, ca_file=tmp_path / "ca.pem") as registry:
+            registry.ping()
+        with connect(url) as registry, pytest.raises(Unavailable, match="CERTIFICATE_VERIFY"):
+            registry.ping()
 
 
 @pytest.mark.parametrize(

@@ -5,14 +5,10 @@ from collections.abc import Callable, Iterable
 
 from gatekeeper.config.sections import Config
 from gatekeeper.model.tables import TableId, table_id
+from gatekeeper.registry.contexts import without_context
 
-_CONTEXT = re.compile(r"^:\.[^:]*:")
 _RECORD_NAME = re.compile(r"(?:.+-)?(?P<topic>[^-]+)\.(?:Envelope|Value|(?P<key>Key))")
 _TOPIC_NAME = re.compile(r"(?P<topic>.+)-(?:value|(?P<key>key))")
-
-
-def without_context(subject: str) -> str:
-    return _CONTEXT.sub("", subject)
 
 
 class SubjectTables:
@@ -27,7 +23,8 @@ class SubjectTables:
         A subject that follows none of the usual naming strategies is a table of its own name.
         """
         name = without_context(subject)
-        if listed := self._config.front.subjects.get(subject):
+        tables = self._config.front.subjects
+        if listed := tables.get(subject) or tables.get(name):
             return listed, not name.endswith("-key")
         if found := _TOPIC_NAME.fullmatch(name) or _RECORD_NAME.fullmatch(name):
             return self._of_topic(found["topic"]), not found["key"]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from confluent_kafka import KafkaError, Message
 
-from gatekeeper.cdc.framing import UnknownSchema
+from gatekeeper.cdc.framing import SchemaRef, UnknownSchema
 from gatekeeper.cdc.reach import reach_of_event
 from gatekeeper.cdc.reader import Reader
 from gatekeeper.cdc.record import Unreadable
@@ -129,9 +129,9 @@ class StatementReader:
     def _log_start(self, partition: Partition) -> int:
         return self._consumer.client.get_watermark_offsets(partition.plain(), cached=True)[0]
 
-    def _schema(self, schema_id: str) -> str:
+    def _schema(self, ref: SchemaRef) -> str:
         try:
-            return self._schemas(schema_id)
+            return self._schemas(ref)
         except InputError as error:
             # The worker's registry may have what ours lacks, so this is no dead letter.
             raise UnknownSchema(str(error)) from error

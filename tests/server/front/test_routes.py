@@ -1,4 +1,5 @@
 import json
+import re
 from decimal import Decimal
 
 import httpx
@@ -90,6 +91,34 @@ def test_an_invalid_schema_is_an_error_or_if_verbose_a_message(http):
     assert (answer["is_compatible"], len(answer["messages"])) == (False, 1)
 
 
+def passes_before_7_6(answer):
+    """What Confluent's Java client makes of a verbose check, and so whether Maven's goal passes."""
+    return not answer.get("messages")
+
+
+def test_a_warning_fails_no_client_and_is_in_a_header_and_the_log(tmp_path, caplog):
+    new = record(id="long")
+    sections = {"policy": {"on_drift": "warn"}, "front": {"enforce": ["*"]}}
+    with running_front(tmp_path, **sections) as (url, _), httpx.Client(base_url=url) as http:
+        register, check = f"/subjects/{SUBJECT}/versions", f"/compatibility/subjects/{SUBJECT}"
+        http.post(register, json={"schema": record(id="long", note="string")}).raise_for_status()
+        checks = [
+            http.post(f"{check}/versions/{version}?verbose=true", json={"schema": new})
+            for version in ("latest", "1", "")
+        ]
+        terse = http.post(f"{check}/versions/latest", json={"schema": new})
+        refused = http.post(f"{check}/versions/1?verbose=true", json={"schema": record(id="int")})
+        registered = http.post(register, json={"schema": new})
+    assert [each.json() for each in checks] == [{"is_compatible": True, "messages": []}] * 3
+    assert all(passes_before_7_6(each.json()) for each in checks)
+    assert terse.json() == {"is_compatible": True}
+    for reply in (*checks, terse, registered):
+        assert reply.headers["gatekeeper-warning"].startswith("column-dropped: note")
+    assert re.search(r"check let through .*column-dropped: note", caplog.text)
+    assert not passes_before_7_6(refused.json())
+    assert refused.json()["messages"][-1].startswith("warning: ")
+
+
 def test_only_a_listed_subject_s_registration_is_judged(client):
     for subject in ("lenient.orders-value", "strict.orders-value"):
         client.register_schema(subject, Schema(OLD))
@@ -105,6 +134,9 @@ def test_only_a_listed_subject_s_registration_is_judged(client):
     [
         ("/subjects/strict.paths/versions/", {}),
         ("/subjects/strict%2Epaths/versions?force=true", {}),
+        ("/contexts/.a/subjects/strict.paths/versions", {}),
+        ("/contexts/%2E/subjects/strict.paths/versions", {}),
+        ("/subjects/:.b:strict.paths/versions", {}),
         ("/subjects/strict.paths/versions", {"schemaType": "avro"}),
     ],
 )
@@ -132,7 +164,13 @@ def test_a_body_that_is_no_json_object_is_a_bad_request(http, body):
 
 @pytest.mark.parametrize(
     "path",
-    ["/associations/resources/-/orders", "/subjects/%2E%2E/versions", "/contexts/.a/subjects"],
+    [
+        "/associations/resources/-/orders",
+        "/subjects/%2E%2E/versions",
+        "/contexts/.a",
+        "/contexts/.a/contexts/.b/subjects",
+        "/contexts/.a:b/subjects",
+    ],
 )
 def test_other_paths_are_not_found(http, path):
     assert http.get(path).json()["error_code"] == 404

@@ -28,10 +28,10 @@ ROWS = "shop.sales.orders"
 class Schemas(dict):
     """A registry that is down for every id that it lacks."""
 
-    def schema(self, schema_id):
-        if schema_id not in self:
+    def schema(self, ref):
+        if ref.id not in self:
             raise Unavailable("connection refused")
-        return json.dumps(self[schema_id])
+        return json.dumps(self[ref.id])
 
 
 class Rig:
