@@ -5,7 +5,7 @@ that this one remembered.
 """
 
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -29,9 +29,6 @@ BATCH = 2000
 TICK = 0.1
 RETRY_EVERY = 10.0
 """Seconds between attempts at a partition that could not be started."""
-
-_VERIFY_EVERY = 1.0
-"""Seconds between looks at whether its topics are still the ones that it started in."""
 
 _SETTLED_WITHIN = 60.0
 """Seconds. A partition's offset is not told while a dead copy's transaction on it is open."""
@@ -92,7 +89,7 @@ class Member:
         self._complaints: set[str] = set()
         self._membership: object = None
         self._stamps: dict[str, str] = {}
-        self._retry_at = self._verify_at = 0.0
+        self._retry_at = 0.0
         self._closing = False
         self._consumer = _Consumer(gate, relay, outlet)
         topics = sorted(set(gate.config.relays[relay].topics) - Topics(gate.config).not_data)
@@ -121,8 +118,7 @@ class Member:
             self.commit()
 
     def commit(self) -> None:
-        if time.monotonic() >= self._verify_at:
-            self._verify_topics()
+        self._verify_topics(self._transactions.sources)
         self.committed |= self._transactions.commit(self._membership, self._stamps)
 
     def settle(self) -> None:
@@ -138,6 +134,7 @@ class Member:
     def tidy(self) -> None:
         """What is due only now and then."""
         self.settle()  # No transaction may be open through what follows, which can take long.
+        self._verify_topics(self._stamps)  # The quiet ones too, which no commit asks about.
         if self._unstarted and time.monotonic() >= self._retry_at:
             self._retry_at = time.monotonic() + RETRY_EVERY
             if self._find_starts(list(self._unstarted)):
@@ -180,12 +177,15 @@ class Member:
     def _forget(self) -> None:
         self.committed, self._unstarted, self._gaps, self._stamps = {}, {}, {}, {}
 
-    def _verify_topics(self) -> None:
-        """If either topic is made again, the client would go on from its old offset."""
-        found = self._places.stamps(self._stamps)
-        if gone := self._stamps.items() - found.items():
-            raise Unavailable(f"the topic {min(gone)[0]}, or its copy, was deleted")
-        self._verify_at = time.monotonic() + _VERIFY_EVERY
+    def _verify_topics(self, topics: Collection[str]) -> None:
+        """A record does not tell its topic's id, so the id must be the same before and after it.
+
+        Say two records are copied, and the source is made again with five. The client goes on at
+        offset 2 without a word, and the last three would pass for the rest of the old topic.
+        """
+        found = self._places.stamps(topics)
+        if gone := [topic for topic in topics if found.get(topic) != self._stamps.get(topic)]:
+            raise Unavailable(f"the topic {min(gone)}, or its copy, was deleted")
 
     def _start(self, partitions: list[Partition]) -> None:
         self._forget()

@@ -62,6 +62,8 @@ class Relay:
         self._alive_at = time.monotonic()
         self._refusals: dict[Partition, str] = {}
         self._refused_at = 0.0
+        self._ids_spent = 0
+        self._last: Transactions | None = None
         topics = clients.require_broker(config).topics
         existing = topics.keys() - Topics(config).not_data
         self._found = sorted(topic for topic in existing if is_among(topic, self._settings.topics))
@@ -110,9 +112,9 @@ class Relay:
     def _serve(self, gate: Gate, outlet: RelayOutlet, stop: threading.Event) -> None:
         """Its clients are its own: one that was asking as the last broker stopped may never
         connect again."""
-        # An id for each copy: the group's generation fences them, and not the id.
-        own_id = f"{group_of(self._config, self.relay)}.{self.copy_id}"
-        transactions = Transactions(self._config, own_id, self._count)
+        if self._last and self._last.has_copied:
+            self._retire_id()
+        transactions = self._last = self._transactions()
         with ExitStack() as ending:
             ending.callback(self._note_refusals, transactions)
             ending.callback(transactions.close)
@@ -128,6 +130,21 @@ class Relay:
                 if time.monotonic() >= self._alive_at + SURVEY_EVERY:
                     self._take_stock(member, outlet)
             member.settle()
+
+    def _transactions(self) -> Transactions:
+        # An id for each copy: the group's generation fences them, and not the id.
+        own_id = f"{group_of(self._config, self.relay)}.{self.copy_id}.{self._ids_spent}"
+        return Transactions(self._config, own_id, self._count)
+
+    def _retire_id(self) -> None:
+        """Ends its last transaction, and never writes under it again.
+
+        Say rows 5 and 6 are aborted, and the broker skips that marker. They are copied again, and
+        under the same id the marker of that commit would publish the aborted ones too.
+        """
+        with closing(self._transactions()) as last:
+            last.open()
+        self._ids_spent += 1
 
     def _take_stock(self, member: Member, outlet: RelayOutlet) -> None:
         if time.monotonic() >= self._refused_at + REFUSED_FOR:

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
@@ -16,6 +16,7 @@ from gatekeeper.logs import get_logger
 from gatekeeper.model.errors import Unavailable
 from gatekeeper.model.relays import MAX_LISTED, REPORT_EVERY, RelayHold, RelayReport
 from gatekeeper.relay import metrics
+from gatekeeper.relay.hanging import HangingWatch
 from gatekeeper.relay.member import Stop
 from gatekeeper.relay.relay import Relay, Survey
 
@@ -41,9 +42,13 @@ class Reporter:
 
     def run(self, stop: threading.Event) -> None:
         producer = clients.producer(self._config, message_timeout_ms=int(5000 * REPORT_EVERY))
-        with closing(Offsets(self._config)) as offsets:
+        with (
+            closing(Offsets(self._config)) as offsets,
+            closing(HangingWatch(self._config, self._relay.relay)) as hanging,
+        ):
             while not stop.is_set():
-                self._send(producer, self._report(self._relay.survey, offsets))
+                survey = _with_hanging(self._relay.survey, hanging)
+                self._send(producer, self._report(survey, offsets))
                 stop.wait(REPORT_EVERY)
             self._send(producer, self._report(Survey(), offsets).but(running=False))
         producer.flush(2)
@@ -151,3 +156,10 @@ class Reporter:
         if error and not self._unheard:
             _log.warning("the status page does not hear this relay", cause=error.str())
         self._unheard = error is not None
+
+
+def _with_hanging(survey: Survey, hanging: HangingWatch) -> Survey:
+    with suppress(Unavailable):
+        stops = *survey.stops, *hanging.stops(survey.committed, REPORT_EVERY)
+        return survey._replace(stops=tuple({stop.partition: stop for stop in stops}.values()))
+    return survey

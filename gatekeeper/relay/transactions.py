@@ -41,6 +41,7 @@ class Transactions:
     ) -> None:
         """`count` hears how many records each commit held, and how many were translated."""
         self._count, self._copied, self._translated = count, 0, 0
+        self.has_copied = False
         self.refused: dict[Partition, str] = {}
         """The output partitions that refused a record, and would again."""
         self.producer = clients.producer(
@@ -62,12 +63,18 @@ class Transactions:
         """When the open transaction is to be committed."""
         self._offsets: dict[Partition, int] = {}
 
+    @property
+    def sources(self) -> set[str]:
+        """The topics whose offsets the open transaction moves."""
+        return {partition.topic for partition in self._offsets}
+
     def open(self) -> None:
         self.producer.init_transactions(TIMEOUT)
 
     def copy(self, source: Partition, run: list[Message], topic: str) -> None:
         self.reach(source, offset(run[-1]) + 1)
         self._copied += len(run)
+        self.has_copied = True
         produce, number = self.producer.produce, source.number
         try:
             for message in run:

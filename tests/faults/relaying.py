@@ -6,7 +6,7 @@ from contextlib import closing
 from itertools import count
 from typing import NamedTuple
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicCollection, TopicPartition
 from confluent_kafka.admin import NewTopic
 
 from gatekeeper.config.sections import Config
@@ -54,6 +54,17 @@ class Cluster:
         new = NewTopic(topic, partitions, 1, config=settings or {})
         self.admin.create_topics([new])[topic].result()
         wait_until(lambda: self.width(topic) == partitions, topic)
+
+    def delete(self, topic):
+        """Returns once the broker has heard of it. A relay may have made a new one by then."""
+
+        def topic_id():
+            answer = self.admin.describe_topics(TopicCollection([topic]))[topic]
+            return None if answer.exception() else str(answer.result().topic_id)
+
+        old = wait_until(topic_id, topic)
+        self.admin.delete_topics([topic])[topic].result()
+        wait_until(lambda: topic_id() != old, f"{topic} to go")
 
     def width(self, topic):
         found = self.admin.list_topics(timeout=30).topics.get(topic)
@@ -118,8 +129,11 @@ class Table:
 
     def copied(self, rows, partition=0):
         """The copy, once it is this long."""
-        wait_until(lambda: len(self.copy(partition)) >= rows, f"{rows} records in {self.output}")
-        return self.copy(partition)
+
+        def long_enough():
+            return len(copy := self.copy(partition)) >= rows and copy
+
+        return wait_until(long_enough, f"{rows} records in {self.output}")
 
     def delete_before(self, offset):
         request = [TopicPartition(self.topic, 0, offset)]

@@ -36,6 +36,8 @@ _SINGLE_NODE = {
     # After a kill, the controller refuses the broker until its old session has run out.
     "broker.session.timeout.ms": 4000,
     "broker.heartbeat.interval.ms": 500,
+    # Readers wait behind a killed producer's transaction until the broker next looks for such.
+    "transaction.abort.timed.out.transaction.cleanup.interval.ms": 1000,
 }
 
 
@@ -46,6 +48,8 @@ class Broker:
     then has each one's `host:port`. `bootstrap` is always a plain-text listener.
     """
 
+    heap_mb = 768
+
     def __init__(
         self, home: Path, properties: dict | None = None, listeners: dict[str, str] | None = None
     ):
@@ -54,6 +58,7 @@ class Broker:
         self.addresses = {name: f"{HOST}:{free_port()}" for name in protocols}
         self.bootstrap = self.addresses["PLAINTEXT"]
         self.server = None
+        self.cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
         home.mkdir(parents=True, exist_ok=True)
         own = {
             "listeners": ",".join(f"{name}://{at}" for name, at in self.addresses.items()),
@@ -61,17 +66,20 @@ class Broker:
             "controller.quorum.voters": f"1@{self.addresses['CONTROLLER']}",
             "log.dirs": home / "data",
         }
-        self._properties = write_properties(
-            home / "server.properties", _SINGLE_NODE | own | (properties or {})
-        )
+        self.properties = _SINGLE_NODE | own | (properties or {})
 
     def start(self) -> None:
         """Blocks until it answers."""
+        self.launch()
+        self.wait()
+
+    def launch(self) -> None:
+        file = write_properties(self.home / "server.properties", self.properties)
         if not (self.home / "data" / "meta.properties").exists():
-            self._format()
-        self.server = Server(
-            self.home, java(768, "-cp", CLASSPATH, "kafka.Kafka", self._properties)
-        )
+            self._format(file)
+        self.server = Server(self.home, java(self.heap_mb, "-cp", CLASSPATH, "kafka.Kafka", file))
+
+    def wait(self) -> None:
         admin = AdminClient(
             {"bootstrap.servers": self.bootstrap, "log_level": 0, "reconnect.backoff.max.ms": 200}
         )
@@ -122,10 +130,9 @@ class Broker:
     def __exit__(self, *_) -> None:
         self.kill()
 
-    def _format(self):
-        cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-        tool = ["kafka.tools.StorageTool", "format", f"--cluster-id={cluster}"]
-        command = java(256, "-cp", CLASSPATH, *tool, "-c", self._properties)
+    def _format(self, properties: Path) -> None:
+        tool = ["kafka.tools.StorageTool", "format", f"--cluster-id={self.cluster_id}"]
+        command = java(256, "-cp", CLASSPATH, *tool, "-c", properties)
         done = subprocess.run(command, capture_output=True, text=True)
         if done.returncode:
             raise StackError(f"could not format {self.home}:\n{done.stderr[-3000:]}")

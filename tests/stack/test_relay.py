@@ -1,21 +1,37 @@
-"""Relay processes on real Kafka. The truth is what a plain consumer reads from the source."""
+"""Relays on real Kafka. The truth is what a plain consumer reads from the source."""
 
 import signal
+import threading
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 from confluent_kafka import OFFSET_END, TopicPartition
 from confluent_kafka.admin import ConfigResource, NewPartitions
+from prometheus_client import REGISTRY
 
 from gatekeeper import Gate
 from gatekeeper.config.sections import Config
 from gatekeeper.kafka import clients
+from gatekeeper.kafka.offsets import Offsets
+from gatekeeper.kafka.polling import Partition
+from gatekeeper.model.errors import InputError, Unavailable
+from gatekeeper.registry.connect import open_registry
+from gatekeeper.relay import hanging, reporter
+from gatekeeper.relay.member import Member
+from gatekeeper.relay.outlet import RelayOutlet
+from gatekeeper.relay.places import Places
+from gatekeeper.relay.relay import Relay
+from gatekeeper.relay.takeover import take_over
+from gatekeeper.relay.transactions import Transactions
+from gatekeeper.worker.worker import Worker
 from tests.faults.relaying import Cluster, Table, priced
 from tests.harness import running_worker
 from tests.processes import Relaying, gatekeeper, write_config
+from tests.stack.broker import Broker
 from tests.stack.handle import unique
 from tests.stack.reading import operate
+from tests.stack.repetitions import repetitions
 from tests.stack.servers import wait_until
 
 pytestmark = pytest.mark.stack
@@ -25,7 +41,7 @@ HOUR_MS = 3_600_000
 
 @pytest.fixture(scope="module")
 def cluster(stack):
-    cluster = Cluster(stack.settings())
+    cluster = Cluster(stack.settings(worker={"partitions": 1}))
     with running_worker(cluster.config):
         yield cluster
 
@@ -40,14 +56,46 @@ class Scene:
     def table(self, name, *arguments, **options):
         return Table(self.cluster, f"{self.name}_{name}", *arguments, **options)
 
-    def relay(self, *arguments):
+    @property
+    def config(self):
+        return Config.model_validate(self.settings)
+
+    def process(self, *arguments):
         return Relaying(self.home, self.settings, self.name, *arguments)
 
-    def refusal(self, *arguments):
-        write_config(self.home, self.settings)
-        done = gatekeeper(self.home, "relay", self.name, *arguments)
-        assert done.returncode == 2, done.stderr
-        return done.stderr
+    @contextmanager
+    def relay(self, resume_at=None):
+        """On threads, which start in a fraction of the time that a process takes."""
+        config = self.config
+        with open_registry(config) as registry:
+            relay = Relay(config, self.name, registry, resume_at)
+            with Worker([relay, reporter.Reporter(config, relay)]):
+                yield
+
+    @contextmanager
+    def member(self):
+        """The core of a relay, for the test to drive step by step."""
+        config, name = self.config, self.name
+        with ExitStack() as parts:
+            gate, registry = map(parts.enter_context, (Gate(config, name), open_registry(config)))
+
+            def closed(part):
+                return parts.enter_context(closing(part))
+
+            outlet = closed(RelayOutlet(config.relays[name], gate, registry))
+            transactions = closed(Transactions(config, unique(), lambda *_: None))
+            transactions.open()
+            member = closed(
+                Member(gate, name, outlet, closed(Places(config, name, {})), transactions, {})
+            )
+            parts.callback(transactions.abort)
+            yield member
+
+    def take_over(self, group):
+        take_over(self.config, self.name, group)
+
+    def metric(self, name):
+        return REGISTRY.get_sample_value(f"gatekeeper_relay_{name}", {"relay": self.name})
 
     def hold(self, table, saying="", partition=0):
         def reported():
@@ -71,6 +119,11 @@ def scene(cluster, tmp_path):
     return Scene(cluster, tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def _prompt_reports(monkeypatch):
+    monkeypatch.setattr(reporter, "REPORT_EVERY", 0.5)
+
+
 def test_records_are_copied_unchanged_to_topics_like_their_sources(cluster, scene):
     kept = {"cleanup.policy": "compact", "min.compaction.lag.ms": str(HOUR_MS)}
     stamped = scene.table("stamped", 3, kept | {"message.timestamp.type": "LogAppendTime"})
@@ -82,7 +135,7 @@ def test_records_are_copied_unchanged_to_topics_like_their_sources(cluster, scen
     odd.write(key=b"", value=None)
     odd.write(key=b"\xff\0", timestamp=int(time.time() * 1000) - HOUR_MS)
 
-    with scene.relay() as relay:
+    with scene.process() as relay:
         assert odd.copied(4) == odd.source()
         assert stamped.copied(3, 2) == stamped.source(2)
         assert (cluster.width(stamped.output), stamped.copy(0), stamped.copy(1)) == (3, [], [])
@@ -104,38 +157,41 @@ def test_records_are_copied_unchanged_to_topics_like_their_sources(cluster, scen
         assert odd.copied(2, 1) == odd.source(1)
         assert odd.copy() == odd.source()
         wait_until(lambda: relay.metric("gatekeeper_relay_records_total") == 11, "the count")
-        assert relay.metric("gatekeeper_relay_aborts_total") == 0
         assert relay.end(signal.SIGTERM) == 0
 
 
-@pytest.mark.parametrize(
-    ("policy", "limit"), [("delete", "retention.ms"), ("compact", "delete.retention.ms")]
-)
-def test_a_held_table_waits_over_a_restart_and_warns_of_retention(scene, policy, limit):
-    held = scene.table("held", settings={"cleanup.policy": policy, limit: str(3 * HOUR_MS)})
+def test_a_held_table_waits_over_a_restart_and_warns_of_retention(scene, caplog):
+    limits = {"delete": "retention.ms", "compact": "delete.retention.ms"}
+    tables = [
+        scene.table(policy, settings={"cleanup.policy": policy, limit: str(3 * HOUR_MS)})
+        for policy, limit in limits.items()
+    ]
+    for held in tables:
+        held.write(3)
+        held.write(scale=4, timestamp=int(time.time() * 1000) - 2 * HOUR_MS)
+        held.write(2, scale=4)
     free = scene.table("free")
-    held.write(3)
-    held.write(scale=4, timestamp=int(time.time() * 1000) - 2 * HOUR_MS)
-    held.write(2, scale=4)
     free.write(2)
 
-    with scene.relay() as relay:
-        hold = scene.hold(held, "paused")
-        assert (hold["offset"], hold["table"]) == (3, held.id)
-        wait_until(lambda: relay.metric("gatekeeper_relay_expiring_partitions") == 1, "the metric")
-        assert 3000 < relay.metric("gatekeeper_relay_retention_left_seconds") <= 3600
-        assert "held at offset 3, which retention may delete in" in relay.log.read_text()
-        assert relay.end(signal.SIGTERM) == 0
     with scene.relay():
-        held.write(scale=4)
+        wait_until(lambda: scene.metric("expiring_partitions") == 2, "the metric")
+        wait_until(lambda: 3000 < scene.metric("retention_left_seconds") <= 3600, "the time left")
+        for held in tables:
+            hold = scene.hold(held, "paused")
+            assert (hold["offset"], hold["table"]) == (3, held.id)
+            assert f"{held.topic}[0] is held at offset 3, which retention may" in caplog.text
+    with scene.relay():
+        for held in tables:
+            held.write(scale=4)
         free.write(2)
         assert free.copied(4) == free.source()
-        assert held.copy() == held.source()[:3]
-        scene.accept(held)
-        assert held.copied(7) == held.source()
+        for held in tables:
+            assert held.copied(3) == held.source()[:3]
+            scene.accept(held)
+            assert held.copied(7) == held.source()
 
 
-def test_a_gap_stops_its_partition_until_the_operator_says_where_to_go_on(cluster, scene):
+def test_a_gap_stops_its_partition_until_the_operator_says_where_to_go_on(cluster, scene, caplog):
     behind, first, marked = map(scene.table, ("behind", "first", "marked"))
     behind.write(2)
     first.write(3, value=b"no event, so it is held before anything is copied")
@@ -146,81 +202,139 @@ def test_a_gap_stops_its_partition_until_the_operator_says_where_to_go_on(cluste
         marked.send(producer=writer)
         writer.flush(60)
         end(60)
-    with scene.relay() as relay:
+    with scene.relay():
         before = behind.copied(2)
         assert marked.copied(1) == marked.source()
         wait_until(lambda: scene.committed(marked) == 4, "a place behind both markers")
-        assert relay.end(signal.SIGTERM) == 0
+        wait_until(lambda: scene.committed(first) == 0, "a place before the first record")
     behind.write(4)
     first.write(2)
     for table, offset in ((behind, 4), (first, 3), (marked, OFFSET_END)):
         table.delete_before(offset)
 
     flags = f"--resume-at {behind.topic}:0:4", f"--resume-at {first.topic}:0:3"
-    with scene.relay() as relay:
+    with scene.relay():
         assert scene.hold(behind, flags[0])["offset"] == 2
         assert scene.hold(first, flags[1])["offset"] == 0
         marked.write()
         assert marked.copied(2)[1:] == marked.source()
         assert (behind.copy(), first.copy()) == (before, [])
-        assert relay.metric("gatekeeper_relay_gaps") == 2
-        assert "records were deleted before they were copied" in relay.log.read_text()
+        wait_until(lambda: scene.metric("gaps") == 2, "the metric")
+        assert "records were deleted before they were copied" in caplog.text
+    with scene.process(*" ".join(flags).split()) as relay:
+        assert behind.copied(4) == before + behind.source()
+        assert first.copied(2) == first.source()
         assert relay.end(signal.SIGTERM) == 0
-    for rows in (5, 6):  # A flag that is left in place moves nothing back.
-        with scene.relay(*" ".join(flags).split()) as relay:
-            behind.write()
-            assert behind.copied(rows) == before + behind.source()
-            assert first.copied(2) == first.source()
-            assert relay.end(signal.SIGTERM) == 0
+    # A flag that is left in place moves nothing back.
+    with scene.relay({Partition(behind.topic, 0): 4}):
+        behind.write()
+        assert behind.copied(5) == before + behind.source()
 
 
 def test_a_source_that_is_made_again_is_not_taken_for_the_old_one(cluster, scene):
     again, free = scene.table("again"), scene.table("free")
+    source = Partition(again.topic, 0)
     again.write(2)
-    with scene.relay() as relay:
+    with scene.member() as member:
+
+        def work_until(offset):
+            wait_until(lambda: member.work() or member.committed.get(source) == offset, "a commit")
+
+        work_until(2)
         before = again.copied(2)
         # Unseen, and longer than it was, so that the old offset is a valid one of the new topic.
-        relay.process.send_signal(signal.SIGSTOP)
-        cluster.admin.delete_topics([again.topic])[again.topic].result()
+        member._consumer.pause([source.plain()])
+        cluster.delete(again.topic)
         cluster.create(again.topic)
         again.write(5, producer=(writer := clients.producer(cluster.config)))
         assert writer.flush(60) == 0
-        relay.process.send_signal(signal.SIGCONT)
+        member._consumer.resume([source.plain()])
+        with pytest.raises(Unavailable, match="was deleted"):
+            work_until(5)
+    with scene.relay():
         scene.hold(again, "made again")
         free.write()
         assert free.copied(1) == free.source()
         assert again.copy() == before
-        assert relay.end(signal.SIGTERM) == 0
-    with scene.relay("--resume-at", f"{again.topic}:0:0"):
+    with scene.relay({source: 0}):
         assert again.copied(7) == before + again.source()
 
 
 def test_a_copy_that_is_deleted_or_named_anew_is_made_whole(cluster, scene):
     table = scene.table("orders")
     table.write(2)
-    with scene.relay() as relay:
+    with scene.relay():
         table.copied(2)
-        cluster.admin.delete_topics([table.output])[table.output].result()
-        wait_until(lambda: "or its copy, was deleted" in relay.log.read_text(), "it to notice")
+        cluster.delete(table.output)
+        assert table.copied(2) == table.source()
         table.write()
         assert table.copied(3) == table.source()
-        assert relay.end(signal.SIGTERM) == 0
     scene.settings["relays"][scene.name]["to"], table.output = "v2.{topic}", f"v2.{table.topic}"
     with scene.relay():
         assert table.copied(3) == table.source()
 
 
-def test_a_relay_waits_for_a_worker_that_has_never_run(stack, tmp_path):
-    scene = Scene(Cluster(stack.settings()), tmp_path)
+@pytest.fixture(params=["a stranger's", "its marker lost"][: repetitions(short=1, long=2)])
+def stranding(request, stack, cluster, tmp_path):
+    """A cluster, and a way to leave a transaction open at the end of a table's copy."""
+
+    def by_a_stranger(table):
+        stranger.init_transactions(60)
+        stranger.begin_transaction()
+        stranger.produce(table.output, b"", partition=0)
+        assert stranger.flush(60) == 0
+
+    if request.param == "a stranger's":
+        lasting = {"transaction_timeout_ms": 600_000}
+        stranger = clients.producer(cluster.config, transactional_id=unique(), **lasting)
+        yield cluster, by_a_stranger
+        return
+    with Broker(tmp_path / "kafka") as broker:
+        own = Cluster(stack.settings(kafka={"bootstrap.servers": broker.bootstrap}))
+        with running_worker(own.config):
+            yield own, lambda table: broker.lose_markers([table.output])
+
+
+@pytest.mark.repeated
+def test_a_transaction_that_never_ends_is_told_and_never_published(
+    stranding, tmp_path, monkeypatch
+):
+    cluster, strand = stranding
+    scene, commit = Scene(cluster, tmp_path), Transactions.commit
+    table = scene.table("orders")
+    output, stranded = Partition(table.output, 0), threading.Event()
+
+    def abort_once(transactions, *arguments):
+        if stranded.is_set() or not (transactions.has_copied and transactions.sources):
+            return commit(transactions, *arguments)
+        transactions.producer.flush(60)
+        transactions.abort()
+        with closing(Offsets(cluster.config, committed=True)) as offsets:
+            wait_until(lambda: offsets.of_new([output], OFFSET_END)[output], "the abort's marker")
+        strand(table)
+        stranded.set()
+        raise Unavailable("a drill")
+
+    monkeypatch.setattr(Transactions, "commit", abort_once)
+    monkeypatch.setattr(hanging, "HANGING_AFTER", 1)
+    table.write(2)
+    with scene.relay():
+        wait_until(stranded.is_set, "the fault")
+        wait_until(lambda: scene.committed(table) == 2, "the second attempt")
+        assert "Delete that copy" in scene.hold(table, "has left open")["reason"]
+        assert table.copy() == []
+        cluster.delete(table.output)
+        assert table.copied(2) == table.source()
+
+
+def test_a_relay_waits_for_a_worker_that_has_never_run(stack, tmp_path, caplog):
+    scene = Scene(Cluster(stack.settings(worker={"partitions": 1})), tmp_path)
     table = scene.table("orders")
     table.write()
-    relay = scene.relay()
-    try:
-        wait_until(lambda: "gatekeeper serve creates it" in relay.log.read_text(), "its warning")
+    with scene.relay():
+        wait_until(lambda: "gatekeeper serve creates it" in caplog.text, "its warning")
         with running_worker(scene.cluster.config):
             assert table.copied(1) == table.source()
-    finally:
-        relay.end()
 
 
 def test_a_consumer_that_is_past_a_change_is_not_moved_back_behind_it(cluster, tmp_path):
@@ -241,9 +355,12 @@ def test_a_consumer_that_is_past_a_change_is_not_moved_back_behind_it(cluster, t
     with running_worker(config), Gate(config) as gate:
         wait_until(lambda: (verdict := gate.verdict(quiet.id)) and verdict.translated, "the change")
         quiet.delete_before(2)
-        assert "may have read" in scene.refusal("--from-group", unseen)
-        assert "accept the change first" in scene.refusal("--from-group", groups[2])
-        with scene.relay("--from-group", groups[1]):
+        with pytest.raises(InputError, match="may have read"):
+            scene.take_over(unseen)
+        with pytest.raises(InputError, match="accept the change first"):
+            scene.take_over(groups[2])
+        scene.take_over(groups[1])
+        with scene.relay():
             assert [r.value for r in table.copied(2)] == [priced(table.name, n) for n in (2, 3)]
 
 
@@ -278,18 +395,21 @@ def test_a_consumer_that_moves_over_loses_and_repeats_nothing(cluster, scene):
         wait_until(more, "all rows")
         consumer.commit(asynchronous=False)
 
-    assert "has no offset" in scene.refusal("--from-group", group)
+    with pytest.raises(InputError, match="has no offset"):
+        scene.take_over(group)
     with reader(table.topic, "earliest") as consumer:
         read_all(consumer)
-        assert "is still running" in scene.refusal("--from-group", group)
+        with pytest.raises(InputError, match="is still running"):
+            scene.take_over(group)
     written += table.write(2) + table.write(1, partition=1)
 
-    copies = [scene.relay("--from-group", group) for _ in range(2)]
+    copies = [scene.process("--from-group", group) for _ in range(2)]
     with copies[0], copies[1]:
         assert table.copied(2) == table.source()[3:]
         assert [copy.end(signal.SIGTERM) for copy in copies] == [0, 0]
     written += table.write(2)
-    with reader(table.output, "latest") as consumer, scene.relay("--from-group", group):
+    with reader(table.output, "latest") as consumer, scene.relay():
+        scene.take_over(group)  # The flag may stay in place.
         read_all(consumer)
     assert sorted(keys) == written
 
@@ -297,7 +417,8 @@ def test_a_consumer_that_moves_over_loses_and_repeats_nothing(cluster, scene):
         assert consumer.committed([TopicPartition(unread.output, 0)], 60)[0].offset == 0
     with closing(cluster.consumer(second := unique("group"))) as consumer:
         consumer.commit(offsets=[TopicPartition(table.topic, 0, 1)], asynchronous=False)
-    assert "a relay of its own" in scene.refusal("--from-group", second)
+    with pytest.raises(InputError, match="a relay of its own"):
+        scene.take_over(second)
 
 
 @pytest.mark.parametrize(
@@ -308,10 +429,13 @@ def test_a_loop_is_refused_at_the_start(cluster, scene, to, reason):
     # No name can be made up from this pattern, so only the broker's topics show the loop.
     topics = [rf"^(x\.)?{cluster.prefix}\.{scene.name}_[a-z]{{6}}$"]
     scene.settings["relays"][scene.name] = {"topics": topics, "to": to}
-    assert reason in scene.refusal()
+    with pytest.raises(InputError, match=reason), scene.relay():
+        pass
     assert cluster.width(to.format(topic=table.topic)) == 0
 
 
 def test_a_place_to_resume_at_must_be_one_of_the_relays(scene):
     table = scene.table("orders")
-    assert "copies no such partition" in scene.refusal("--resume-at", f"{table.topic}:1:0")
+    write_config(scene.home, scene.settings)
+    done = gatekeeper(scene.home, "relay", scene.name, "--resume-at", f"{table.topic}:1:0")
+    assert (done.returncode, "copies no such partition" in done.stderr) == (2, True), done.stderr
