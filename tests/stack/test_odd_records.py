@@ -1,6 +1,7 @@
 """Whatever a broker accepts on the worker's inputs, one worker reads past it and is not fooled."""
 
 import json
+import random
 
 import pytest
 from confluent_kafka import Producer, TopicPartition
@@ -20,6 +21,7 @@ pytestmark = pytest.mark.stack
 
 CODECS = "gzip", "snappy", "lz4", "zstd"
 LARGEST = 8 * 1024 * 1024
+SCRIPT = {"source": "ci", "database": "sales", "dialect": "mysql"}
 NOTHING = Observation(source="shop", events=()).model_dump_json()
 
 
@@ -41,12 +43,11 @@ class Feed:
     def send(self, name, producer=None, *, padding=1000, counts=True, **record):
         """The padding is for the codecs, since a batch that would not shrink is sent as it is."""
         sighting = ddl(10, "id int", table=f"shop.sales.{name}")
-        script = {"source": "ci", "database": "sales", "dialect": "mysql"}
         values = {
             self.topics.observations: Observation(
                 source="shop", events=[sighting]
             ).model_dump_json(),
-            self.topics.ddl: json.dumps(script | {"ddl": f"CREATE TABLE {name} (id int)"}),
+            self.topics.ddl: json.dumps(SCRIPT | {"ddl": f"CREATE TABLE {name} (id int)"}),
         }
         producer = self.plain if producer is None else producer
         for topic, value in values.items():
@@ -54,11 +55,18 @@ class Feed:
         assert producer.flush(60) == 0
         self.expected += [f"shop.sales.{name}", f"ci.sales.{name}"] if counts else []
 
-    def configure(self, name, value):
+    def send_script(self, table, label):
+        """It is too large for the observations as it is. An enum's labels are never blanked."""
+        labels = ", ".join(f"'{label(n)}'" for n in range(3000))
+        script = f"CREATE TABLE {table} (e enum({labels}))"
+        self.plain.produce(self.topics.ddl, json.dumps(SCRIPT | {"ddl": script}))
+        self.expected.append(f"ci.sales.{table}")
+
+    def configure(self, name, value, topics=()):
         entry = ConfigEntry(name, value, incremental_operation=AlterConfigOpType.SET)
         resources = [
             ConfigResource(ResourceType.TOPIC, topic, incremental_configs=[entry])
-            for topic in (self.topics.observations, self.topics.ddl)
+            for topic in topics or (self.topics.observations, self.topics.ddl)
         ]
         for answer in self.admin.incremental_alter_configs(resources).values():
             answer.result()
@@ -79,7 +87,7 @@ def test_no_record_stops_the_worker_or_fools_it(stack, tmp_path):
     ensure_topics(config)
     feed = Feed(config)
     observations = feed.topics.observations
-    feed.configure("max.message.bytes", str(LARGEST))
+    feed.configure("max.message.bytes", "100000", [observations])
     feed.send("before_the_start", feed.producer(compression_type="zstd"))
 
     with Serving(tmp_path, settings) as worker:
@@ -87,6 +95,13 @@ def test_no_record_stops_the_worker_or_fools_it(stack, tmp_path):
         def all_is_judged():
             wait_until(lambda: worker.ready() and {*feed.judged()} >= {*feed.expected}, "verdicts")
             assert feed.judged() == sorted(feed.expected)
+
+        feed.send_script("squeezed", lambda n: f"{n:064}")
+        feed.send_script("too_large", lambda n: random.Random(n).randbytes(48).hex())
+        all_is_judged()
+        actions = {table: entry["action"] for table, entry in records(config, feed.topics.history)}
+        assert (actions["ci.sales.squeezed"], actions["ci.sales.too_large"]) == ("resume", "pause")
+        feed.configure("max.message.bytes", str(LARGEST))
 
         for codec in CODECS:
             feed.send(f"by_producer_{codec}", feed.producer(compression_type=codec))
@@ -133,4 +148,4 @@ def test_no_record_stops_the_worker_or_fools_it(stack, tmp_path):
         assert "expired" not in worker.log.read_text()
 
     buried = [letter["topic"] for _, letter in records(config, feed.topics.dead_letters)]
-    assert sorted(buried) == [feed.topics.ddl] + 3 * [observations]
+    assert sorted(buried) == 2 * [feed.topics.ddl] + 3 * [observations]

@@ -3,9 +3,10 @@
 It overrides private methods, which is why Faust and aiokafka are pinned to exact versions.
 """
 
+from functools import partial
 from typing import Any
 
-from aiokafka import AIOKafkaConsumer, errors
+from aiokafka import AIOKafkaConsumer, client, errors
 from faust.transport.consumer import RecordMap
 from faust.transport.drivers import aiokafka as stock
 from faust.types import TP
@@ -20,6 +21,9 @@ _OF_A_RECORD = (
 _OF_THE_CLIENT = errors.KafkaError, errors.ConsumerStoppedError
 
 log = get_logger(__name__)
+
+# aiokafka has no setting for it, and would make a deleted topic again with the broker's defaults.
+client.MetadataRequest = partial(client.MetadataRequest, allow_auto_topic_creation=False)
 
 
 class _Thread(stock.AIOKafkaConsumerThread):

@@ -5,24 +5,26 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from confluent_kafka import KafkaError, Message, Producer
 from pydantic_core import PydanticSerializationError
 
 from gatekeeper.cdc.record import Origin, Unreadable
 from gatekeeper.cdc.statements import tables_changed
 from gatekeeper.kafka.topics import Topics
 from gatekeeper.logs import get_logger
-from gatekeeper.model.errors import Unavailable
 from gatekeeper.model.events import DeadLetter, Event, Observation
 from gatekeeper.model.limits import MAX_RECORD_BYTES
 from gatekeeper.worker import metrics
+from gatekeeper.worker.scanner.sender import Sender
 
 MAX_EVENTS = 200
 MAX_BYTES = 500_000
 """Of one observation, which is one transaction of the decider. A larger event goes alone."""
 
-MAX_EVENT_BYTES = MAX_RECORD_BYTES
-"""Well inside what the observations topic is created to take."""
+MAX_NAME_CHARS = 1000
+"""Of a source, a transaction's id, or the table in a dead letter."""
+
+_MEMBERS = 256 + MAX_EVENTS
+"""The bytes of an observation that are neither an event's nor a name's."""
 
 _log = get_logger(__name__)
 
@@ -32,12 +34,14 @@ class _Run:
     """A source's events in a row, which are all of one transaction or all of none."""
 
     transaction: str | None
+    room: int
+    """For the events of one observation."""
     events: list[tuple[Event, int]] = field(default_factory=list)
     """Each with its size."""
     commits: bool = False
 
     def observations(self, source: str) -> Iterator[Observation]:
-        *earlier, last = list(_packed(self.events)) or [()]
+        *earlier, last = list(_packed(self.events, min(MAX_BYTES, self.room))) or [()]
         for pack in earlier:
             yield Observation(source=source, events=pack, transaction=self.transaction)
         if last or self.commits:
@@ -47,21 +51,21 @@ class _Run:
 
 
 class Outbox:
-    def __init__(self, producer: Producer, topics: Topics) -> None:
-        self._producer = producer
+    def __init__(self, sender: Sender, topics: Topics) -> None:
+        self._sender = sender
         self._topics = topics
         self._runs: defaultdict[str, list[_Run]] = defaultdict(list)
-        self._failure: KafkaError | None = None
 
     def add(self, observation: Observation) -> None:
         """Raises `Unreadable`, and keeps nothing, if the broker would not take it."""
         sizes = [_size(event) for event in observation.events]
-        if not all(sizes) or not _is_text(observation.source):
-            cause = "a name or statement is not valid Unicode"
+        if not all(sizes) or not all(map(_is_name, (observation.source, observation.transaction))):
+            cause = "a name or statement is not valid Unicode, or a name is too long"
             raise Unreadable(cause, observation.source, tables_changed(observation))
-        if max(sizes, default=0) > MAX_EVENT_BYTES:
-            cause = f"{max(sizes)} bytes of DDL are over the limit of {MAX_EVENT_BYTES}"
-            raise Unreadable(cause, observation.source, tables_changed(observation))
+        room = self._room(observation)
+        for event, size in zip(observation.events, sizes, strict=True):
+            if cause := size > room and self._too_large(event, size, room):
+                raise Unreadable(cause, observation.source, tables_changed(observation))
         self._queue(observation, zip(observation.events, sizes, strict=True))
 
     def reject(self, origin: Origin, error: Unreadable) -> str | None:
@@ -71,15 +75,16 @@ class Outbox:
             partition=origin.partition,
             offset=origin.offset,
             cause=str(error)[:1000].encode(errors="replace").decode(),
-            table=error.table if _is_text(error.table or "") else None,
+            table=error.table if _is_name(error.table) else None,
         )
         _log.warning("dead letter", **letter.model_dump(exclude={"version"}))
         metrics.DEAD_LETTERS.inc()
         self._produce(self._topics.dead_letters, origin.topic, letter.model_dump_json())
         # A table whose own name cannot be written down can have no verdict to hold.
-        if error.holds and _is_text(source := error.holds.source):
+        if error.holds and _is_name(source := error.holds.source):
             sized = ((event, _size(event)) for event in error.holds.events)
-            self._queue(error.holds, ((event, size) for event, size in sized if size))
+            room = self._room(error.holds)
+            self._queue(error.holds, ((event, size) for event, size in sized if 0 < size <= room))
             return source
         return None
 
@@ -107,15 +112,27 @@ class Outbox:
 
     def delivered(self, timeout: float) -> bool:
         """Whether the broker has all that was sent. Raises if it refused any of it."""
-        waiting = self._producer.flush(timeout)
-        if self._failure:
-            raise Unavailable(f"Kafka refused the scanner's output: {self._failure.str()}")
-        return not waiting
+        return self._sender.delivered(timeout)
+
+    def _room(self, observation: Observation) -> int:
+        """For its events. The source is the key too, and JSON may spend 6 bytes on a character."""
+        names = 10 * len(observation.source) + 6 * len(observation.transaction or "")
+        return self._sender.room - names - _MEMBERS
+
+    def _too_large(self, event: Event, size: int, room: int) -> str | None:
+        if size > MAX_RECORD_BYTES:
+            return f"{size} bytes of DDL are over the limit of {MAX_RECORD_BYTES}"
+        if self._sender.fits_compressed(event.model_dump_json().encode(), self._sender.room - room):
+            return None
+        return (
+            f"{size} bytes of DDL are over the limit of {room}; "
+            f"raise max.message.bytes of {self._topics.observations}"
+        )
 
     def _queue(self, observation: Observation, events: Iterable[tuple[Event, int]]) -> None:
         runs = self._runs[observation.source]
         if not runs or runs[-1].commits or runs[-1].transaction != observation.transaction:
-            runs.append(_Run(observation.transaction))
+            runs.append(_Run(observation.transaction, self._room(observation)))
         runs[-1].events += events
         runs[-1].commits = observation.commits
 
@@ -123,10 +140,7 @@ class Outbox:
         self._produce(self._topics.observations, observation.source, observation.model_dump_json())
 
     def _produce(self, topic: str, key: str, value: str) -> None:
-        self._producer.produce(topic, value.encode(), key.encode(), on_delivery=self._on_delivery)
-
-    def _on_delivery(self, error: KafkaError | None, _: Message) -> None:
-        self._failure = self._failure or error
+        self._sender.send(topic, key.encode(), value.encode())
 
 
 def _size(event: Event) -> int:
@@ -137,15 +151,17 @@ def _size(event: Event) -> int:
         return 0
 
 
-def _is_text(text: str) -> bool:
-    return text.encode(errors="replace").decode() == text
+def _is_name(name: str | None) -> bool:
+    return not name or (
+        len(name) <= MAX_NAME_CHARS and name.encode(errors="replace").decode() == name
+    )
 
 
-def _packed(events: list[tuple[Event, int]]) -> Iterator[tuple[Event, ...]]:
+def _packed(events: list[tuple[Event, int]], room: int) -> Iterator[tuple[Event, ...]]:
     pack: list[Event] = []
     total = 0
     for event, size in events:
-        if pack and (len(pack) == MAX_EVENTS or total + size > MAX_BYTES):
+        if pack and (len(pack) == MAX_EVENTS or total + size > room):
             yield tuple(pack)
             pack, total = [], 0
         pack.append(event)

@@ -9,16 +9,17 @@ from gatekeeper.worker.scanner.outbox import MAX_EVENTS, Outbox
 from tests.decision.story import TABLE, binlog
 
 
-def sent(*observations):
+def sent(*observations, room=1_000_000):
     """Each is a transaction, a number of events, and whether it commits."""
     values, event = [], RowsRemoved(table=TABLE, position=binlog(1))
-    producer = SimpleNamespace(produce=lambda _, value, *rest, **options: values.append(value))
-    outbox = Outbox(producer, Topics(Config()))
+    sender = SimpleNamespace(room=room, send=lambda topic, key, value: values.append(value))
+    outbox = Outbox(sender, Topics(Config()))
     for id_, count, commits in observations:
         outbox.add(
             Observation(source="s", events=[event] * count, transaction=id_, commits=commits)
         )
     outbox.send((), lambda requests: None)
+    assert max(map(len, values)) < room
     found = map(Observation.model_validate_json, values)
     return [(each.transaction, len(each.events), each.commits) for each in found]
 
@@ -35,3 +36,7 @@ def test_an_end_that_comes_alone_is_sent():
 
 def test_only_the_last_part_of_a_long_transaction_ends_it():
     assert sent(("7", MAX_EVENTS + 1, True)) == [("7", MAX_EVENTS, False), ("7", 1, True)]
+
+
+def test_events_are_packed_to_fit_a_topic_with_a_low_limit():
+    assert sum(count for _, count, _ in sent(("7", MAX_EVENTS, True), room=4000)) == MAX_EVENTS
