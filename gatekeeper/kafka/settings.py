@@ -75,7 +75,7 @@ def for_producer(given: Settings) -> Settings:
 def for_admin(given: Settings) -> Settings:
     """To librdkafka it is a producer, which would check these and then ask for a producer id."""
     idle = ("transactional.id", "enable.idempotence", "enable.gapless.guarantee", "linger.ms")
-    return _without_unset(given | dict.fromkeys(idle))
+    return _without_unset(given | dict.fromkeys((*idle, "on_commit")))
 
 
 def for_consumer(given: Settings) -> Settings:

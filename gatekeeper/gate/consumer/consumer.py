@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 from confluent_kafka import (
@@ -17,6 +18,7 @@ from confluent_kafka import (
     Message,
     TopicPartition,
 )
+from confluent_kafka.admin import AdminClient
 
 from gatekeeper.cdc.record import Row
 from gatekeeper.gate.consumer.lookahead import Lookahead
@@ -28,7 +30,8 @@ from gatekeeper.kafka.arrivals import Arrivals
 from gatekeeper.kafka.clients import TIMEOUT
 from gatekeeper.kafka.oauth import with_tokens
 from gatekeeper.kafka.polling import Partition, next_batch, offset, runs, subscribe
-from gatekeeper.kafka.settings import for_consumer, layered
+from gatekeeper.kafka.renewal import Lifeline, Stranded
+from gatekeeper.kafka.settings import for_admin, for_consumer, layered
 
 _TICK = 0.05
 """Seconds between looks at a held partition."""
@@ -72,7 +75,13 @@ class GatedConsumer:
         settings = with_tokens(for_consumer(layered(defaults, gate.config.kafka, settings)))
         stores = str(settings.get("enable.auto.offset.store")).lower() not in ("false", "0")
         # The client stores an offset as it fetches, which would let a held record be committed.
-        self._client = Consumer({**settings, "enable.auto.offset.store": False})
+        self._connect = partial(Consumer, {**settings, "enable.auto.offset.store": False})
+        self._client = self._connect()
+        quiet = {"log_level": 3, "allow.auto.create.topics": False}
+        self._lifeline = Lifeline(partial(AdminClient, for_admin(settings | quiet)))
+        self._a_topic: str | None = None
+        """One of its own, to ask Kafka about."""
+        self._subscribe_again: Callable[[], None] | None = None
         latest = settings["auto.offset.reset"] in ("latest", "largest", "end")
         self._reset = OFFSET_END if latest else OFFSET_BEGINNING
         self._screen = Screen(gate, unreadable, self._outlet)
@@ -118,7 +127,7 @@ class GatedConsumer:
         on_lost: _Rebalance | None = None,
     ) -> None:
         def assigned(_: Consumer, partitions: list[TopicPartition]) -> None:
-            self._revoked -= set(map(Partition.of, partitions))
+            self._gain(partitions)
             if on_assign:
                 on_assign(self, partitions)
 
@@ -140,16 +149,20 @@ class GatedConsumer:
             on_revoke=taken(on_revoke),
             on_lost=taken(on_lost or on_revoke),
         )
+        self._a_topic = next((name for name in topics if not name.startswith("^")), None)
+        self._subscribe_again = partial(self.subscribe, list(topics), on_assign, on_revoke, on_lost)
         self._fetch_by = 0.0
 
     def unsubscribe(self) -> None:
         self._client.unsubscribe()
+        self._subscribe_again = None
         self._fetch_by = 0.0  # That fetch revokes the partitions, and so drops their backlogs.
 
     def assign(self, partitions: list[TopicPartition]) -> None:
         self._forget({*self._backlogs, *self._reached})
         self._revoked.clear()
         self._client.assign(partitions)
+        self._gain(partitions)
 
     def unassign(self) -> None:
         self._forget({*self._backlogs, *self._reached})
@@ -157,7 +170,7 @@ class GatedConsumer:
 
     def incremental_assign(self, partitions: list[TopicPartition]) -> None:
         self._client.incremental_assign(partitions)
-        self._revoked -= set(map(Partition.of, partitions))
+        self._gain(partitions)
 
     def incremental_unassign(self, partitions: list[TopicPartition]) -> None:
         self._forget(map(Partition.of, partitions))
@@ -202,6 +215,7 @@ class GatedConsumer:
 
     def close(self) -> None:
         self._fetch_by = 0.0
+        self._lifeline.close()
         with closing(self._retention), closing(self._screen):
             self._client.close()
 
@@ -245,11 +259,14 @@ class GatedConsumer:
 
     def _fetch(self, most: int, patience: float) -> None:
         """Puts what has arrived behind the backlogs."""
+        self._keep_connected()
         self._rewind()
         self._restart()
         try:
             records, errors = next_batch(self._client, most, patience)
             for partition, run in runs(records):
+                if partition in self._paused_by_caller:
+                    self._client.pause([partition.plain()])  # A new client has not been told.
                 if partition not in self._revoked:
                     arrived_at = self._arrivals.of(self._client, partition, run)
                     if earlier := self._backlogs.get(partition):
@@ -263,6 +280,30 @@ class GatedConsumer:
             self._astray = True
             raise
         self._fetch_by = time.monotonic() + _FETCH_EVERY
+
+    def _keep_connected(self) -> None:
+        try:
+            if self._a_topic:
+                self._lifeline.check(self._a_topic, self._client)
+        except Stranded:
+            self._replace_client()
+
+    def _replace_client(self) -> None:
+        """A member leaves its group and joins again. Any other goes on from where it is."""
+        starts = [Partition.of(p).at(self._reach_of(p)) for p in self._client.assignment()]
+        new = self._connect()
+        try:
+            self._client.close()
+        finally:
+            self._client = self._offsets.client = new
+            self._astray = False
+            if self._subscribe_again:
+                self._stopped.clear()
+                self._forget({*self._backlogs, *self._reached})
+                self._subscribe_again()
+            else:
+                new.assign(starts)
+                new.pause([partition.plain() for partition in self._stopped])
 
     def _queue(self, event: Message) -> None:
         if (error := event.error()) is None or error.code() != KafkaError._PARTITION_EOF:
@@ -281,11 +322,14 @@ class GatedConsumer:
                 self._client.seek(Partition.of(start).at(self._first_unfetched(start)))
         self._astray = False
 
-    def _first_unfetched(self, assigned: TopicPartition) -> int:
+    def _reach_of(self, assigned: TopicPartition) -> int:
         partition = Partition.of(assigned)
         if (backlog := self._backlogs.get(partition)) and backlog.messages:
             return offset(backlog.messages[-1]) + 1
-        place = self._reached.get(partition, assigned.offset)
+        return self._reached.get(partition, assigned.offset)
+
+    def _first_unfetched(self, assigned: TopicPartition) -> int:
+        partition, place = Partition.of(assigned), self._reach_of(assigned)
         if place in (OFFSET_INVALID, OFFSET_STORED):  # The client cannot seek to either.
             (committed,) = self._client.committed([partition.plain()], TIMEOUT)
             return committed.offset if committed.offset >= 0 else self._reset
@@ -345,6 +389,10 @@ class GatedConsumer:
             self._retention.check(hold)
         look_again_at = time.monotonic() + _TICK if hold else 0.0
         return _Backlog(rest, backlog.arrived_at, backlog.end, hold, look_again_at)
+
+    def _gain(self, partitions: list[TopicPartition]) -> None:
+        self._revoked -= set(map(Partition.of, partitions))
+        self._a_topic = partitions[0].topic if partitions else self._a_topic
 
     def _forget(self, partitions: Iterable[Partition]) -> None:
         for partition in partitions:

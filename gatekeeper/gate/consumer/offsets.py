@@ -28,7 +28,7 @@ class StoredOffsets:
     """
 
     def __init__(self, client: Consumer, *, automatic: bool) -> None:
-        self._client, self._automatic = client, automatic
+        self.client, self._automatic = client, automatic
         self._unwritten: dict[Partition, int] = {}
         """What the caller has yet to store."""
         self._skipped_to: dict[Partition, int] = {}
@@ -52,7 +52,7 @@ class StoredOffsets:
             self._skipped_to.pop(partition, None)
             return
         try:
-            self._client.store_offsets(offsets=[partition.at(at + 1)])
+            self.client.store_offsets(offsets=[partition.at(at + 1)])
         except BaseException:
             self.take_back({partition: Advance(at, at + 1, at + 1)})
             raise
@@ -88,4 +88,4 @@ class StoredOffsets:
     def _store(self, places: Mapping[Partition, int]) -> None:
         offsets: list[TopicPartition] = [partition.at(place) for partition, place in places.items()]
         if offsets:
-            self._client.store_offsets(offsets=offsets)
+            self.client.store_offsets(offsets=offsets)

@@ -64,7 +64,7 @@ class RetentionWatch:
     def __init__(self, settings: Mapping[str, Any]) -> None:
         """`settings` are the consumer's, since its topics need not be on the verdicts' cluster."""
         # Level 3 keeps out a warning for each property that only a consumer has.
-        self._settings = for_admin({**settings, "on_commit": None, "log_level": 3})
+        self._settings = for_admin({**settings, "log_level": 3})
         self._admin: AdminClient | None = None
         self._asked: dict[str, tuple[float, Future[Any]]] = {}
         self._known: dict[str, dict[str, str]] = {}

@@ -9,6 +9,7 @@ import logging
 import threading
 import time
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 from urllib.parse import quote
 
@@ -20,6 +21,8 @@ from pydantic import ValidationError
 from gatekeeper.config.http import WebhookFormat, WebhookSettings
 from gatekeeper.config.sections import Config
 from gatekeeper.kafka import clients
+from gatekeeper.kafka.polling import subscribe
+from gatekeeper.kafka.renewal import Stranded, lifeline
 from gatekeeper.kafka.topics import Topics
 from gatekeeper.logs import get_logger
 from gatekeeper.model.verdicts import HistoryEntry
@@ -122,10 +125,21 @@ class Courier:
         self.last_turn: float | None = None
 
     def run(self, stop: threading.Event) -> None:
-        outbox = Outbox(self._settings)
-        with self._consumer() as consumer, httpx.Client(timeout=10) as client:
-            self._join(consumer, outbox, stop)
+        with httpx.Client(timeout=10) as client:
             while not stop.is_set():
+                with suppress(Stranded):
+                    self._follow(client, stop)
+
+    def _follow(self, client: httpx.Client, stop: threading.Event) -> None:
+        outbox = Outbox(self._settings)
+        with self._consumer() as consumer, closing(lifeline(self._config)) as line:
+            while not (partitions := self._partitions(consumer)):
+                line.check(self._topic, consumer)
+                if stop.wait(1):
+                    return
+            self._join(consumer, partitions, outbox)
+            while not stop.is_set():
+                line.check(self._topic, consumer)
                 messages = consumer.consume(1000, timeout=0.2)
                 self.last_turn = now = time.monotonic()
                 for entry in filter(None, map(_fresh_entry, messages)):
@@ -178,25 +192,20 @@ class Courier:
         return clients.consumer(
             self._config,
             f"{self._config.namespace}.webhook{suffix}",
-            # Only under these may a member read, and commit, partitions that it was not given.
-            group_protocol="classic",
+            # Only under an eager one may a member read, and commit, what it was not given.
             partition_assignment_strategy="range",
             enable_auto_offset_store=True,
         )
 
-    def _join(self, consumer: Consumer, outbox: Outbox, stop: threading.Event) -> None:
-        while not (partitions := self._partitions(consumer)):
-            if stop.wait(1):
-                return
-
+    def _join(self, consumer: Consumer, partitions: list[int], outbox: Outbox) -> None:
         def take_all_or_none(_: Consumer, given: list[TopicPartition]) -> None:
             # Shards fall in every partition, and each reader would send a message of its own.
             leads = any(partition.partition == 0 for partition in given)
             consumer.assign([TopicPartition(self._topic, n) for n in partitions if leads])
 
         # What was gathered is not committed, so the next leader reads it again.
-        consumer.subscribe(
-            [self._topic], on_assign=take_all_or_none, on_revoke=lambda *_: outbox.clear()
+        subscribe(
+            consumer, [self._topic], on_assign=take_all_or_none, on_revoke=lambda *_: outbox.clear()
         )
 
     def _partitions(self, consumer: Consumer) -> list[int]:

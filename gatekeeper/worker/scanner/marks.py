@@ -80,19 +80,19 @@ class Marks:
         starts.append(Partition(self._topics.judged, 0).at(OFFSET_BEGINNING))
         with ExitStack() as resources:
             resources.enter_context(closing(Follower(self._config, starts, self._take)))
-            self._producer = clients.producer(self._config, message_timeout_ms=0)
-            self._producer.list_topics(self._topics.judged, clients.TIMEOUT)
+            self.producer = clients.producer(self._config, message_timeout_ms=0)
+            self.producer.list_topics(self._topics.judged, clients.TIMEOUT)
             # Nobody would move these again, and rows would wait for them for ever.
             for partition, mark in self._stored.copy().items():
                 if partition.topic != self._topics.ddl and not is_watched(self._config, mark.topic):
-                    self._producer.produce(self._topics.judged, None, mark.key, 0)
+                    self.producer.produce(self._topics.judged, None, mark.key, 0)
             self._resources = resources.pop_all()
         self._thread.start()
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.finish()
-        self._producer.purge()
+        self.producer.purge()
         self._resources.close()
 
     def finish(self) -> None:
@@ -193,7 +193,7 @@ class Marks:
                 _log.warning("marks not published", cause=str(error))
 
     def _publish(self) -> None:
-        if self._producer.flush(PATIENCE):
+        if self.producer.flush(PATIENCE):
             raise Unavailable(f"Kafka does not confirm the writes to {self._topics.judged}")
         with self._lock:
             drafts = [
@@ -214,7 +214,7 @@ class Marks:
             with self._lock:
                 for progress, _, numbers in drafts[len(sent) :]:
                     progress.unfenced |= numbers
-        self._producer.flush(PATIENCE)
+        self.producer.flush(PATIENCE)
 
     def _verdict_ends(self, numbers: set[int]) -> dict[int, int]:
         """High watermarks. A reply can show before its transaction's marker is among the verdicts,
@@ -236,7 +236,7 @@ class Marks:
                 _log.warning("marks not published", cause=error.str())
 
         value = mark.model_dump_json()
-        self._producer.produce(self._topics.judged, value, mark.key, 0, on_delivery=report)
+        self.producer.produce(self._topics.judged, value, mark.key, 0, on_delivery=report)
 
 
 def _draft(partition: Partition, progress: _Progress, stored: Mark | None) -> Mark | None:
