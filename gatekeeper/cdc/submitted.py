@@ -34,6 +34,7 @@ def script(document: Document, origin: Origin) -> Observation | None:
     delivery = position.text, origin.timestamp_ms, ddl
     event = Script(
         id=script_id(*delivery) if sent.id in (None, "") else str(sent.id),
+        unnamed=sent.id in (None, "") and origin.timestamp_ms is not None,
         dialect=sent.dialect,
         database=sent.database,
         ddl=ddl,

@@ -12,6 +12,7 @@ from gatekeeper.config.http import FrontSettings, HttpSettings, WebhookSettings
 from gatekeeper.config.policy import PolicySettings, TableSettings
 from gatekeeper.config.registry import RegistrySettings as RegistrySettings
 from gatekeeper.config.relays import RelayName, RelaySettings, examples, misroutings
+from gatekeeper.config.topics import TopicSettings
 from gatekeeper.model.base import Section
 from gatekeeper.model.casing import as_configured, lower_case_sources
 from gatekeeper.model.sources import SourceSettings, TopicPattern
@@ -27,10 +28,14 @@ class WorkerSettings(Section):
     """Of the topics that the worker creates, and so the most deciders that can share the work."""
     replication_factor: Annotated[int, Field(ge=1)] | None = None
     """Of those topics. By default the broker's."""
+    topic_settings: TopicSettings = {}
+    """By topic, or `*` for all. Null leaves out a setting, or in place of the map all of them."""
     rename_timeout: Annotated[float, Field(ge=0)] = 5.0
     """Seconds that a table renamed away may take to come back, as it does in a swap."""
     statement_timeout: Annotated[float, Field(ge=0)] = 30.0
     """Seconds that rows wait for a statement that may explain them."""
+    forget_after: Annotated[float, Field(ge=0, le=1e10)] = 30 * 24 * 3600.0
+    """Seconds until an accepted drop is forgotten, and until a forgotten table is erased."""
 
 
 class Config(Section):

@@ -6,6 +6,8 @@ from enum import StrEnum
 from itertools import takewhile
 from typing import Annotated, Literal, Self, TypeAlias
 
+from pydantic import InstanceOf
+
 from gatekeeper.model.base import ABSENT_IF_EMPTY, Value
 from gatekeeper.model.columns import ColumnSet, TypeText
 from gatekeeper.model.events import (
@@ -171,16 +173,29 @@ class Published(Value):
     paused_since: datetime | None = None
 
 
+class Shelf(Value):
+    """Fingerprints that have left the verdict, and that have the same writers."""
+
+    writers: tuple[str, ...]
+    fingerprints: str
+    """Between spaces: one text costs a step next to nothing, however many it holds."""
+
+    def has(self, fingerprint: str) -> bool:
+        return fingerprint in self.fingerprints and fingerprint in self.fingerprints.split()
+
+
 class TableState(Value):
     version: Literal[1] = 1
     table: TableId
     source: str
-    shapes: dict[str, ColumnSet] = {}
+    shapes: dict[str, InstanceOf[ColumnSet]] = {}
     """By fingerprint. Every other field names shapes that way, so each is stored once."""
     eras: tuple[Era, ...] = ()
     """Oldest first; the last is the present."""
     retired: dict[str, tuple[str, ...]] = {}
     """The admissions of eras that were trimmed away."""
+    archive: Annotated[tuple[Shelf, ...], ABSENT_IF_EMPTY] = ()
+    """The oldest of those. None of them is among `shapes`."""
     baseline: str | None = None
     lineage: tuple[str, ...] = ()
     """The baselines before it, for the transitive levels."""
@@ -290,7 +305,17 @@ class TableState(Value):
         )
 
     def knowing(self, *shapes: ColumnSet) -> Self:
-        return self.but(shapes=self.shapes | {shape.fingerprint: shape for shape in shapes})
+        known = {shape.fingerprint: shape for shape in shapes}
+        return self.recalling(*known).but(shapes=self.shapes | known)
+
+    def recalling(self, *fingerprints: str) -> Self:
+        """With those of these that are in the archive back among the retired."""
+        back = {n: shelf.writers for shelf in self.archive for n in fingerprints if shelf.has(n)}
+        if not back:
+            return self
+        left = ((s, [n for n in s.fingerprints.split() if n not in back]) for s in self.archive)
+        archive = [shelf.but(fingerprints=" ".join(names)) for shelf, names in left if names]
+        return self.but(archive=archive, retired=self.retired | back)
 
     def with_era(self, index: int, **changes: object) -> Self:
         eras = list(self.eras)

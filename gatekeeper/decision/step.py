@@ -70,9 +70,16 @@ _NOTHING_NEW = Occasion(cause="change")
 
 
 def step(
-    state: TableState, event: Happening | RegistryAnswer, terms: Terms, now: datetime | None = None
+    state: TableState,
+    event: Happening | RegistryAnswer,
+    terms: Terms,
+    now: datetime | None = None,
+    room: int | None = None,
 ) -> tuple[TableState, list[Effect]]:
-    """While `state.unpublished` is set, the event must be the registry's answer."""
+    """While `state.unpublished` is set, the event must be the registry's answer.
+
+    `room` is the most bytes that a published record may have, if there is a limit.
+    """
     if now and terms.approvals:
         terms = terms.but(today=now)
     try:
@@ -86,7 +93,7 @@ def step(
     if registration and not state.outage:
         return state.but(unpublished=occasion), [registration]
     # A table that an outage holds already has nothing to wait for.
-    state, publication = publish(state.but(unpublished=None), terms, occasion, now)
+    state, publication = publish(state.but(unpublished=None), terms, occasion, now, room)
     just_failed = isinstance(event, RegistryAnswer) and isinstance(event.result, Outage)
     return state, [effect for effect in (publication, not just_failed and registration) if effect]
 
@@ -97,7 +104,7 @@ def apply(
     """What the event does, before anything is registered or published. Raises `Refused`."""
     match event:
         case Command():
-            return obey(state, event, terms)
+            return obey(state.recalling(event.fingerprint or ""), event, terms)
         case RegistryAnswer():
             state, occasion = answered(state, event, terms), state.unpublished
             own = occasion and (occasion.news or not state.outage)

@@ -1,5 +1,6 @@
 """Keeps a table's state to a bounded size."""
 
+from gatekeeper.decision.archiving import archived
 from gatekeeper.decision.state import Standing, TableState
 from gatekeeper.decision.stretches import stretches
 from gatekeeper.model.columns import ColumnSet
@@ -7,14 +8,15 @@ from gatekeeper.model.findings import Rule
 from gatekeeper.model.terms import Terms
 
 MAX_ERAS = 64
+FEWEST_ERAS = 2
 MAX_STORED_COLUMNS = 50_000
-"""Over all of a table's shapes. It keeps the widest table's record well inside one message."""
+"""Over all of a table's shapes, each of which is written again at every change."""
 
 _UPDATES_KEPT = MAX_ERAS // 4
 _ROUTINE = {Rule.ROWS_REMOVED, Rule.ROWS_ADDED}
 
 
-def trimmed(state: TableState, terms: Terms) -> TableState:
+def trimmed(state: TableState, terms: Terms, most: int | None = None) -> TableState:
     """Retires old eras, keeping who may write them, and drops the shapes that nothing names."""
     while True:
         named = {state.baseline, state.registered, *state.lineage}
@@ -23,8 +25,8 @@ def trimmed(state: TableState, terms: Terms) -> TableState:
         named.update(era.joining.shape for era in state.eras if era.joining)
         shapes = {name: shape for name, shape in state.shapes.items() if name in named}
         bulky = sum(len(shape.columns) for shape in shapes.values()) > MAX_STORED_COLUMNS
-        if len(state.eras) <= (2 if bulky else MAX_ERAS):
-            return state if len(shapes) == len(state.shapes) else _only(state, shapes)
+        if len(state.eras) <= (FEWEST_ERAS if bulky else most or MAX_ERAS):
+            return archived(state if len(shapes) == len(state.shapes) else _only(state, shapes))
         if (index := _mere_truncate(state) or _mere_update(state)) is None:
             index = 0
             state = _retire_oldest(state, terms)
@@ -44,6 +46,7 @@ def _retire_oldest(state: TableState, terms: Terms) -> TableState:
     """A fingerprint that was refused in any retired era stays so, since their places are lost."""
     oldest, following = state.eras[:2]
     first, second, *_ = stretches(state, terms)
+    state = state.recalling(*first.fingerprints or ())
     retired = dict(state.retired)
     for shape in first.fingerprints or ():
         earlier = retired.get(shape, first.consumers)

@@ -15,6 +15,11 @@ _FRAMING = 1024
 
 
 def capacity(config: Config, *topics: str) -> int:
+    """What all of these take. See `capacities`."""
+    return min(capacities(config, *topics).values())
+
+
+def capacities(config: Config, *topics: str) -> dict[str, int]:
     """The bytes of key and value that each of these takes in one record. Blocks while it asks.
 
     It does not count on compression, which a topic's `compression.type` may undo. A topic whose
@@ -30,4 +35,4 @@ def capacity(config: Config, *topics: str) -> int:
                 if entry and entry.value:
                     told[topic.name] = int(entry.value)
     sent = int(config.kafka.get("message.max.bytes", clients.MAX_MESSAGE_BYTES))
-    return min(sent, *told.values()) - _FRAMING
+    return {topic: min(sent, limit) - _FRAMING for topic, limit in told.items()}

@@ -189,6 +189,8 @@ class Script(Value):
     """What the tool says that they were before it."""
     omits_generated: Annotated[bool, ABSENT_IF_EMPTY] = False
     """The tool's rows may lack generated columns, as TiCDC's lack the virtual ones."""
+    unnamed: Annotated[bool, ABSENT_IF_EMPTY] = False
+    """Its sender gave it no id, so only its own record can ever bring this one again."""
 
 
 class Command(Value):
@@ -238,6 +240,8 @@ class Reply(Value):
     causes: Annotated[dict[TableId, str], ABSENT_IF_EMPTY] = {}
     """The `cause` in the history of each revision that a command made."""
     refusal: str | None = None
+    omitted: Annotated[int | None, ABSENT_IF_EMPTY] = None
+    """How many tables are left out, the first to be decided, for want of room in one record."""
 
 
 class DeadLetter(Value):

@@ -112,7 +112,7 @@ class Verdict(Value):
     untranslatable: Annotated[dict[str, str], ABSENT_IF_EMPTY] = {}
     """Why each of these relays is paused, although it would translate."""
     admitted: dict[str, tuple[str, ...]] = {}
-    """Every judged fingerprint, and the consumers that may write it; `*` is the unlisted ones."""
+    """The judged fingerprints but the oldest, and who may write each; `*` is the unlisted ones."""
     fingerprint: str
     """Names the present state of the table. An accept quotes it."""
     current: tuple[str, ...] = ()
@@ -181,6 +181,11 @@ class Verdict(Value):
         held = {"action": Action.PAUSE, "findings": (finding,)}
         # Only a history entry has a cause.
         return cls.model_validate(known | held | {"cause": "unreadable"})
+
+    @cached_property
+    def text(self) -> str:
+        """As its topic has it."""
+        return self.model_dump_json()
 
     @property
     def readable(self) -> bool:
@@ -255,6 +260,10 @@ class HistoryEntry(Verdict):
     """Who was paused in the revision before, so that this record alone shows what changed."""
     approved: Annotated[tuple[Finding, ...], ABSENT_IF_EMPTY] = ()
     """The findings that approvals accepted, which no earlier revision need have shown."""
+    abridged: Annotated[bool, ABSENT_IF_EMPTY] = False
+    """Of `eras`, `admitted`, `blocked` and `schema_ids` it has only the latest."""
+    previous_at: Annotated[datetime | None, ABSENT_IF_EMPTY] = None
+    """The `at` of the revision before, by which a reader finds that one in the topic."""
 
 
 class Heartbeat(Value):

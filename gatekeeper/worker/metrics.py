@@ -19,6 +19,11 @@ VERDICT_LATENCY = Histogram(
 DECIDER_LAG = Gauge(
     "gatekeeper_decider_lag_records", "Observations that wait to be decided.", ["partition"]
 )
+TROUBLED_TABLES = Gauge(
+    "gatekeeper_decider_troubled_tables",
+    "Tables that are held because their verdict is too large, or cannot be decided.",
+    ["partition"],
+)
 DEAD_OBSERVATIONS = Counter(
     "gatekeeper_decider_dead_letters", "Observations that the decider could not use."
 )

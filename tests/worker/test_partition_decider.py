@@ -20,6 +20,7 @@ from gatekeeper.worker.decider.inbox import Inbox
 from gatekeeper.worker.decider.journal import Input, Progress
 from gatekeeper.worker.decider.partition import Clock, PartitionDecider
 from gatekeeper.worker.decider.registrar import Registrar
+from gatekeeper.worker.decider.room import Room
 from tests.decision.story import TABLE, binlog, ddl, row
 
 OLD = "id bigint PRIMARY KEY, total decimal(10,2)"
@@ -32,6 +33,7 @@ class Desk(Executor):
     """Stands for Kafka, the clock and the registry's thread. Only what is committed survives."""
 
     partition, topics = 0, Topics(Config())
+    room = Room(topics)
 
     def __init__(self, subjects):
         self.subjects, self.registry_up, self.seconds = subjects, True, 0

@@ -5,14 +5,17 @@ what spans a source's tables: folding scripts, netting transactions, and telling
 What happens to one table is `decision.step`.
 """
 
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Collection, Container, Iterable, Iterator
+from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple, TypeAlias
 
+from gatekeeper.cdc.statements import tables_changed
 from gatekeeper.ddl.catalog.catalog import Catalog
 from gatekeeper.ddl.fold import Step
 from gatekeeper.decision.ledger import generated
 from gatekeeper.decision.ledger.departures import Departure, Departures
+from gatekeeper.decision.ledger.guarding import GuardedTables
 from gatekeeper.decision.ledger.helpers import Helpers
 from gatekeeper.decision.ledger.ownership import Ownership
 from gatekeeper.decision.ledger.records import MARK, StateRecords
@@ -20,11 +23,9 @@ from gatekeeper.decision.ledger.scripts import Scripts
 from gatekeeper.decision.ledger.siblings import Siblings
 from gatekeeper.decision.ledger.tables import Outcome, Tables
 from gatekeeper.decision.ledger.transactions import Transactions
-from gatekeeper.decision.publishing import shown
 from gatekeeper.decision.registration import RegistryAnswer
 from gatekeeper.decision.step import NewTerms, Overdue
 from gatekeeper.decision.timeline.incidents import Incident
-from gatekeeper.decision.verdict import verdict
 from gatekeeper.model.casing import in_lower_case
 from gatekeeper.model.eras import order
 from gatekeeper.model.errors import InputError
@@ -39,11 +40,10 @@ from gatekeeper.model.events import (
     Script,
     Sighting,
     StreamEvent,
-    TableEvent,
     Unfollowed,
 )
 from gatekeeper.model.findings import Rule
-from gatekeeper.model.positions import Position
+from gatekeeper.model.positions import SUBMITTED, Position
 from gatekeeper.model.tables import Dialect, TableId
 from gatekeeper.model.verdicts import Verdict
 from gatekeeper.policy.rulebook import Rulebook
@@ -64,15 +64,29 @@ class Ledger:
     """Not thread-safe. It reads no clock: callers pass `now`, and a replay passes none."""
 
     def __init__(
-        self, rulebook: Rulebook, records: StateRecords | None = None, *, registry: bool = False
+        self,
+        rulebook: Rulebook,
+        records: StateRecords | None = None,
+        *,
+        registry: bool = False,
+        room: int | None = None,
     ) -> None:
-        """With `registry`, the caller must have each outcome's registrations answered."""
+        """With `registry`, the caller must have each outcome's registrations answered.
+
+        `room` is for the worker: the bytes that its topics take in one record. A table whose
+        verdict needs more is then held, and so is one that meets an error of ours.
+        """
         self._records = records or StateRecords()
-        self._tables = Tables(rulebook, self._records, registry=registry)
+        self._tables = (
+            GuardedTables(rulebook, self._records, registry=registry, room=room)
+            if room
+            else Tables(rulebook, self._records, registry=registry)
+        )
         self._ownership = Ownership(self._tables)
         self._siblings = Siblings(self._records, self._tables)
         self._departures = Departures(self._records)
         self._transactions = Transactions(self._records)
+        self._catalogs: dict[str, Catalog] = {}
 
     def amend(self, rulebook: Rulebook) -> None:
         """The terms from now on. Each table keeps its verdict until it is judged again."""
@@ -164,19 +178,36 @@ class Ledger:
             self._tables.submit(table, "", NewTerms(edits=edits(table)), None, out)
         return out
 
-    def retry_registry(self, most: int, asked: Container[TableId] = ()) -> Outcome:
+    def reopen(self, now: datetime) -> Outcome:
+        """Tries again the tables that are held for their size, or for an error of ours."""
+        self._tables.reopen(out := Outcome(now))
+        return out
+
+    def troubled(self) -> int:
+        """How many of those there are."""
+        return self._tables.troubled()
+
+    def retire(self, before: datetime, now: datetime, most: int) -> Outcome:
+        """Of the tables that have been gone since then, forgets the dropped and erases the rest."""
+        self._tables.retire(before, most, out := Outcome(now))
+        return out
+
+    def retry_registry(
+        self, most: int, asked: Container[TableId] = (), now: datetime | None = None
+    ) -> Outcome:
         """What an outage or a restart left unanswered, for the longest-waiting tables."""
         tables = [table for table in self._tables.unregistered() if table not in asked][:most]
-        return Outcome(registrations=list(filter(None, map(self._tables.registration, tables))))
+        out = Outcome(now)
+        out.registrations += filter(None, (self._tables.registration(t, out) for t in tables))
+        return out
 
     def verdict(self, table: TableId) -> Verdict | None:
-        terms = self._tables.terms(state := self._tables.get(table))
-        return shown(verdict(state, terms), terms) if state.eras and not state.forgotten else None
+        return self._tables.verdict(table)
 
     def tables(self) -> list[TableId]:
         return self._tables.names()
 
-    def departing(self) -> list[TableId]:
+    def departing(self) -> Collection[str]:
         """The tables that were renamed away, and have no verdict on that yet."""
         return self._departures.tables()
 
@@ -198,24 +229,33 @@ class Ledger:
             self._tables.tally(job.request, alone, refusal=str(error))
             on_fault(str(error), event, error)
         except Exception as error:
-            self._records.roll_back(savepoint)
+            self._roll_back(savepoint)
             alone = Outcome()
             cause = f"an internal error ({type(error).__name__}); see the decider's log"
             self._tables.tally(job.request, job.out, refusal=cause)
             on_fault(cause, event, error)
-            if isinstance(event, TableEvent) and not isinstance(event, Unfollowed):
-                lost = Unfollowed(table=event.table, position=event.position, cause=cause)
+            for table, position in _left_unjudged(job.source, event).items():
+                lost = Unfollowed(table=table, position=position, cause=cause)
                 self._apply_safely(job, lost, on_fault)
         job.out.extend(alone)
+
+    def _roll_back(self, savepoint: int) -> None:
+        self._records.roll_back(savepoint)
+        # These have indexed what was undone.
+        self._departures, self._catalogs = Departures(self._records), {}
 
     def _apply(self, job: _Job, event: Event) -> None:
         match event:
             case Command():
-                self._tables.submit(event.table, job.source, event, job.request, job.out)
+                self._submit(job, event)
             case Script():
                 self._apply_script(job, event)
             case Gap():
                 self._apply_gap(job, event)
+            case Unfollowed() if event.position.log == SUBMITTED:
+                if lost := self._scripts(job.source).numbered(event):
+                    self._judge(job, lost, lost.position)
+                    self._track(job.source, lost)
             case Sighting() | RowsRemoved():
                 for owned in self._ownership.redirected(job.source, event):
                     self._judge(job, owned, job.end or event.position)
@@ -267,38 +307,58 @@ class Ledger:
     def _judge(
         self, job: _Job, event: Sighting | Incident | DatabaseDropped, record: Position
     ) -> None:
-        if isinstance(event, DatabaseDropped):
-            for table in self._tables.names():
-                if table.startswith(f"{event.database}."):
-                    self._apply(job, Dropped(table=table, position=event.position, ddl=event.ddl))
-        elif self._tables.rulebook.is_helper(event.table):
-            if isinstance(event, Sighting):
-                event = generated.without_repeats(event, self._catalog(job.source))
-            Helpers(self._records, job.source).note(event)
-        elif isinstance(event, Dropped) and event.renamed_to:
-            self._departures.add(
-                Departure(source=job.source, event=event, record=record, since=job.out.now)
-            )
-        else:
-            if isinstance(event, Sighting):
-                event = self._siblings.introduced(job.source, event)
-                if event.expressions:
-                    event = generated.without_repeats(event, self._catalog(job.source))
-                if event.renamed_from:
-                    event = Helpers(self._records, job.source).swapped_in(event)
-            swapped = isinstance(event, Sighting) and self._takes_a_twins_name(event)
-            # Rows and probes travel apart from DDL, so they say nothing of a swap's other half.
-            stated = isinstance(event, Sighting) and event.route.knows.statements
-            if stated or isinstance(event, Dropped | Unfollowed):
-                self._departures.came_back(event.table, record)
-                self._depart(self._departures.overtaken(job.source, record), job.request, job.out)
-            self._tables.submit(event.table, job.source, event, job.request, job.out)
-            if swapped:
-                gone = RowsRemoved(table=event.table, position=event.position, ddl=event.ddl)
-                self._tables.submit(event.table, job.source, gone, job.request, job.out)
-            if stated and isinstance(event, Sighting) and event.dialect is Dialect.POSTGRES:
-                for accept in self._ownership.superseded_holds(job.source, event):
-                    self._apply(job, accept)
+        """`record` is the position of the whole record or transaction that the event is from."""
+        match event:
+            case DatabaseDropped():
+                self._drop_database(job, event)
+            case _ if self._tables.rulebook.is_helper(event.table):
+                self._note_helper(job.source, event)
+            case Dropped() if event.renamed_to:
+                gone = Departure(source=job.source, event=event, record=record, since=job.out.now)
+                self._departures.add(gone)
+            case Sighting():
+                self._judge_sighting(job, self._completed(job.source, event), record)
+            case Dropped() | Unfollowed():
+                self._settle_departures(job, event.table, record)
+                self._submit(job, event)
+            case _:
+                self._submit(job, event)
+
+    def _drop_database(self, job: _Job, event: DatabaseDropped) -> None:
+        for table in self._tables.names():
+            if table.startswith(f"{event.database}."):
+                self._apply(job, Dropped(table=table, position=event.position, ddl=event.ddl))
+
+    def _note_helper(self, source: str, event: Sighting | Incident) -> None:
+        if isinstance(event, Sighting):
+            event = generated.without_repeats(event, self._catalog(source))
+        Helpers(self._records, source).note(event)
+
+    def _completed(self, source: str, seen: Sighting) -> Sighting:
+        """With what its shards, the catalog and a helper whose name it takes have to add."""
+        seen = self._siblings.introduced(source, seen)
+        seen = generated.without_repeats(seen, self._catalog(source))
+        return Helpers(self._records, source).swapped_in(seen)
+
+    def _judge_sighting(self, job: _Job, seen: Sighting, record: Position) -> None:
+        swapped = self._takes_a_twins_name(seen)
+        # Rows and probes travel apart from DDL, so they say nothing of a swap's other half.
+        if stated := seen.route.knows.statements:
+            self._settle_departures(job, seen.table, record)
+        self._submit(job, seen)
+        if swapped:
+            self._submit(job, RowsRemoved(table=seen.table, position=seen.position, ddl=seen.ddl))
+        if stated and seen.dialect is Dialect.POSTGRES:
+            for accept in self._ownership.superseded_holds(job.source, seen):
+                self._submit(job, accept)
+
+    def _settle_departures(self, job: _Job, table: TableId, record: Position) -> None:
+        """A statement about a table ends its own wait, and that of all which left before it."""
+        self._departures.came_back(table, record)
+        self._depart(self._departures.overtaken(job.source, record), job.request, job.out)
+
+    def _submit(self, job: _Job, event: Sighting | Incident | Command) -> None:
+        self._tables.submit(event.table, job.source, event, job.request, job.out)
 
     def _takes_a_twins_name(self, sighting: Sighting) -> bool:
         """Whether other rows now go by the table's id, with no change of shape to tell of it.
@@ -324,7 +384,19 @@ class Ledger:
 
     def _catalog(self, source: str) -> Catalog:
         lower_case = source in self._tables.rulebook.lower_case
-        return Catalog(self._records.section("catalog", source), source, lower_case=lower_case)
+        catalog = self._catalogs.get(source)
+        if catalog is None or catalog.lower_case != lower_case:
+            records = self._records.section("catalog", source)
+            catalog = self._catalogs[source] = Catalog(records, source, lower_case=lower_case)
+        return catalog
 
     def _scripts(self, source: str) -> Scripts:
         return Scripts(self._records, source, self._catalog(source))
+
+
+def _left_unjudged(source: str, failed: Event) -> dict[TableId, Position]:
+    """The tables to hold. What could not fold a script may not be able to name them either."""
+    if not isinstance(failed, Unfollowed):
+        with suppress(Exception):
+            return tables_changed(Observation(source=source, events=(failed,)))
+    return {}

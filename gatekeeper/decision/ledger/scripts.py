@@ -4,16 +4,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
 from operator import ne
-from typing import Literal
 
 from gatekeeper.cdc.statements import script_id
 from gatekeeper.ddl.catalog.catalog import Catalog
 from gatekeeper.ddl.fold import Step
 from gatekeeper.decision.ledger import generated
-from gatekeeper.decision.ledger.attempts import Attempt, Failure
+from gatekeeper.decision.ledger.applied import Applied, Folded
+from gatekeeper.decision.ledger.attempts import Attempt
 from gatekeeper.decision.ledger.netting import netted
-from gatekeeper.decision.ledger.records import MARK, StateRecords
-from gatekeeper.model.base import Value
+from gatekeeper.decision.ledger.records import StateRecords
 from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.errors import InputError
 from gatekeeper.model.events import DatabaseDropped, Script, Unfollowed
@@ -22,28 +21,18 @@ from gatekeeper.model.tables import TableId
 from gatekeeper.model.types import Decimal, Int, Temporal
 
 
-class _Folded(Value):
-    """What is kept under a script's id."""
-
-    version: Literal[1] = 1
-    text: str | None = None
-    """The digest of the first text. Null where every text under the id counts as that one."""
-    failure: Failure | None = None
-    """Set until a text under this id has been followed to its end."""
-
-
 class Scripts:
     def __init__(self, records: StateRecords, source: str, catalog: Catalog) -> None:
-        self._folded = records.section("script", source)
+        self._applied = Applied(records, source)
         self._claims = records.section("spoiled", source)
         self._catalog = catalog
 
     def is_applied(self, script: Script) -> bool:
         """False for the correction of a failed one. Raises `InputError` if the id is taken."""
-        if (earlier := self._earlier(script)) is None:
-            return False
+        if (earlier := self._applied.get(script.id)) is None:
+            return self._applied.is_read_again(script)
         digest = _digest(script)
-        if earlier.text in (None, digest) or digest in self._folded:
+        if digest.startswith(earlier.text or "") or self._applied.get(digest):
             return True
         if earlier.failure:
             return False
@@ -56,12 +45,12 @@ class Scripts:
         self, script: Script, judged_apart: Callable[[TableId], bool] | None = None
     ) -> Iterator[tuple[Position, Step]]:
         """Each statement that affected a table, with the position of the whole script."""
-        earlier, position = self._earlier(script), script.position
+        earlier, position = self._applied.get(script.id), script.position
         # One more record for each text, since their count is the position, which must rise.
-        self._folded[_digest(script) if earlier else script.id] = MARK
+        number = self._applied.add(_digest(script) if earlier else script.id)
         submitted = position.log == SUBMITTED
         if submitted:
-            position = position.but(order=(len(self._folded),))
+            position = position.but(order=(number,))
         for table, found in script.found.items():
             if (folded_so_far := self._catalog.shape(table)) is None:
                 self._catalog.define(table, found, script.dialect)
@@ -91,14 +80,22 @@ class Scripts:
         # A server's log is never corrected, and its ids are made from its statements.
         if submitted:
             first = earlier.text if earlier else _digest(script)
-            folded = _Folded(text=first, failure=attempt.claim())
-            self._folded[script.id] = folded.model_dump_json()
+            unnamed = script.position if script.unnamed else None
+            folded = Folded(text=first, failure=attempt.claim(), unnamed=unnamed)
+            self._applied.describe(script.id, folded)
         if error:
             raise error
 
-    def _earlier(self, script: Script) -> _Folded | None:
-        text = self._folded.get(script.id)
-        return None if text is None else _Folded.model_validate_json(text)
+    def numbered(self, lost: Unfollowed) -> Unfollowed | None:
+        """The hold for a submitted script that was lost, in that script's place. None if it was.
+
+        Its sender knows only its offset. As a position, that could put it before the table's last
+        statement, and it would be dropped as history.
+        """
+        id_ = script_id(lost.table, lost.position.text, lost.position.at_ms)
+        if self._applied.get(id_):
+            return None
+        return lost.but(position=lost.position.but(order=(self._applied.add(id_),)))
 
 
 def _by_transaction(steps: Iterator[Step]) -> Iterator[Step]:

@@ -1,17 +1,21 @@
 """Takes each table through the step, and keeps its events in order while the registry answers."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import chain
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field
 
+from gatekeeper.decision.forgetting import is_finished
+from gatekeeper.decision.ledger.finished import Finished
 from gatekeeper.decision.ledger.records import MARK, StateRecords
-from gatekeeper.decision.publishing import Publication
+from gatekeeper.decision.publishing import Publication, shown
 from gatekeeper.decision.registration import Registration, RegistryAnswer, next_registration
 from gatekeeper.decision.state import TableState
 from gatekeeper.decision.step import Happening, NewTerms, Rejection, apply, step
+from gatekeeper.decision.verdict import verdict
 from gatekeeper.model.base import Value
 from gatekeeper.model.events import Command, Reply
 from gatekeeper.model.identity import TableIndex
@@ -20,10 +24,23 @@ from gatekeeper.model.terms import Terms
 from gatekeeper.model.verdicts import HistoryEntry, Verdict
 from gatekeeper.policy.rulebook import Rulebook
 
+REPLY_PAGE = 50
 MAX_PARSED = 512
 """States kept parsed, for the tables that changed last."""
 
 _PARTED = '"partitions":{"'
+
+
+class Fault(NamedTuple):
+    """An error of ours, which has cost this table alone."""
+
+    table: TableId
+    error: Exception
+
+    @property
+    def cause(self) -> str:
+        """Safe to publish, which the error's own words are not."""
+        return f"an internal error ({type(self.error).__name__}); see the decider's log"
 
 
 @dataclass
@@ -39,12 +56,17 @@ class Outcome:
     """To be sent to the registry, whose answers go to `Ledger.hear`."""
     replies: list[Reply] = field(default_factory=list)
     refusal: str | None = None
+    erased: list[TableId] = field(default_factory=list)
+    """The tables whose verdicts are to be deleted."""
+    faults: list[Fault] = field(default_factory=list)
 
     def extend(self, later: "Outcome") -> None:
         self.verdicts += later.verdicts
         self.history += later.history
         self.registrations += later.registrations
         self.replies += later.replies
+        self.erased += later.erased
+        self.faults += later.faults
         self.refusal = later.refusal or self.refusal
 
 
@@ -73,6 +95,8 @@ class _Owed(Reply):
 
     open: int = 0
     """How many of the request's events are still to be published."""
+    pages: Annotated[int, Field(exclude_if=lambda pages: not pages)] = 0
+    """How many records hold its earlier tables, lest each of 10,000 write all the others again."""
 
 
 class Tables:
@@ -89,6 +113,10 @@ class Tables:
         self._foreseen = records.section("foreseen")
         self._early = records.section("early")
         self._owed = records.section("reply")
+        self._pages = records.section("reply-page")
+        self._oversized = records.section("oversized")
+        self._finished = Finished(records)
+        self._room: int | None = None
         self._parsed: dict[TableId, tuple[str, TableState]] = {}
         self._index: TableIndex | None = None
 
@@ -107,7 +135,7 @@ class Tables:
     def get(self, table: TableId, source: str = "") -> TableState:
         """With no eras, if the table is new."""
         if (text := self._states.get(table)) is None:
-            return TableState(table=table, source=source)
+            return self._finished.remains(table, source) or TableState(table=table, source=source)
         parsed = self._parsed.get(table)
         return parsed[1] if parsed and parsed[0] == text else TableState.model_validate_json(text)
 
@@ -115,6 +143,10 @@ class Tables:
         """The state once its queue is decided, if the registry agrees to everything."""
         text = self._foreseen.get(table)
         return TableState.model_validate_json(text) if text else self.get(table)
+
+    def verdict(self, table: TableId) -> Verdict | None:
+        terms = self.terms(state := self.get(table))
+        return shown(verdict(state, terms), terms) if state.eras and not state.forgotten else None
 
     def submit(
         self, table: TableId, source: str, event: Happening, request: str | None, out: Outcome
@@ -146,6 +178,31 @@ class Tables:
             self.tally(turn.request, out, opened=-1)
         self._foreseen.pop(table, None)
 
+    def reopen(self, out: Outcome) -> None:
+        """Tries again what the last owner of these records could not publish."""
+        for table in list(map(TableId, self._oversized)):
+            self.submit(table, "", NewTerms(), None, out)
+
+    def troubled(self) -> int:
+        return len(self._oversized)
+
+    def retire(self, before: datetime, most: int, out: Outcome) -> None:
+        """Of the tables that have been gone since then, forgets the dropped and erases the rest."""
+        for table in self._finished.since(before)[:most]:
+            state = self.foreseen(table)
+            self._finished.note(table, None)
+            if not state.eras or state.unpublished:
+                continue
+            if not state.forgotten:
+                why = "its drop was accepted, and worker.forget_after has passed"
+                forget = Command(kind="forget", table=table, actor="gatekeeper", reason=why)
+                self.submit(table, "", forget, None, out)
+                continue
+            self._finished.erase(state)
+            del self._states[table]
+            self._index = None
+            out.erased.append(table)
+
     def overdue(self, before: datetime | None) -> list[TableId]:
         """Those whose rows have waited for a statement since then; with no time, all that do."""
         waits = ((table, _Early.model_validate_json(t).since) for table, t in self._early.items())
@@ -156,7 +213,7 @@ class Tables:
     def unregistered(self) -> list[TableId]:
         return list(map(TableId, self._unregistered))
 
-    def registration(self, table: TableId) -> Registration | None:
+    def registration(self, table: TableId, out: Outcome) -> Registration | None:
         state = self.get(table)
         return next_registration(state, self.terms(state))
 
@@ -183,10 +240,34 @@ class Tables:
         if revision and revision.actor is not None:
             owed = owed.but(causes=owed.causes | {revision.table: revision.cause})
         owed = owed.but(tables=tables, refusal=refusal or owed.refusal, open=owed.open + opened)
-        if owed.open:
-            self._owed[request] = owed.model_dump_json()
-        else:
-            out.replies.append(Reply(**dict(owed)))
+        if not owed.open:
+            out.replies.append(self._whole(owed))
+            return
+        if len(owed.tables) >= REPLY_PAGE:
+            self._pages[f"{request}/{owed.pages}"] = Reply(**dict(owed)).model_dump_json()
+            owed = owed.but(tables={}, causes={}, pages=owed.pages + 1)
+        self._owed[request] = owed.model_dump_json()
+
+    def _whole(self, owed: _Owed) -> Reply:
+        texts = (self._pages.pop(f"{owed.request}/{page}") for page in range(owed.pages))
+        pages = [*map(Reply.model_validate_json, texts), owed]
+        return Reply(
+            request=owed.request,
+            tables={table: number for page in pages for table, number in page.tables.items()},
+            causes={table: cause for page in pages for table, cause in page.causes.items()},
+            refusal=owed.refusal,
+        )
+
+    def _abandon_waits(self, table: TableId, cause: str, out: Outcome) -> Iterator[Happening]:
+        """Refuses the requests that wait for the table, and gives the events of its queue."""
+        queue = self._records.section("turn", table)
+        turns = [_Turn.model_validate_json(queue.pop(place)) for place in sorted(queue, key=int)]
+        for wait in (_Wait.model_validate_json(self._waits.pop(table, MARK)), *turns):
+            self.tally(wait.request, out, opened=-1, refusal=cause)
+        for section in (self._unregistered, self._early, self._foreseen, self._oversized):
+            section.pop(table, None)
+        self._finished.note(table, None)
+        return (turn.event for turn in turns)
 
     def _take(
         self,
@@ -210,7 +291,7 @@ class Tables:
         out: Outcome,
     ) -> TableState:
         terms = self.terms(state)
-        state, effects = step(state, event, terms, out.now)
+        state, effects = step(state, event, terms, out.now, self._room)
         for effect in effects:
             match effect:
                 case Registration() if not self._registry:
@@ -219,8 +300,13 @@ class Tables:
                     out.registrations.append(effect)
                 case Rejection(message):
                     self.tally(request, out, refusal=message)
-                case Publication(verdict, revision):
-                    out.verdicts.append(verdict)
+                case Publication(record, revision):
+                    out.verdicts.append(record)
+                    # Only the hold that stands in for a verdict tells of no era.
+                    if record.eras or record.forgotten:
+                        self._oversized.pop(state.table, None)
+                    else:
+                        self._oversized[state.table] = MARK
                     out.history += [revision] if revision else []
                     self.tally(request, out, revision=revision)
         if self.rulebook.relays and not state.unpublished and self.terms(state) != terms:
@@ -235,6 +321,9 @@ class Tables:
             self._early.setdefault(state.table, _Early(since=now).model_dump_json())
         else:
             self._early.pop(state.table, None)
+        gone = state.eras and (state.forgotten or not state.present.shape)
+        finished = gone and is_finished(state, self.terms(state))
+        self._finished.note(state.table, now if finished else None)
         self._states[state.table] = text = state.model_dump_json(exclude_none=True)
         if self._index and state.table not in self._foreseen:
             self._index.add(state.table, state.partitions)

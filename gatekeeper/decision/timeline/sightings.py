@@ -40,6 +40,7 @@ def _applied(state: TableState, sighting: Sighting, terms: Terms) -> tuple[Table
         state = with_partitions(state, sighting.partitions, sighting.position)
     if sighting.adopt and state.eras and not state.present.had(Rule.SHAPE_UNKNOWN):
         return state, False
+    state = state.recalling(sighting.shape.fingerprint)
     if misleads(state, sighting):
         state, shape = by_names_and_types(state, sighting.shape)
         state, sighting = (

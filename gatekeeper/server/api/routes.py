@@ -145,6 +145,7 @@ def router(store: VerdictStore, overview: Overview, terms: Callable[[], Rulebook
             return Decided(tables=[])
         script = Script(
             id=uuid.uuid4().hex if body.id is None else str(body.id),
+            unnamed=body.id is None,
             dialect=body.dialect,
             database=body.database,
             ddl=ddl,

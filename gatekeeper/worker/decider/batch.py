@@ -1,27 +1,28 @@
 """Gathers what one transaction publishes. No observation, however bad, escapes as an exception."""
 
-from collections.abc import Callable, Iterable
+import zlib
+from collections.abc import Callable
 from datetime import datetime
 from functools import partial
 
 from pydantic import ValidationError
 
+from gatekeeper.decision.fitting import clipped
 from gatekeeper.decision.ledger.ledger import Ledger
 from gatekeeper.decision.ledger.tables import Outcome
-from gatekeeper.kafka.clients import MAX_MESSAGE_BYTES
-from gatekeeper.kafka.topics import Topics
 from gatekeeper.logs import get_logger
-from gatekeeper.model.base import Value
 from gatekeeper.model.errors import InputError
 from gatekeeper.model.events import Command, DeadLetter, Event, Observation, Reply, TableEvent
+from gatekeeper.model.tables import TableId
 from gatekeeper.model.verdicts import Heartbeat, HistoryEntry
 from gatekeeper.worker import metrics
 from gatekeeper.worker.decider.journal import Forward, Input, Output
 from gatekeeper.worker.decider.registrar import Registrar
+from gatekeeper.worker.decider.room import Room
 from gatekeeper.worker.decider.routing import foreign_tables, home
 
-_MAX_FORWARD_BYTES = MAX_MESSAGE_BYTES - 64 * 1024
-"""Of key and value. One that the producer refused would stop its partition for good."""
+_MAX_CAUSE = 2000
+"""Characters of a dead letter's cause or a refusal, which may quote a name of any length."""
 
 Introduce = Callable[[Observation], Observation]
 """Adds what only other deciders know."""
@@ -34,12 +35,16 @@ def log_fault(cause: str, _: Event, error: Exception) -> None:
     log.error("could not decide", cause=cause, exc_info=error)
 
 
+def _table_of(event: Event) -> TableId | None:
+    return event.table if isinstance(event, TableEvent) else None
+
+
 class Batch:
     def __init__(
-        self, ledger: Ledger, registrar: Registrar, topics: Topics, partition: int, partitions: int
+        self, ledger: Ledger, registrar: Registrar, room: Room, partition: int, partitions: int
     ) -> None:
         self._ledger, self._registrar = ledger, registrar
-        self._topics, self._partition = topics, partition
+        self._room, self._topics, self._partition = room, room.topics, partition
         self._partitions = partitions
         self.forwards: list[Forward] = []
         """The observations of other partitions, which must have them before this commits."""
@@ -47,11 +52,21 @@ class Batch:
         self._revisions: list[HistoryEntry] = []
         self._sent_at: list[float] = []
 
-    def add(self, outcome: Outcome) -> None:
+    def add(self, outcome: Outcome, record: Input | None = None) -> None:
+        """`record` is the observation that it came of, if there is one."""
         topics = self._topics
-        self._put(topics.verdicts, ((verdict.table, verdict) for verdict in outcome.verdicts))
-        self._put(topics.history, ((entry.table, entry) for entry in outcome.history))
-        self._put(topics.replies, ((reply.request, reply) for reply in outcome.replies))
+        for topic, told in (topics.verdicts, outcome.verdicts), (topics.history, outcome.history):
+            for verdict in told:
+                if not self._put(topic, verdict.table, verdict.text) and record:
+                    self._bury(record, f"a table's id is too long for {topic}")
+        for table in outcome.erased:
+            self._put(topics.verdicts, table, None)
+        for reply in outcome.replies:
+            self._reply(reply)
+        for fault in outcome.faults:
+            log.error("could not decide", table=clipped(fault.table), exc_info=fault.error)
+            if record:
+                self._bury(record, fault.cause, fault.table)
         self._revisions += outcome.history
         self._registrar.ask(outcome.registrations)
 
@@ -71,13 +86,13 @@ class Batch:
                 return
             observation = observation.but(events=events)
         outcome = self._ledger.decide(introduce(observation), now, partial(self._on_fault, record))
-        self.add(outcome)
+        self.add(outcome, record)
         if outcome.history:
             self._sent_at.append(record.sent_at)
 
     def heartbeat(self, now: datetime, next_offset: int) -> None:
         beat = Heartbeat(partition=self._partition, at=now, next_offset=next_offset)
-        self._put(self._topics.heartbeats, [(str(self._partition), beat)])
+        self._put(self._topics.heartbeats, str(self._partition), beat.model_dump_json())
 
     def committed(self, now: datetime) -> None:
         """Logs and counts only what has really happened."""
@@ -97,7 +112,8 @@ class Batch:
     def _forward(self, record: Input, observation: Observation, partition: int) -> None:
         """Once at most, or deciders that count the partitions differently could pass it around."""
         value = record.value or b""
-        too_large = len(value) + len(observation.source.encode()) > _MAX_FORWARD_BYTES
+        room = self._room.of(self._topics.observations) - len(observation.source.encode())
+        too_large = len(value) > room and len(zlib.compress(value)) > room
         if record.forwarded or too_large:
             why = "is too large to forward" if too_large else "was forwarded once already"
             self._bury(record, cause := f"it belongs on partition {partition}, and {why}")
@@ -116,31 +132,44 @@ class Batch:
         for table in foreign_tables(event, source):
             # Its state is here, whatever its id: DDL with an empty source makes such tables.
             if not ((known := self._ledger.verdict(table)) and known.source == source):
-                self._bury(record, f"{table[:200]} is not of the source {source[:200]!r}", event)
+                cause = f"{table[:200]} is not of the source {source[:200]!r}"
+                self._bury(record, cause, _table_of(event))
                 return False
         return True
 
     def _refuse(self, observation: Observation, cause: str) -> None:
         if request := observation.request:
-            reply = Reply(request=request, refusal=f"the request was not decided: {cause}")
-            self._put(self._topics.replies, [(request, reply)])
+            self._reply(Reply(request=request, refusal=f"the request was not decided: {cause}"))
 
-    def _put(self, topic: str, records: Iterable[tuple[str, Value]]) -> None:
-        self.outputs += [Output(topic, key, record.model_dump_json()) for key, record in records]
+    def _reply(self, reply: Reply) -> None:
+        """Keeps the tables that came last: whoever has seen their verdicts has seen them all."""
+        topic, tables = self._topics.replies, list(reply.tables.items())
+        if reply.refusal:
+            reply = reply.but(refusal=clipped(reply.refusal, _MAX_CAUSE))
+        while not self._put(topic, reply.request, reply.model_dump_json()) and reply.tables:
+            kept = dict(tables[len(tables) - len(reply.tables) // 2 :])
+            causes = {table: cause for table, cause in reply.causes.items() if table in kept}
+            reply = reply.but(tables=kept, causes=causes, omitted=len(tables) - len(kept))
+
+    def _put(self, topic: str, key: str, text: str | None) -> bool:
+        """False if it does not fit. The broker would refuse the whole transaction, for ever."""
+        if fits := len(key.encode()) + len((text or "").encode()) <= self._room.of(topic):
+            self.outputs.append(Output(topic, key, text))
+        return fits
 
     def _on_fault(self, record: Input, cause: str, event: Event, error: Exception) -> None:
         if not isinstance(error, InputError):
             log.error("could not decide", offset=record.offset, exc_info=error)
-        self._bury(record, cause, event)
+        self._bury(record, cause, _table_of(event))
 
-    def _bury(self, record: Input, cause: str, event: Event | None = None) -> None:
+    def _bury(self, record: Input, cause: str, table: TableId | None = None) -> None:
         letter = DeadLetter(
             topic=self._topics.observations,
             partition=self._partition,
             offset=record.offset,
-            cause=cause,
-            table=event.table if isinstance(event, TableEvent) else None,
+            cause=clipped(cause, _MAX_CAUSE),
+            table=table and TableId(clipped(table, _MAX_CAUSE)),
         )
-        self._put(self._topics.dead_letters, [(letter.topic, letter)])
+        self._put(self._topics.dead_letters, letter.topic, letter.model_dump_json())
         metrics.DEAD_OBSERVATIONS.inc()
         log.warning("dead letter", **letter.model_dump(exclude={"version"}))

@@ -2,10 +2,18 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 from itertools import islice
 from typing import Literal, NamedTuple, Self
 
-from confluent_kafka import OFFSET_BEGINNING, KafkaError, Producer, TopicPartition
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    KafkaError,
+    KafkaException,
+    Message,
+    Producer,
+    TopicPartition,
+)
 
 from gatekeeper.config.sections import Config
 from gatekeeper.decision.ledger.records import StateRecords
@@ -16,6 +24,9 @@ from gatekeeper.kafka.tail import Tail
 from gatekeeper.kafka.topics import Topics
 from gatekeeper.model.base import Value
 from gatekeeper.model.errors import InputError, Unavailable
+from gatekeeper.model.limits import MAX_MESSAGE_BYTES
+from gatekeeper.worker.decider.packing import Packing
+from gatekeeper.worker.decider.room import Room, TooLarge
 
 _PROGRESS = "progress"
 _FORWARDED = "gatekeeper.forwarded"
@@ -59,15 +70,29 @@ class Output(NamedTuple):
     value: str | None
 
 
+def _note_refusal(refusals: list[TooLarge], error: KafkaError | None, message: Message) -> None:
+    if TooLarge.is_told_by(error):
+        refusals.append(TooLarge(message.topic() or ""))
+
+
+def _as_text(message: Message) -> tuple[str, str | None]:
+    value = message.value()
+    return (message.key() or b"").decode(), None if value is None else value.decode()
+
+
 class Journal:
     """Entering fences the partition's last owner and then loads `records` and `progress`.
 
     After any exception it is spent: the outcome of a failed commit is known only by entering anew.
     """
 
-    def __init__(self, config: Config, partition: int, partitions: int) -> None:
+    def __init__(
+        self, config: Config, partition: int, partitions: int, room: Room | None = None
+    ) -> None:
         self._config, self.topics, self.partition = config, Topics(config), partition
-        self.records = StateRecords()
+        self.records, self.room = StateRecords(), room or Room(self.topics)
+        self._packing = Packing(self.room.of(self.topics.state))
+        self._refusals: list[TooLarge] = []
         self._forwarder: Producer | None = None
         self.progress = Progress(partitions=partitions)
 
@@ -113,7 +138,10 @@ class Journal:
         if self._forwarder is None:
             # Compressed, since the original may have fitted the topic only so.
             self._forwarder = clients.producer(
-                self._config, compression_type="gzip", queue_buffering_max_messages=0
+                self._config,
+                compression_type="gzip",
+                queue_buffering_max_messages=0,
+                batch_size=min(MAX_MESSAGE_BYTES, self.room.of(self.topics.observations)),
             )
         results: list[KafkaError | None] = []
         for partition, source, value in forwards:
@@ -126,6 +154,8 @@ class Journal:
                 on_delivery=lambda error, _: results.append(error),
             )
         self._forwarder.flush(clients.TIMEOUT)
+        if any(map(TooLarge.is_told_by, results)):
+            raise TooLarge(self.topics.observations)
         if failures := [error.str() for error in results if error is not None]:
             raise Unavailable(f"cannot forward an observation to its partition: {failures[0]}")
         if len(results) < len(forwards):
@@ -138,10 +168,17 @@ class Journal:
             changes[_PROGRESS] = progress.model_dump_json()
         if not (outputs or changes):
             return
-        state = (Output(self.topics.state, key, text) for key, text in changes.items())
-        self._producer.begin_transaction()
-        self._produce((*outputs, *state))
-        self._producer.commit_transaction(clients.TIMEOUT)
+        packed = (each for change in changes.items() for each in self._packing.pack(*change))
+        state = [Output(self.topics.state, key, text) for key, text in packed]
+        try:
+            self._producer.begin_transaction()
+            self._produce((*outputs, *state))
+            self._producer.commit_transaction(clients.TIMEOUT)
+        except KafkaException as error:
+            self._producer.poll(0)  # Only a delivery report says which topic refused.
+            if self._refusals:
+                raise self._refusals.pop() from error
+            raise
         self.progress = progress
 
     def _produce(self, outputs: Iterable[Output]) -> None:
@@ -159,6 +196,11 @@ class Journal:
             retry_backoff_ms=10,
             # The commit flushes, so this costs nothing and lets the topics share requests.
             linger_ms=5,
+            # A broker's limit is on the batch. A larger record goes in one of its own.
+            batch_size=min(MAX_MESSAGE_BYTES, self.room.of(*self.topics.decided)),
+            # No method of ours: the cycle would keep a spent producer's threads until a full GC.
+            on_delivery=partial(_note_refusal, self._refusals),
+            delivery_report_only_error=True,
             queue_buffering_max_messages=0,
         )
         producer.init_transactions(clients.TIMEOUT)
@@ -173,12 +215,11 @@ class Journal:
     def _load(self) -> None:
         partitions = self.progress.partitions
         start = TopicPartition(self.topics.state, self.partition, OFFSET_BEGINNING)
-        for message in self._tail.read([start]):
-            key, value = (message.key() or b"").decode(), message.value()
-            if key == _PROGRESS and value:
-                self.progress = Progress.model_validate_json(value)
+        for key, text in self._packing.unpack(map(_as_text, self._tail.read([start]))):
+            if key == _PROGRESS and text:
+                self.progress = Progress.model_validate_json(text)
             else:
-                self.records.load(key, None if value is None else value.decode())
+                self.records.load(key, text)
         self._tail.rest()
         if self.progress.partitions != partitions:
             raise InputError(

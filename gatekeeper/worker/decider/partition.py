@@ -24,6 +24,9 @@ CHORE_INTERVAL = 1.0
 BATCH_SECONDS = 0.1
 """A backlog is committed this often: seldom enough to be cheap, often enough to be prompt."""
 
+SWEEP_INTERVAL = 60.0
+"""Seconds between looks for the tables that have long been gone."""
+
 MAX_TABLES_A_CHORE = 100
 
 
@@ -57,13 +60,17 @@ class PartitionDecider:
     ) -> None:
         self._journal, self._inbox, self._registrar, self._clock = journal, inbox, registrar, clock
         self._terms, self._settings, self._introduce = terms, settings, introduce
-        self._ledger = Ledger(Rulebook(), journal.records, registry=True)
+        room = journal.room.for_verdicts
+        self._ledger = Ledger(Rulebook(), journal.records, registry=True, room=room)
+        self._reopened = False
         self._amendment, self._rules = 0, journal.progress.rulebook
         self._stale: list[TableId] = []
         """The tables that were last judged by other terms."""
         self._edits: list[Edit] = []
         self._take_up_terms()
-        self._next_chores = self._next_heartbeat = clock.monotonic()
+        self._next_chores = self._next_heartbeat = self._next_sweep = clock.monotonic()
+        self._stagger = CHORE_INTERVAL * journal.partition / journal.progress.partitions
+        """Partitions start together. A pause would wait behind all their heartbeats at once."""
 
     def turn(self) -> None:
         """Waits for work, for a second at most, then does it and commits what came of it."""
@@ -71,10 +78,13 @@ class PartitionDecider:
         batch = Batch(
             self._ledger,
             self._registrar,
-            journal.topics,
+            journal.room,
             journal.partition,
             journal.progress.partitions,
         )
+        if not self._reopened:
+            batch.add(self._ledger.reopen(clock.now()))
+            self._reopened = True
         offset = self._decide(batch, 0 if self._stale else self._next_chores - clock.monotonic())
         now = clock.now()
         for answer in self._registrar.answers():
@@ -128,5 +138,17 @@ class PartitionDecider:
             batch.add(self._ledger.expire(renamed, now, log_fault))
             shown = now - timedelta(seconds=self._settings.statement_timeout)
             batch.add(self._ledger.stop_awaiting_statements(shown, now))
-        batch.add(self._ledger.retry_registry(MAX_TABLES_A_CHORE, self._registrar.asked))
-        self._next_chores = self._clock.monotonic() + CHORE_INTERVAL
+            self._sweep(batch, now)
+        batch.add(self._ledger.retry_registry(MAX_TABLES_A_CHORE, self._registrar.asked, now))
+        metrics.TROUBLED_TABLES.labels(self._journal.partition).set(self._ledger.troubled())
+        self._next_chores = self._clock.monotonic() + CHORE_INTERVAL - self._stagger
+        self._stagger = 0
+
+    def _sweep(self, batch: Batch, now: datetime) -> None:
+        if self._clock.monotonic() < self._next_sweep:
+            return
+        period = self._settings.forget_after
+        swept = self._ledger.retire(now - timedelta(seconds=period), now, MAX_TABLES_A_CHORE)
+        batch.add(swept)
+        if not (swept.verdicts or swept.erased):
+            self._next_sweep = self._clock.monotonic() + min(period, SWEEP_INTERVAL)

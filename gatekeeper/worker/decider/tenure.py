@@ -16,6 +16,7 @@ from gatekeeper.worker.decider.inbox import Inbox
 from gatekeeper.worker.decider.journal import Journal
 from gatekeeper.worker.decider.partition import PartitionDecider
 from gatekeeper.worker.decider.registrar import Register, Registrar
+from gatekeeper.worker.decider.room import Room, TooLarge
 from gatekeeper.worker.decider.shards import OtherShards
 
 REOPEN_DELAY = 3.0
@@ -41,6 +42,7 @@ class Tenure(threading.Thread):
         super().__init__(name=f"decider-{partition}", daemon=True)
         self._shared, self._partition = shared, partition
         self._released = threading.Event()
+        self._room: Room | None = None
         self.inbox = Inbox()
         self.assigned = True
         """False during a rebalance, when the partition may be on its way to another worker."""
@@ -63,16 +65,20 @@ class Tenure(threading.Thread):
             self.failure = failure
         finally:
             metrics.DECIDER_LAG.labels(self._partition).set(0)
+            metrics.TROUBLED_TABLES.labels(self._partition).set(0)
 
     def _own(self) -> None:
         shared, executor = self._shared, ThreadPoolExecutor(1, f"registrar-{self._partition}")
         try:
-            with Journal(shared.config, self._partition, shared.partitions) as journal:
+            self._room = self._room or Room.asked(shared.config)
+            with Journal(shared.config, self._partition, shared.partitions, self._room) as journal:
                 self._serve(journal, Registrar(shared.register, executor, self.inbox.wake))
         except (KafkaException, Unavailable) as error:
             # Fenced, or unsure whether a commit went through. Only the state topic can tell.
             self.problem = error.args[0].str() if isinstance(error, KafkaException) else str(error)
             log.warning("reopening a partition", partition=self._partition, cause=self.problem)
+            if self._room and isinstance(error, TooLarge):
+                self._room = self._room.after(error, Room.asked(shared.config))
         finally:
             executor.shutdown(cancel_futures=True)
 
