@@ -22,7 +22,8 @@ class Value(BaseModel):
 
     def but(self, **changes: object) -> Self:
         """A validated copy with these fields changed, and without any cached property."""
-        fields = {name: vars(self)[name] for name in self.__pydantic_fields__}
+        held = vars(self)
+        fields = {name: held[name] for name in self.__pydantic_fields__}
         return type(self)(**fields | changes)
 
 

@@ -12,7 +12,8 @@ from gatekeeper.model.events import Rewrite, Sighting
 
 def without_repeats(sighting: Sighting, catalog: Catalog) -> Sighting:
     """It claims no rewrite for a column whose expression is only written out again."""
-    if not (sighting.expressions and (table := catalog.get(Table, sighting.table))):
+    claimed = sighting.expressions and Rewrite.COMPUTED in sighting.rewritten.values()
+    if not (claimed and (table := catalog.get(Table, sighting.table))):
         return sighting
     former = {new.lower(): old for old, new in sighting.renames.items()}
 
