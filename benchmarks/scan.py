@@ -1,13 +1,19 @@
-"""The scanner beside a bare `Consumer.consume()` loop that is tuned alike."""
+"""The scanner beside a bare `Consumer.consume()` loop with the same client settings.
 
+The scanner runs with the garbage collector as `serve` sets it. The loop runs both ways.
+"""
+
+import gc
 import logging
 import sys
 import time
+from contextlib import contextmanager
 from statistics import median
 
 from benchmarks.report import row
 from benchmarks.traffic import avro_rows, bare_rate, filled_topic, json_rows, steady_rate
 from gatekeeper.cli.logs import configure_logs
+from gatekeeper.cli.main import GC_THRESHOLD
 from gatekeeper.config.sections import Config
 from gatekeeper.registry.connect import open_registry
 from gatekeeper.worker import metrics
@@ -19,6 +25,16 @@ SIZES = {"--quick": (4, 1), "--small": (10, 1)}
 """What the number of rows is divided by, and the rounds. `--small` only shows that it runs."""
 
 TARGET = "at least 0.85"
+
+
+@contextmanager
+def collecting_as_serve_does():
+    before = gc.get_threshold()
+    gc.set_threshold(GC_THRESHOLD)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
 
 
 def scanned():
@@ -47,12 +63,16 @@ def main():
                 ("Scanning JSON rows with schemas", json_rows(), 600_000 // scale),
             ):
                 with filled_topic(config, rows, count) as topic:
-                    ours, bare = [], []
+                    ours, bare, tuned = [], [], []
                     for _ in range(rounds):
                         watching = Config.model_validate(stack.settings(topics=[topic]))
                         bare.append(bare_rate(config, topic, count))
-                        ours.append(scanning_rate(watching, registry, count))
+                        with collecting_as_serve_does():
+                            ours.append(scanning_rate(watching, registry, count))
+                            tuned.append(bare_rate(config, topic, count))
                 row(work, median(ours), median(bare), "records/s", TARGET)
+                alike = f"{work}, beside a loop that collects garbage as seldom"
+                row(alike, median(ours), median(tuned), "records/s", "none")
 
 
 if __name__ == "__main__":
