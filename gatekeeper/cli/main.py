@@ -9,21 +9,30 @@ from gatekeeper.model.errors import GatekeeperError
 
 _LOADS_ARROW = ("export", "apply", "verify")
 
+GC_THRESHOLD = 50_000
+"""Well above a batch of records. At Python's 700, a batch is searched for cycles again and again
+while it is fetched, which doubles the cost of fetching."""
+
 
 def main() -> None:
     command = sys.argv[1] if sys.argv[1:] else None
     if command in _LOADS_ARROW:
         # Arrow imports numpy, whose idle threads would spin for a tenth of a second.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    if command in ("check", *_LOADS_ARROW):
-        # Looking for cycles among the modules, as they load and again at exit, is a fifth of a
-        # `check`. So this cannot wait for the command to be parsed.
-        gc.set_threshold(50_000)
-        atexit.register(gc.freeze)
-    from gatekeeper.cli.app import app
+    # Looking for cycles among the modules, as they load and again at exit, is a fifth of a
+    # `check`. So this cannot wait for the command to be parsed.
+    gc.set_threshold(500_000 if command == "check" else GC_THRESHOLD)
+    atexit.register(gc.freeze)
+    if command == "serve":
+        # A thread that wakes from a socket waits this long for one that computes. At the default
+        # of 5 ms, several times a call, no baseline is registered while a backlog is decided.
+        sys.setswitchinterval(0.0005)
+    # To look for plugins, pydantic would read the metadata of every installed package.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+    from gatekeeper.cli.commands import application
 
     try:
-        app()
+        application(command)()
     except GatekeeperError as error:
         sys.stderr.write(f"error: {error}\n")
         raise SystemExit(error.exit_status) from None

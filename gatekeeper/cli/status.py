@@ -66,6 +66,7 @@ def status(
 
 def _for_all(pattern: str | None, config_file: Path | None, *, only_held: bool, json: bool) -> int:
     with opened_verdicts(config_file) as store:
+        _tell_of_losses(config_file)
         # Hearing the relays takes a moment, and the verdicts should be no older than that.
         configured = store.relays()
         verdicts = matching(store, pattern) if pattern else list(every_verdict(store))
@@ -78,6 +79,15 @@ def _for_all(pattern: str | None, config_file: Path | None, *, only_held: bool, 
             typer.echo(tally(verdicts))
         warn_of_silence(store.silence())
     return 1 if paused or stopped else 0
+
+
+def _tell_of_losses(config_file: Path | None) -> None:
+    """Raises `Unavailable` if the verdicts are not all there."""
+    from gatekeeper.config.loading import load_config
+    from gatekeeper.verdicts.connect import losses
+
+    if loss := losses(load_config(config_file)):
+        typer.echo(f"warning: {loss}", err=True)
 
 
 def _report(

@@ -51,6 +51,10 @@ class Offsets:
         )
         return patient(self.ends if which == OFFSET_END else self.starts, partitions, TIMEOUT)
 
+    def partitions(self, topic: str, timeout: float) -> int:
+        with self._asking():
+            return len(self._describe(topic, timeout).partitions)
+
     def refusal(self, topic: str, timeout: float) -> KafkaError | None:
         """Why the broker does not describe the topic, if it does not."""
         with self._asking():

@@ -3,9 +3,11 @@
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
+from functools import partial
 from typing import Self
 
-from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, Message, TopicPartition
 
 from gatekeeper.config.sections import Config
 from gatekeeper.kafka import clients
@@ -32,15 +34,19 @@ class Tail:
     """For one thread at a time."""
 
     def __init__(self, config: Config) -> None:
-        self._consumer = Renewable(
+        self._connect = partial(
+            Renewable,
             config,
             enable_partition_eof=True,
             # The end of a partition is reported only when a fetch comes back empty.
             fetch_wait_max_ms=min(100, int(config.kafka.get("fetch.wait.max.ms", 100))),
             queued_max_messages_kbytes=8192,
         )
+        self._consumer = self._connect()
         self.reached: dict[Partition, int] = {}
         """How far each has been read. That counts transaction markers too."""
+        self.ended: dict[Partition, int] = {}
+        """Where each ended when it was last read to its end."""
 
     def __enter__(self) -> Self:
         return self
@@ -100,12 +106,30 @@ class Tail:
         except KafkaException as error:
             raise Unavailable(f"cannot read {topic}: {error.args[0].str()}") from error
 
+    def offset_at(self, partition: Partition, at: datetime) -> int | None:
+        """Of the first record that is stamped with this time or a later one, if there is any."""
+        asked = partition.at(int(at.timestamp() * 1000))
+        try:
+            (found,) = self._consumer.client.offsets_for_times([asked], clients.TIMEOUT)
+        except KafkaException as error:
+            raise Unavailable(f"cannot read {partition.topic}: {error.args[0].str()}") from error
+        return None if found.error or found.offset < 0 else found.offset
+
     def recent(self, topic: str, partitions: Iterable[int], count: int) -> list[TopicPartition]:
         """Starts that lie this many offsets before each end, or as far back as is kept."""
         bounds = {number: self.bounds(topic, number) for number in partitions}
         return [
             TopicPartition(topic, n, max(first, end - count)) for n, (first, end) in bounds.items()
         ]
+
+    def rewind(self, topic: str) -> None:
+        """Goes back to the start of a topic that was made anew."""
+        places = {p: OFFSET_BEGINNING if p.topic == topic else at for p, at in self.reached.items()}
+        self.reached = {p: max(at, 0) for p, at in places.items()}
+        self.ended = {}
+        self._consumer.close()  # It has fetched records of the old topic, and knows its leaders.
+        self._consumer = self._connect()
+        self._consumer.client.assign([p.at(at) for p, at in places.items()])
 
     def rest(self) -> None:
         """Stops fetching until the next `read`."""
@@ -115,7 +139,8 @@ class Tail:
         self._consumer.close()
 
     def _note_end(self, event: Message) -> None:
-        self.reached[Partition.of_message(event)] = event.offset() or 0
+        partition = Partition.of_message(event)
+        self.reached[partition] = self.ended[partition] = event.offset() or 0
 
 
 class Follower:
@@ -131,6 +156,9 @@ class Follower:
         """`moved` is called on its thread whenever the answer of `has_reached` may have changed."""
         self._tail, self._take, self._moved = Tail(config), take, moved
         self._topic, self._stop = starts[0].topic, threading.Event()
+        self._rewinding = False
+        self._emptied: set[Partition] = set()
+        """Those that had records before the topic was made anew, and are not yet filled again."""
         try:
             for message in self._tail.read(starts):
                 take(message)
@@ -142,8 +170,15 @@ class Follower:
 
     def has_reached(self, offsets: Mapping[int, int]) -> bool:
         """For a follower of one topic: whether all below these offsets, by partition, is taken."""
-        reached = self._tail.reached
-        return all(reached.get(Partition(self._topic, n), 0) >= at for n, at in offsets.items())
+        if self._rewinding:
+            return False
+        emptied, reached = self._emptied, self._tail.reached
+        wanted = ((Partition(self._topic, number), at) for number, at in offsets.items())
+        return all(p not in emptied and reached.get(p, 0) >= at for p, at in wanted)
+
+    def rewind(self) -> None:
+        """For a follower of one topic, once that was made anew: takes all of the new one."""
+        self._rewinding = True
 
     def close(self) -> None:
         self._stop.set()
@@ -153,6 +188,10 @@ class Follower:
         heard_at = time.monotonic()
         with self._tail:
             while not self._stop.is_set():
+                if self._rewinding:
+                    self._emptied = self._emptied | {p for p, n in self._tail.reached.items() if n}
+                    self._tail.rewind(self._topic)
+                    self._rewinding = False
                 if (message := self._tail.poll(0.1)) is not None:
                     try:
                         self._take(message)
@@ -164,4 +203,6 @@ class Follower:
                 elif time.monotonic() - heard_at > QUIET_FOR:
                     self._tail.keep_connected(self._topic)
                     heard_at = time.monotonic()
+                if self._emptied and message is None:
+                    self._emptied = {p for p in self._emptied if not self._tail.ended.get(p)}
                 self._moved()

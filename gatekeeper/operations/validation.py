@@ -19,6 +19,7 @@ from gatekeeper.config.rulebook import rulebook
 from gatekeeper.config.sections import Config
 from gatekeeper.databases.target import check_target
 from gatekeeper.kafka.clients import require_broker
+from gatekeeper.kafka.topics import inspect_topics
 from gatekeeper.model.backfills import marked, vouched_for
 from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.errors import GatekeeperError, InputError, Unavailable
@@ -36,7 +37,7 @@ from gatekeeper.policy.judge import judge
 from gatekeeper.policy.rulebook import Rulebook
 from gatekeeper.registry.connect import open_registry
 from gatekeeper.relay.targets.target import Target
-from gatekeeper.verdicts.connect import open_verdicts
+from gatekeeper.verdicts.connect import losses, open_verdicts
 from gatekeeper.verdicts.local import stored_verdicts
 from gatekeeper.verdicts.store import VerdictStore, every_verdict, known
 
@@ -137,6 +138,8 @@ class _Live:
 
     def services(self) -> Iterator[_Probe]:
         yield ("kafka", self._kafka) if self.config.kafka else ("local state", self._local_state)
+        if self.config.kafka:
+            yield "the worker's topics", self._own_topics
         if self.config.registry.url:
             yield "registry", self._registry
 
@@ -178,6 +181,14 @@ class _Live:
             if not any(watches(watched, topic) for topic in topics):
                 notes.append(f"no topic matches {watched} yet")
         return passed("; ".join(notes))
+
+    def _own_topics(self) -> Check:
+        flaws = inspect_topics(self.config, require_broker(self.config))
+        if refusals := [flaw.message for flaw in flaws if flaw.fatal]:
+            raise InputError("; ".join(refusals))
+        if loss := losses(self.config):
+            raise InputError(loss)
+        return passed("; ".join(flaw.message for flaw in flaws) or None)
 
     def _require_topics(self, topics: Container[str]) -> None:
         wanted = [export.topic for export in self.config.exports.values() if export.topic]

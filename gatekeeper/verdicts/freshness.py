@@ -4,15 +4,18 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 
 from gatekeeper.config.sections import Config
+from gatekeeper.kafka.identity import TopicWatch
 from gatekeeper.kafka.offsets import Offsets
 from gatekeeper.kafka.polling import Partition
+from gatekeeper.kafka.topics import Topics
 from gatekeeper.logs import get_logger
 from gatekeeper.model.errors import Unavailable
 
 ASK_EVERY = 0.25
+LOOK_EVERY = 1.0
 PATIENCE = 1.0
 
 LOST_AFTER = 5.0
@@ -30,8 +33,17 @@ class Freshness:
         partitions: Sequence[Partition],
         shown: Callable[[Mapping[int, int]], bool],
         read_at: float,
+        rewind: Callable[[str], None],
     ) -> None:
-        """`read_at` is the `time.monotonic` at which the first reading of every verdict began."""
+        """`read_at` is the `time.monotonic` at which the first reading of every verdict began.
+
+        `rewind` is called, on its thread, with each of a gate's topics that is made anew.
+        """
+        topics = Topics(config)
+        self._watched = TopicWatch(
+            config, [topics.verdicts, topics.judged, topics.heartbeats, topics.ddl]
+        )
+        self._rewind, self._next_look = rewind, time.monotonic() + LOOK_EVERY
         self._offsets = Offsets(config, committed=True)
         self._partitions, self._shown, self._fresh_at = partitions, shown, read_at
         self._awaited: deque[tuple[float, dict[int, int]]] = deque(maxlen=100)
@@ -58,9 +70,13 @@ class Freshness:
     def _watch(self) -> None:
         with closing(self._offsets):
             while True:
-                failure = self._ask()
+                try:
+                    failure, answered = self._ask(), True
+                except Unavailable as error:
+                    failure, answered = str(error), False
                 stale = (seconds := self.staleness()) > LOST_AFTER
-                self.lost = stale and bool(failure)
+                # A broker that has only lost the topic still shows the DDL that rows must wait for.
+                self.lost = stale and not answered
                 if stale and not self._reported:
                     cause = failure or "they cannot be read to their end"
                     _log.warning("verdicts are stale", seconds=round(seconds), cause=cause)
@@ -71,15 +87,23 @@ class Freshness:
                     return
 
     def _ask(self) -> str:
-        """Returns why there was no answer, if there was none."""
+        """Returns why the answer is of no use, if it is not. Raises `Unavailable`."""
         asked_at = time.monotonic()
-        try:
-            ends = self._offsets.ends(self._partitions, PATIENCE)
-        except Unavailable as error:
-            return str(error)
+        ends = self._offsets.ends(self._partitions, PATIENCE)
+        if asked_at >= self._next_look or len(ends) < len(self._partitions):
+            self._next_look = asked_at + LOOK_EVERY
+            with suppress(Unavailable):
+                self._take_up_new_topics()
         if len(ends) < len(self._partitions):
             return f"{self._partitions[0].topic} is gone, or may no longer be read"
         with self._lock:
             self._awaited.append((asked_at, {p.number: end for p, end in ends.items()}))
         self.settle()
         return ""
+
+    def _take_up_new_topics(self) -> None:
+        for topic in self._watched.look(PATIENCE).replaced:
+            _log.warning("a topic was made anew, and is read from its start", topic=topic)
+            self._rewind(topic)
+            with self._lock:
+                self._awaited.clear()  # The new verdicts may never reach the old offsets.

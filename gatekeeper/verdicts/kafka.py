@@ -5,24 +5,26 @@ import time
 import uuid
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
-from functools import cached_property
 
 from confluent_kafka import OFFSET_BEGINNING, KafkaError, Message, Producer, TopicPartition
 
 from gatekeeper.config.sections import Config
 from gatekeeper.kafka import clients
+from gatekeeper.kafka.capacity import is_too_large
 from gatekeeper.kafka.embedded import is_embedded
 from gatekeeper.kafka.polling import Partition, key_text
+from gatekeeper.kafka.renewal import OnDelivery, RenewableProducer
 from gatekeeper.kafka.tail import Follower, Tail
 from gatekeeper.kafka.topics import RECENT_BEATS, Topics, ensure_topics
 from gatekeeper.model.admission import Unjudged
-from gatekeeper.model.errors import OutcomeUnknown, Refused, Unavailable
+from gatekeeper.model.errors import InputError, OutcomeUnknown, Refused, Unavailable
 from gatekeeper.model.events import Observation, Reply
 from gatekeeper.model.identity import TableIndex, TableName
 from gatekeeper.model.positions import Position
 from gatekeeper.model.tables import TableId
 from gatekeeper.model.verdicts import Heartbeat, HistoryEntry, Verdict
 from gatekeeper.verdicts.freshness import Freshness
+from gatekeeper.verdicts.history import entries, history
 from gatekeeper.verdicts.pending.queue import Sent
 from gatekeeper.verdicts.pending.watch import CommandWatch
 from gatekeeper.verdicts.relays.status import RelayStatus
@@ -47,6 +49,11 @@ class KafkaVerdicts:
                 f"the topic {self._topics.verdicts} does not exist, or may not be read; "
                 "gatekeeper serve creates it"
             )
+        # A script of several megabytes fits the topic compressed, and every decider reads gzip.
+        codec = "none" if config.kafka.get("compression.type") == "none" else "gzip"
+        self._producer = RenewableProducer(
+            config, message_timeout_ms=int(clients.TIMEOUT * 1000), compression_type=codec
+        )
         self._lock = threading.RLock()
         self._records: dict[TableId, tuple[int, bytes]] = {}
         self._parsed: dict[TableId, Verdict] = {}
@@ -70,7 +77,7 @@ class KafkaVerdicts:
     def guard(self) -> None:
         shown = self._followers[self._topics.verdicts].has_reached
         partitions = [Partition(self._topics.verdicts, number) for number in self._partitions]
-        self._freshness = Freshness(self._config, partitions, shown, self._read_at)
+        self._freshness = Freshness(self._config, partitions, shown, self._read_at, self._rewind)
         self._ddl = DdlWatch(self._config, shown)
 
     def look(self, source: str, since: float) -> str:
@@ -108,12 +115,16 @@ class KafkaVerdicts:
             return [t for t, (_, record) in self._records.items() if FORGOTTEN not in record]
 
     def history(self, table: TableId) -> list[HistoryEntry]:
-        if table not in self._records:
-            return []
-        start = TopicPartition(self._topics.history, self._records[table][0], OFFSET_BEGINNING)
+        with self._lock:
+            latest, source = self._latest(table), f"{table.partition('.')[0]}."
+            # A table that was erased has no verdict to say where it is. Its source's others do.
+            kin = [table] if latest else [t for t in self._records if t.startswith(source)]
+            numbers = {self._records[each][0] for each in kin} or self._partitions
+        partitions = [Partition(self._topics.history, number) for number in numbers]
         with Tail(self._config) as tail:
-            values = [m.value() for m in tail.read([start]) if m.key() == table.encode()]
-        return [HistoryEntry.read(table, value) for value in values if value]
+            if latest:
+                return history(tail, partitions[0], latest)
+            return [e for p in partitions for _, e in entries(tail, p, table, *tail.bounds(*p))]
 
     def subscribe(self, listener: Callable[[Verdict], None]) -> Callable[[], None]:
         return self._listeners.add(listener)
@@ -128,8 +139,7 @@ class KafkaVerdicts:
         self._followers[f"{topic} for {id(listener)}"] = Follower(self._config, ends, take)
 
     def send(self, observation: Observation) -> None:
-        self._produce(observation, None)
-        self._producer.poll(0)
+        self._produce([observation], lambda *_: None)
 
     def request(self, observation: Observation, timeout: float = 30) -> Reply:
         (reply,) = self.request_all([observation], timeout)
@@ -193,32 +203,34 @@ class KafkaVerdicts:
             self._freshness.close()
         while self._followers:
             self._followers.popitem()[1].close()
-        if "_producer" in vars(self):
-            self._producer.flush(1)
-            self._producer.purge()
+        self._producer.close(patience=1)
 
-    @cached_property
-    def _producer(self) -> Producer:
-        return clients.producer(self._config, message_timeout_ms=int(clients.TIMEOUT * 1000))
-
-    def _produce(self, observation: Observation, on_delivery: Callable[..., None] | None) -> None:
-        value, key = observation.model_dump_json(), observation.source
-        self._producer.produce(self._topics.observations, value, key, on_delivery=on_delivery)
+    def _produce(self, observations: Sequence[Observation], on_delivery: OnDelivery) -> Producer:
+        records = [(each.source, each.model_dump_json()) for each in observations]
+        return self._producer.send(self._topics.observations, records, on_delivery)
 
     def _store(self, observations: Sequence[Observation]) -> set[int]:
         """Blocks until the broker has them all, and returns their partitions."""
         reports: list[tuple[KafkaError | None, Message]] = []
-        for observation in observations:
-            self._produce(observation, lambda *report: reports.append(report))
+        producer = self._produce(observations, lambda *report: reports.append(report))
         while len(reports) < len(observations):
-            self._producer.poll(0.05)
-        if error := next((error for error, _ in reports if error), None):
+            producer.poll(0.05)
+        failures = [error for error, _ in reports if error]
+        if len(failures) == len(reports) and all(map(is_too_large, failures)):
+            raise _too_large(self._topics.observations)
+        if error := next(iter(failures), None):
             raise OutcomeUnknown(f"cannot write to {self._topics.observations}: {error.str()}")
         return {message.partition() or 0 for _, message in reports}
 
     def _shows(self, reply: Reply) -> bool:
         shown = ((self._latest(table), revision) for table, revision in reply.tables.items())
         return all(verdict and verdict.revision >= revision for verdict, revision in shown)
+
+    def _rewind(self, topic: str) -> None:
+        if follower := self._followers.get(topic):
+            follower.rewind()
+        if ddl := self._ddl:
+            ddl.rewind(topic)
 
     def _settle(self) -> None:
         if ddl := self._ddl:
@@ -243,6 +255,13 @@ class KafkaVerdicts:
     def _take_heartbeat(self, message: Message) -> None:
         beat = Heartbeat.model_validate_json(message.value() or b"")
         self._beats = self._beats | {beat.partition: beat.at}
+
+
+def _too_large(topic: str) -> InputError:
+    return InputError(
+        f"the request is too large for {topic}, and nothing of it was stored; "
+        "send it in parts, or raise that topic's max.message.bytes"
+    )
 
 
 def _unanswered(timeout: float, *, partly: bool) -> OutcomeUnknown:

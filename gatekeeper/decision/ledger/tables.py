@@ -139,6 +139,10 @@ class Tables:
         parsed = self._parsed.get(table)
         return parsed[1] if parsed and parsed[0] == text else TableState.model_validate_json(text)
 
+    def put(self, state: TableState) -> None:
+        """For a state that no step gave, as when it is rebuilt."""
+        self._save(state, None)
+
     def foreseen(self, table: TableId) -> TableState:
         """The state once its queue is decided, if the registry agrees to everything."""
         text = self._foreseen.get(table)
@@ -158,7 +162,7 @@ class Tables:
         if not isinstance(event, Command):
             ahead, _ = apply(self.foreseen(table), event, self.terms(state))
             self.index().add(table, ahead.partitions)
-            self._foreseen[table] = ahead.model_dump_json(exclude_none=True)
+            self._foreseen[table] = ahead.stored
         queue = self._records.section("turn", table)
         place = str(max(map(int, queue), default=0) + 1)
         queue[place] = _Turn(event=event, request=request).model_dump_json()
@@ -324,7 +328,7 @@ class Tables:
         gone = state.eras and (state.forgotten or not state.present.shape)
         finished = gone and is_finished(state, self.terms(state))
         self._finished.note(state.table, now if finished else None)
-        self._states[state.table] = text = state.model_dump_json(exclude_none=True)
+        self._states[state.table] = text = state.stored
         if self._index and state.table not in self._foreseen:
             self._index.add(state.table, state.partitions)
         # It goes to the back, so that one subject that always fails keeps no other waiting.

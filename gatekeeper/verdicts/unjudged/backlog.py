@@ -9,6 +9,9 @@ from gatekeeper.model.admission import Unjudged
 from gatekeeper.model.marks import Mark
 from gatekeeper.verdicts.unjudged.reading import Read, Statement, anything
 
+_MOST_EARLY = 16
+"""Marks kept while they wait for their verdicts. Each later one says all that they do."""
+
 
 @dataclass(slots=True)
 class _Lane:
@@ -64,6 +67,7 @@ class Backlog:
             fresh = partition not in self._lanes
             lane = self._lanes.setdefault(partition, _Lane())
             lane.early.append(mark)
+            del lane.early[1:-_MOST_EARLY]
             self._early.add(partition)
             self._settle(partition)
             if fresh or not lane.sources.issuperset(mark.sources):
@@ -96,6 +100,10 @@ class Backlog:
                 self._lanes[partition] = _Lane(lane.sources, judged=0)
                 self._changed()
 
+    def partitions(self, topic: str) -> list[Partition]:
+        with self._lock:
+            return [partition for partition in self._lanes if partition.topic == topic]
+
     def _has(self, partition: Partition, source: str) -> bool:
         return partition.topic == self._shared_topic or source in self._lanes[partition].sources
 
@@ -111,10 +119,14 @@ class Backlog:
 
     def _settle(self, partition: Partition) -> None:
         lane = self._lanes[partition]
-        while lane.early and self._shown(lane.early[0].verdicts):
-            if lane.judged is None:
-                self._changed()
-            lane.judged = lane.early.pop(0).offset
+        # The latest that is shown: one from before the verdicts were rebuilt may never be.
+        for index in reversed(range(len(lane.early))):
+            if self._shown(lane.early[index].verdicts):
+                if lane.judged is None:
+                    self._changed()
+                lane.judged = lane.early[index].offset
+                del lane.early[: index + 1]
+                break
         if not lane.early:
             self._early.discard(partition)
         self._prune(lane)

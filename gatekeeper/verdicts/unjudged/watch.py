@@ -83,6 +83,15 @@ class DdlWatch:
                 return self._failure
         return ""
 
+    def rewind(self, topic: str) -> None:
+        """Call it when one of the gatekeeper's topics was made anew."""
+        if topic == self._topics.judged and self._follower:
+            self._follower.rewind()
+        with self._lock:
+            self._skipped.pop(topic, None)
+            for partition in self.backlog.partitions(topic):
+                self.backlog.restart(partition)
+
     def close(self) -> None:
         self._closed.set()
         self._retrier.join()

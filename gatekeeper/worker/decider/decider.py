@@ -18,6 +18,7 @@ from gatekeeper.worker.decider.agent import build_app
 from gatekeeper.worker.decider.credentials import faust_credentials
 from gatekeeper.worker.decider.journal import Input
 from gatekeeper.worker.decider.proposer import Proposer, is_heard
+from gatekeeper.worker.decider.reconciling import Reconciler
 from gatekeeper.worker.decider.shards import OtherShards
 from gatekeeper.worker.decider.tenure import Shared, Tenure
 
@@ -42,7 +43,8 @@ class Decider:
         self._tenures: dict[int, Tenure] = {}
         self._joined = False
         terms = TermsLog(config, self._wake)
-        self._shared = Shared(config, partitions, terms, OtherShards(config, partitions), register)
+        shards = OtherShards(config, partitions)
+        self._shared = Shared(config, partitions, terms, shards, register, Reconciler(config))
         self.proposer = Proposer(terms, partial(is_heard, config, partitions))
         try:
             self.proposer.propose(rules, saved_at)

@@ -1,10 +1,11 @@
 """One partition's durable record: read back after fencing, and written in transactions."""
 
+import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
 from itertools import islice
-from typing import Literal, NamedTuple, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from confluent_kafka import (
     OFFSET_BEGINNING,
@@ -16,20 +17,30 @@ from confluent_kafka import (
 )
 
 from gatekeeper.config.sections import Config
-from gatekeeper.decision.ledger.records import StateRecords
+from gatekeeper.decision.ledger.records import MARK, StateRecords
 from gatekeeper.kafka import clients
+from gatekeeper.kafka.capacity import is_too_large
 from gatekeeper.kafka.offsets import Offsets
 from gatekeeper.kafka.polling import Partition, headers, offset, sent_at
 from gatekeeper.kafka.tail import Tail
 from gatekeeper.kafka.topics import Topics
-from gatekeeper.model.base import Value
+from gatekeeper.model.base import ABSENT_IF_EMPTY, Value
 from gatekeeper.model.errors import InputError, Unavailable
 from gatekeeper.model.limits import MAX_MESSAGE_BYTES
 from gatekeeper.worker.decider.packing import Packing
 from gatekeeper.worker.decider.room import Room, TooLarge
 
 _PROGRESS = "progress"
+_ORIGIN = "origin"
+"""Written once, so a topic that was made anew under a running decider lacks it."""
 _FORWARDED = "gatekeeper.forwarded"
+
+
+class Landmark(Value):
+    """Tells an observation from another at its offset, and finds it in a copy of its topic."""
+
+    digest: str
+    sent_at: float
 
 
 class Progress(Value):
@@ -42,6 +53,12 @@ class Progress(Value):
     """The digest of the config by which every table here has been judged."""
     amendment: int = 0
     """The number of the last terms by which they all were."""
+    topics: Annotated[dict[str, str], ABSENT_IF_EMPTY] = {}
+    """Kafka's id of each of our topics, by the last part of its name."""
+    tables: int | None = None
+    """How many have a state. Null from an earlier release."""
+    last: Annotated[Landmark | None, ABSENT_IF_EMPTY] = None
+    """The observation that was decided last."""
 
 
 class Input(NamedTuple):
@@ -52,6 +69,11 @@ class Input(NamedTuple):
     sent_at: float
     forwarded: bool = False
     """A decider put it here, having found it on another partition."""
+
+    @property
+    def landmark(self) -> Landmark:
+        digest = hashlib.sha256(self.value or b"").hexdigest()[:16]
+        return Landmark(digest=digest, sent_at=round(self.sent_at, 3))
 
 
 class Forward(NamedTuple):
@@ -71,7 +93,7 @@ class Output(NamedTuple):
 
 
 def _note_refusal(refusals: list[TooLarge], error: KafkaError | None, message: Message) -> None:
-    if TooLarge.is_told_by(error):
+    if is_too_large(error):
         refusals.append(TooLarge(message.topic() or ""))
 
 
@@ -95,6 +117,8 @@ class Journal:
         self._refusals: list[TooLarge] = []
         self._forwarder: Producer | None = None
         self.progress = Progress(partitions=partitions)
+        self.has_progress = False
+        """Whether the topic had any when it was read."""
 
     def __enter__(self) -> Self:
         with ExitStack() as resources:
@@ -110,6 +134,12 @@ class Journal:
         if self._forwarder is not None:
             self._forwarder.purge()
         self._resources.close()
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the records are all that `progress` was committed with, as far as it tells."""
+        tables, section = self.progress.tables, self.records.section
+        return tables is None or (bool(section(_ORIGIN)) and len(section("table")) >= tables)
 
     def inputs(self, start: int, most: int) -> list[Input]:
         """Observations from this offset on, as far as they are kept."""
@@ -154,7 +184,7 @@ class Journal:
                 on_delivery=lambda error, _: results.append(error),
             )
         self._forwarder.flush(clients.TIMEOUT)
-        if any(map(TooLarge.is_told_by, results)):
+        if any(map(is_too_large, results)):
             raise TooLarge(self.topics.observations)
         if failures := [error.str() for error in results if error is not None]:
             raise Unavailable(f"cannot forward an observation to its partition: {failures[0]}")
@@ -163,8 +193,11 @@ class Journal:
 
     def commit(self, outputs: Sequence[Output], progress: Progress) -> None:
         """The outputs, the records' changes and the progress: all of them or none."""
+        self.records.section(_ORIGIN)[_ORIGIN] = MARK
+        if progress.tables != (tables := len(self.records.section("table"))):
+            progress = progress.but(tables=tables)
         changes = self.records.drain()
-        if progress != self.progress:
+        if changes or progress != self.progress:
             changes[_PROGRESS] = progress.model_dump_json()
         if not (outputs or changes):
             return
@@ -217,7 +250,7 @@ class Journal:
         start = TopicPartition(self.topics.state, self.partition, OFFSET_BEGINNING)
         for key, text in self._packing.unpack(map(_as_text, self._tail.read([start]))):
             if key == _PROGRESS and text:
-                self.progress = Progress.model_validate_json(text)
+                self.progress, self.has_progress = Progress.model_validate_json(text), True
             else:
                 self.records.load(key, text)
         self._tail.rest()
@@ -225,11 +258,6 @@ class Journal:
             raise InputError(
                 f"{self.topics.state} was written with {self.progress.partitions} partitions and "
                 f"now has {partitions}, so sources would lose their state; use a new namespace"
-            )
-        if self.progress.next_offset > self.input_end():
-            raise InputError(
-                f"{self.topics.observations} ends before the offset that {self.topics.state} has "
-                "decided, so it was made anew and would be skipped; use a new namespace"
             )
 
     def _require_settled(self) -> None:

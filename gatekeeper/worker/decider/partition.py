@@ -67,6 +67,7 @@ class PartitionDecider:
         self._stale: list[TableId] = []
         """The tables that were last judged by other terms."""
         self._edits: list[Edit] = []
+        self._last = journal.progress.last
         self._take_up_terms()
         self._next_chores = self._next_heartbeat = self._next_sweep = clock.monotonic()
         self._stagger = CHORE_INTERVAL * journal.partition / journal.progress.partitions
@@ -105,7 +106,7 @@ class PartitionDecider:
         progress = journal.progress.but(**{"rulebook": None} if self._stale else judged_by)
         if batch.forwards:
             journal.forward(batch.forwards)
-        journal.commit(batch.outputs, progress.but(next_offset=offset))
+        journal.commit(batch.outputs, progress.but(next_offset=offset, last=self._last))
         batch.committed(clock.now())
 
     def _take_up_terms(self) -> None:
@@ -125,7 +126,7 @@ class PartitionDecider:
         deadline = self._clock.monotonic() + BATCH_SECONDS
         for record in records:
             batch.decide(record, self._clock.now(), self._introduce)
-            offset = record.offset + 1
+            offset, self._last = record.offset + 1, record.landmark
             if self._clock.monotonic() >= deadline:
                 break
         return offset

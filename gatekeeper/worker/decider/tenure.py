@@ -15,7 +15,9 @@ from gatekeeper.worker import metrics
 from gatekeeper.worker.decider.inbox import Inbox
 from gatekeeper.worker.decider.journal import Journal
 from gatekeeper.worker.decider.partition import PartitionDecider
+from gatekeeper.worker.decider.reconciling import Reconciler
 from gatekeeper.worker.decider.registrar import Register, Registrar
+from gatekeeper.worker.decider.resubmissions import Resubmissions
 from gatekeeper.worker.decider.room import Room, TooLarge
 from gatekeeper.worker.decider.shards import OtherShards
 
@@ -33,6 +35,7 @@ class Shared(NamedTuple):
     terms: TermsLog
     shards: OtherShards
     register: Register
+    reconciler: Reconciler
 
 
 class Tenure(threading.Thread):
@@ -83,10 +86,17 @@ class Tenure(threading.Thread):
             executor.shutdown(cancel_futures=True)
 
     def _serve(self, journal: Journal, registrar: Registrar) -> None:
-        config, _, terms, shards, _ = self._shared
+        config, _, terms, shards, _, reconciler = self._shared
         terms.catch_up()  # The last owner may have judged by terms that are yet to reach us.
+        reconciler.reconcile(journal, registrar, terms.current)
+        sift = Resubmissions(journal.records).sift
         decider = PartitionDecider(
-            journal, self.inbox, registrar, terms, config.worker, introduce=shards.introduce
+            journal,
+            self.inbox,
+            registrar,
+            terms,
+            config.worker,
+            introduce=lambda observation: shards.introduce(sift(observation)),
         )
         offset = journal.progress.next_offset
         log.info("owning a partition", partition=self._partition, offset=offset)

@@ -2,8 +2,10 @@
 
 import threading
 import time
+from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from functools import partial
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
@@ -24,6 +26,7 @@ from gatekeeper.kafka.polling import (
     subscribe,
     unknown_schemas,
 )
+from gatekeeper.kafka.renewal import Stranded, lifeline
 from gatekeeper.kafka.topics import Topics, discovery, ensure_topics
 from gatekeeper.logs import get_logger
 from gatekeeper.model.errors import InputError, Unavailable
@@ -35,6 +38,8 @@ from gatekeeper.worker import metrics
 from gatekeeper.worker.scanner.ddl_partitions import DdlPartitions
 from gatekeeper.worker.scanner.marks import Marks
 from gatekeeper.worker.scanner.outbox import Outbox
+from gatekeeper.worker.scanner.rescans import Rescans
+from gatekeeper.worker.scanner.sender import Sender
 
 BATCH = 2000
 TICK = 0.1
@@ -64,6 +69,8 @@ class Scanner:
 
     name = "scanner"
     _ddl: DdlPartitions
+    _rescans: Rescans
+    _check_clients: Callable[[], None]
 
     def __init__(self, config: Config, registry: Registry) -> None:
         self._config = config
@@ -81,14 +88,25 @@ class Scanner:
 
     def run(self, stop: threading.Event) -> None:
         partitions = ensure_topics(self._config)
-        # An observation waits out any outage: giving up on it would lose a change.
-        outbox = Outbox(clients.producer(self._config, message_timeout_ms=0), self._topics)
+        self._rescans = Rescans(self._config)
+        with closing(self._schemas):
+            while not stop.is_set():
+                # New clients start from the committed offsets, as after a restart.
+                self._lanes, self._waiting, self._joined = {}, {}, False
+                with suppress(Stranded):
+                    self._serve(partitions, stop)
+
+    def _serve(self, partitions: int, stop: threading.Event) -> None:
+        sender = Sender(self._config)
+        outbox = Outbox(sender, self._topics)
         with (
-            closing(self._schemas),
             closing(Offsets(self._config)) as offsets,
             Marks(self._config, partitions, offsets) as marks,
             closing(self._subscribed()) as consumer,
+            closing(lifeline(self._config)) as line,
         ):
+            check = partial(line.check, self._topics.ddl, consumer, marks.producer)
+            self._check_clients = lambda: check(sender.producer)
             self._ddl = DdlPartitions(self._config, marks, offsets, outbox)
             next_commit = next_retry = 0.0
             while not stop.is_set():
@@ -105,6 +123,7 @@ class Scanner:
                 if now >= next_commit and self._await_delivery(outbox, stop):
                     self._commit(consumer)
                     self._take_stock(consumer)
+                    self._check_clients()
                     next_commit = time.monotonic() + COMMIT_EVERY
             self._ddl.catch_up(consumer, self._lanes, self._waiting)
             self._ddl.send()
@@ -220,6 +239,7 @@ class Scanner:
             self._alive_at = time.monotonic()
             if stop.is_set():
                 return False
+            self._check_clients()
         return True
 
     def _commit(self, consumer: Consumer) -> None:
@@ -227,7 +247,7 @@ class Scanner:
         for partition, lane in self._lanes.items():
             safe = self._ddl.committable(partition) if partition in self._ddl else lane.scanned
             if safe is not None and safe != lane.committed:
-                offsets.append(partition.at(safe))
+                offsets.append(self._rescans.stamped(partition, safe))
         if not offsets or self._outage:
             return
         # One that fails, as in a rebalance, is made again. Until then it only risks a redelivery.
@@ -250,7 +270,8 @@ class Scanner:
                 return
             self._outage = None
 
-    def _on_assign(self, _: Consumer, partitions: list[TopicPartition]) -> None:
+    def _on_assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        self._rescans.rewind(consumer, partitions)
         self._lanes |= {
             Partition.of(partition): _Lane(self._new_filter()) for partition in partitions
         }

@@ -1,0 +1,143 @@
+"""Rebuilds lost records from the observations that are kept, and from what was published.
+
+Deciding the observations again gives a table's state whole, if they reach back far enough. The
+verdict is the judge of that. A table that comes out otherwise is worked back from its verdict.
+"""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from enum import StrEnum
+from typing import NamedTuple
+
+from gatekeeper.ddl.catalog.catalog import Catalog
+from gatekeeper.decision.ledger.ledger import Ledger
+from gatekeeper.decision.ledger.records import StateRecords
+from gatekeeper.decision.ledger.tables import Outcome, Tables
+from gatekeeper.decision.publishing import as_published
+from gatekeeper.decision.registration import RegistryAnswer
+from gatekeeper.decision.restoring import accounts_for, restored
+from gatekeeper.decision.state import TableState, Unregistered
+from gatekeeper.model.columns import ColumnSet
+from gatekeeper.model.events import Observation, Script, Sighting
+from gatekeeper.model.findings import Rule
+from gatekeeper.model.tables import Dialect, TableId
+from gatekeeper.model.verdicts import HistoryEntry, Verdict
+from gatekeeper.policy.rulebook import Rulebook
+
+
+class Origin(StrEnum):
+    OBSERVATIONS = "observations"
+    """Or from a backup, and the observations since."""
+    VERDICT = "verdict"
+
+
+class Rebuilt(NamedTuple):
+    table: TableId
+    origin: Origin
+    paused: bool
+
+
+class Rebuilder:
+    """Call `replay` with each observation in order, and then `finish`."""
+
+    def __init__(
+        self,
+        rulebook: Rulebook,
+        records: StateRecords,
+        verdicts: Mapping[TableId, Verdict],
+        history: Mapping[TableId, Sequence[HistoryEntry]],
+    ) -> None:
+        """`records` has whatever is left of the state, and becomes the new one."""
+        self._rulebook, self._records, self._history = rulebook, records, history
+        self._ledger = Ledger(rulebook, records, registry=True)
+        self._latest: dict[TableId, Verdict] = {t: entries[-1] for t, entries in history.items()}
+        for table, told in verdicts.items():
+            if told.revision >= self._latest.get(table, told).revision:
+                self._latest[table] = told
+        self._dialects: dict[str, Dialect] = {}
+        self._settled(self._ledger.retry_registry(len(self._ledger.tables())))
+        self._agreeing = set(filter(self._agrees, self._ledger.tables()))
+        self._kept = records.savepoint()
+
+    def replay(self, observation: Observation, at: datetime, *, decided: bool) -> bool:
+        """Whether it was decided before the loss: as is known, or as a verdict shows.
+
+        Those after the last such one are undone, for the worker to decide and publish.
+        """
+        for event in observation.events:
+            if isinstance(event, Script | Sighting) and event.dialect:
+                self._dialects[observation.source] = event.dialect
+        outcome = self._settled(self._ledger.decide(observation, at, lambda *_: None))
+        for table in {verdict.table for verdict in outcome.verdicts}:
+            agrees = self._agrees(table)
+            decided |= agrees and table not in self._agreeing
+            (self._agreeing.add if agrees else self._agreeing.discard)(table)
+        if decided:
+            self._kept = self._records.savepoint()
+        return decided
+
+    def finish(self, *, trusted: bool = True) -> list[Rebuilt]:
+        """If the records that it began with were not `trusted`, every table is worked back."""
+        self._records.roll_back(self._kept)
+        self._ledger = Ledger(self._rulebook, self._records, registry=True)
+        self._settled(self._ledger.expire())
+        tables, rebuilt = Tables(self._rulebook, self._records, registry=True), []
+        for table, latest in sorted(self._latest.items()):
+            exact = trusted and self._agrees(table)
+            state = tables.get(table) if exact else self._worked_back(tables, latest)
+            if state is None:
+                continue
+            tables.put(self._as_published(tables, state, latest))
+            if told := tables.verdict(table):
+                origin = Origin.OBSERVATIONS if exact else Origin.VERDICT
+                rebuilt.append(Rebuilt(table, origin, told.paused))
+        for table in set(tables.names()) - self._latest.keys():  # Nobody has heard of it yet.
+            tables.put(tables.get(table).but(published=None))
+        return rebuilt
+
+    def _settled(self, outcome: Outcome) -> Outcome:
+        """No registry is asked: the verdicts say what it answered."""
+        while asked := outcome.registrations:
+            outcome.registrations = []
+            for registration in asked:
+                outcome.extend(self._ledger.hear(RegistryAnswer(registration, None)))
+        return outcome
+
+    def _agrees(self, table: TableId) -> bool:
+        found, published = self._ledger.verdict(table), self._latest.get(table)
+        return bool(found and published and accounts_for(found, published))
+
+    def _worked_back(self, tables: Tables, latest: Verdict) -> TableState | None:
+        """A forgotten table is as it last stood, since its refused rows may still be in Kafka."""
+        history = self._history.get(latest.table, ())
+        shown = next((each for each in (latest, *history[::-1]) if not each.forgotten), None)
+        if shown is None:
+            known = tables.get(latest.table)
+            return known.but(forgotten=True) if known.eras else None
+        topics = {"topics": shown.topics, "partitions": shown.partitions}
+        terms = tables.terms(TableState(table=shown.table, source=shown.source, **topics))
+        self._define(shown)
+        return restored(shown, history, terms).but(forgotten=latest.forgotten)
+
+    def _define(self, shown: Verdict) -> None:
+        """For later DDL text to be folded on. Without that, it holds the table as unknown."""
+        source = shown.source
+        lower_case = source in self._rulebook.lower_case
+        catalog = Catalog(self._records.section("catalog", source), source, lower_case=lower_case)
+        declared = shown.columns and all(column.native for column in shown.columns)
+        catalog.forget(shown.table)
+        if shown.columns and declared and (dialect := self._dialects.get(source)):
+            catalog.define(shown.table, ColumnSet(columns=shown.columns, key=shown.key), dialect)
+
+    def _as_published(self, tables: Tables, state: TableState, latest: Verdict) -> TableState:
+        """Its revisions go on, and so does its subject."""
+        outage = any(finding.rule == Rule.REGISTRY_UNAVAILABLE for finding in latest.findings)
+        stored = latest.subject is not None and not outage
+        due = [Unregistered(shape=state.baseline, forced=True)] if state.baseline else []
+        return state.but(
+            published=as_published(latest).but(digest=""),
+            subject=latest.subject,
+            subject_level=tables.terms(state).level if latest.subject else None,
+            registered=state.baseline if stored else None,
+            unregistered=() if stored or state.forgotten else due,
+        )
