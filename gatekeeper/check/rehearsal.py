@@ -34,6 +34,7 @@ from gatekeeper.model.findings import Rule, Severity
 from gatekeeper.model.positions import SUBMITTED, Position
 from gatekeeper.model.routes import Route
 from gatekeeper.model.tables import Dialect, TableId
+from gatekeeper.model.terms import Terms
 from gatekeeper.model.verdicts import HistoryEntry, Verdict
 from gatekeeper.policy.rulebook import Rulebook
 
@@ -115,6 +116,16 @@ def recorded_tables(inputs: Sequence[Input]) -> dict[TableId, str]:
                 history = ledger.decide(each.observation).history
                 sources.update({entry.table: entry.source for entry in history})
     return sources
+
+
+class _WithDrafts(Rulebook):
+    """Among `approvals`, each of 2,000 tables' drafts would be matched against every table."""
+
+    drafts: dict[TableId, list[Approval]]
+
+    def terms(self, table: TableId, topics: Iterable[str] = ()) -> Terms:
+        terms = super().terms(table, topics)
+        return terms.but(approvals=(*terms.approvals, *self.drafts.get(table, ())))
 
 
 class Rehearsal:
@@ -254,14 +265,17 @@ class Rehearsal:
         """
         drafts: dict[TableId, list[Approval]] = {}
         while True:
-            trial = self._fork([*approvals, *(a for each in drafts.values() for a in each)])
+            trial = self._fork(approvals)
+            trial._in_force = book = _WithDrafts(**dict(trial._in_force), drafts=drafts)
+            trial.ledger.amend(book)
+            drafts = book.drafts
             complete = True
             for entry, _ in trial._perform(inputs):
                 verdict = trial.ledger.verdict(table := entry.table) or entry
                 terms = trial._in_force.terms(table)
                 if more := drafter.drafts(verdict, terms, self._spent(verdict)):
                     drafts[table], complete = [*drafts.get(table, ()), *more], False
-                    trial._approve(table, more)
+                    trial.ledger.rejudge([table])
             if complete:
                 return drafts, trial
 
@@ -273,11 +287,6 @@ class Rehearsal:
         fork.ledger = Ledger(fork._in_force, fork._records)
         fork._touched, fork._departed, fork._unwatched = {}, {}, defaultdict(list)
         return fork
-
-    def _approve(self, table: TableId, approvals: Sequence[Approval]) -> None:
-        self._in_force = self._in_force.but(approvals=(*self._in_force.approvals, *approvals))
-        self.ledger.amend(self._in_force)
-        self.ledger.rejudge([table])
 
     def _verdict(self, table: TableId) -> Verdict | None:
         verdict, live = self.ledger.verdict(table), self._live.get(table)
@@ -301,14 +310,24 @@ class Rehearsal:
         for place, touched, outcome in steps:
             revised = (entry.table for entry in outcome.history)
             self._touched |= dict.fromkeys([*touched, *revised], place)
-            departed = self._departed
-            self._departed = {
-                table: departed.get(table, place) for table in self.ledger.departing()
-            }
-            self._touched |= self._departed
+            departed = self._note_departures(touched, outcome, place)
             for entry in outcome.history:
                 gone = entry.columns is None
                 yield entry, departed.get(entry.table, place) if gone else place
+
+    def _note_departures(
+        self, touched: list[TableId], outcome: Outcome, place: Place
+    ) -> dict[TableId, Place]:
+        """Gives where each table was renamed away whose wait this step has ended."""
+        departing, ended = self.ledger.departing(), {}
+        # A record does not tell which tables it touched.
+        tables = touched or [*self._departed, *map(TableId, departing)]
+        for table in (*tables, *(entry.table for entry in outcome.history)):
+            if table in departing:
+                self._touched[table] = self._departed.setdefault(table, place)
+            elif table in self._departed:
+                ended[table] = self._departed.pop(table)
+        return ended
 
     def _last_revisions(self) -> Iterator[_Revision]:
         for entry in self.ledger.expire().history:

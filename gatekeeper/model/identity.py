@@ -1,11 +1,11 @@
 """Whose row is it? A row may name a partition of its table, or only a part of its table's id."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from gatekeeper.model.positions import Position
-from gatekeeper.model.tables import TableId
+from gatekeeper.model.tables import TableId, table_id
 
 
 class TableName(NamedTuple):
@@ -24,36 +24,39 @@ class TableName(NamedTuple):
 
 
 class TableIndex:
-    """The known tables and their partitions, by the last part of their ids."""
+    """The known tables and their partitions, by the ends of their ids."""
 
     def __init__(self) -> None:
         self._tables: set[TableId] = set()
-        self._by_name: defaultdict[str, set[TableId]] = defaultdict(set)
+        self._by_ending: defaultdict[str, set[TableId]] = defaultdict(set)
         self._parents: defaultdict[TableId, dict[TableId, Position | None]] = defaultdict(dict)
 
     def add(self, table: TableId, partitions: Mapping[TableId, Position | None]) -> None:
         """`partitions` has where each one left the table, if it has."""
         self._tables.add(table)
         for known in (table, *partitions):
-            self._by_name[known.rpartition(".")[2]].add(known)
+            for parts in (1, 2):
+                self._by_ending[_ending(known, known, parts)].add(known)
         for partition, left in partitions.items():
             self._parents[partition][table] = left
 
     def owners(self, name: TableName, at: Position | None) -> list[TableId]:
         """The tables whose row it may be. More than one means that it cannot be told."""
-        named = self._by_name.get(name.id.rpartition(".")[2], ()) if name.partial else ()
+        named = self._named(name) if name.partial else ()
         # The short id is a table of its own only until one that it fits is known.
         fitting = [table for table in named if table != name.id and name.fits(table)]
         return sorted({self._root(table, at) for table in fitting or [name.id]})
 
     def absorbed(self, source: str, table: TableId, partitions: Iterable[TableId]) -> set[TableId]:
         """The known tables that may be no more than this one's partitions, or its shorter ids."""
-        return {
-            known
-            for member in (table, *partitions)
-            for known in self._by_name.get(member.rpartition(".")[2], ())
-            if known in self._tables and TableName(source, known, partial=True).fits(member)
-        } - {table}
+        ids = {short for member in (table, *partitions) for short in _short_ids(source, member)}
+        return (ids & self._tables) - {table}
+
+    def _named(self, name: TableName) -> Iterable[TableId]:
+        """Without the namesakes of other sources, or of other schemas if the name has its own."""
+        rest = name.id.removeprefix(name.source)
+        parts = 2 if rest.count(".") > 1 else 1
+        return self._by_ending.get(_ending(name.source, rest, parts), ())
 
     def _root(self, table: TableId, at: Position | None) -> TableId:
         parents = self._parents.get(table, {})
@@ -62,3 +65,16 @@ class TableIndex:
         # One that was dropped with its rows still in Kafka never became a table of its own.
         last = [] if table in self._tables else list(parents)
         return min(former or present or last, default=table)
+
+
+def _ending(start: str, end: str, parts: int) -> str:
+    """Such as `shop.public.orders`, for two parts of `shop.sales.public.orders`."""
+    return ".".join((start.partition(".")[0], *end.split(".")[-parts:]))
+
+
+def _short_ids(source: str, table: TableId) -> Iterator[TableId]:
+    """Its id, and those that a row may give which leaves out parts after the source."""
+    yield table
+    if table.startswith(f"{source}."):
+        parts = table[len(source) + 1 :].split(".")
+        yield from (table_id(source, *parts[skipped:]) for skipped in range(1, len(parts)))

@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from functools import lru_cache, partial
 from pathlib import Path
+from typing import NamedTuple
 
 from gatekeeper.config.rulebook import rulebook
 from gatekeeper.config.sections import Config
@@ -79,6 +80,15 @@ def _require_known_format(path: Path, version: int) -> None:
         raise InputError(f"{path}: written by a later release (format {version})")
 
 
+class _Loaded(NamedTuple):
+    """The file's records, kept from one transaction to the next."""
+
+    data_version: str
+    """SQLite changes it when another connection commits."""
+    records: StateRecords
+    ledger: Ledger
+
+
 class LocalVerdicts:
     """Whoever sends an observation decides it, inside one write transaction."""
 
@@ -88,6 +98,7 @@ class LocalVerdicts:
         self._relays = tuple(config.relays)
         self._listeners = Listeners()
         self._index, self._indexed = TableIndex(), 0
+        self._loaded: _Loaded | None = None
         self._closed = threading.Event()
         self._watcher: threading.Thread | None = None
         with self._file():
@@ -211,21 +222,34 @@ class LocalVerdicts:
     @contextmanager
     def _ledger(self, rules: Rulebook | None = None) -> Iterator[Ledger]:
         """On the rules that were opened last, so that a long-running process undoes no edit."""
-        with self._file(), self._db:
-            self._db.execute("BEGIN IMMEDIATE")
-            if rules:
-                self._db.execute("DELETE FROM judged_by")
-                self._db.execute("INSERT INTO judged_by VALUES (?)", (rules.model_dump_json(),))
-            (stored_rules,) = self._column("SELECT rulebook FROM judged_by")
-            records = StateRecords()
-            for key, stored in self._db.execute("SELECT key, text FROM records"):
-                records.load(key, stored)
-            yield Ledger(Rulebook.model_validate_json(stored_rules), records)
-            for key, text in records.drain().items():
-                if text is None:
-                    self._db.execute("DELETE FROM records WHERE key = ?", (key,))
-                else:
-                    self._db.execute("REPLACE INTO records VALUES (?, ?)", (key, text))
+        with self._file():
+            # If this transaction fails, what it did in memory goes with it.
+            loaded, self._loaded = self._loaded, None
+            with self._db:
+                self._db.execute("BEGIN IMMEDIATE")
+                if rules:
+                    self._db.execute("DELETE FROM judged_by")
+                    self._db.execute("INSERT INTO judged_by VALUES (?)", (rules.model_dump_json(),))
+                (data_version,) = self._column("PRAGMA data_version")
+                if rules or not loaded or loaded.data_version != data_version:
+                    loaded = self._load(data_version)
+                yield loaded.ledger
+                self._save(loaded.records)
+            self._loaded = loaded
+
+    def _load(self, data_version: str) -> _Loaded:
+        (rules,) = self._column("SELECT rulebook FROM judged_by")
+        records = StateRecords()
+        for key, text in self._db.execute("SELECT key, text FROM records"):
+            records.load(key, text)
+        return _Loaded(data_version, records, Ledger(Rulebook.model_validate_json(rules), records))
+
+    def _save(self, records: StateRecords) -> None:
+        for key, text in records.drain().items():
+            if text is None:
+                self._db.execute("DELETE FROM records WHERE key = ?", (key,))
+            else:
+                self._db.execute("REPLACE INTO records VALUES (?, ?)", (key, text))
 
     def _publish(self, outcome: Outcome) -> None:
         self._db.executemany(

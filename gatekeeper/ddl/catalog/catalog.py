@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from gatekeeper.ddl.catalog.records import Attribute, Record, Table, UserType
+from gatekeeper.ddl.catalog.search import Search, as_stored
 from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.tables import Dialect, TableId, table_id
 from gatekeeper.model.types import Choice, List
@@ -16,7 +17,10 @@ Journal = dict[str, str | None]
 
 
 class Catalog:
-    """All state is in `records`, so that a catalog costs nothing to build and is saved with it."""
+    """All state is in `records`, so that a catalog costs nothing to build and is saved with it.
+
+    Once they have been written by another way, make a new catalog: this one may have indexed them.
+    """
 
     def __init__(
         self, records: MutableMapping[str, str], source: str, *, lower_case: bool = False
@@ -24,6 +28,7 @@ class Catalog:
         self.source, self.lower_case = source, lower_case
         self._records = records
         self._journals: list[Journal] = []
+        self._search = Search(records)
 
     def spelled(self, name: str) -> str:
         """The name of a table, a schema or a database, as its server knows it."""
@@ -88,19 +93,22 @@ class Catalog:
         if (key := self._key(kind, id_)) is not None:
             self._write(key, None)
 
-    def mentioning(self, kind: type[R], text: str) -> list[R]:
-        """The records that hold this text anywhere. It reads them all, so it is for rare DDL."""
-        needle = json.dumps(text)[1:-1]
+    def mentioning(self, kind: type[R], *names: str) -> list[R]:
+        """The records that hold each of these names anywhere, and perhaps some longer name's."""
+        needles = list(map(as_stored, names))
+        found = ((key, self._records[key]) for key in self._search.candidates(*names))
         return [
             kind.model_validate_json(record)
-            for key, record in self._records.items()
-            if needle in record and kind_of(key) is kind and self._is_ours(key)
+            for key, record in found
+            if all(map(record.__contains__, needles)) and kind_of(key) is kind
+            if self._is_ours(key)
         ]
 
     def remove_under(self, prefix: str) -> None:
         """Removes a database or a schema, with all that is in it."""
-        for key in [key for key in self._records if key.startswith((f"{prefix}.", f"{prefix}#"))]:
-            self._write(key, None)
+        for key in self._search.candidates(prefix):
+            if key.startswith((f"{prefix}.", f"{prefix}#")):
+                self._write(key, None)
 
     @contextmanager
     def journal(self) -> Iterator[Journal]:
@@ -133,6 +141,7 @@ class Catalog:
             self._records.pop(key, None)
         elif text != before:
             self._records[key] = text
+        self._search.written(key)
 
     def _key(self, kind: type[Record], id_: str) -> str | None:
         if (key := id_ + kind.suffix) in self._records:

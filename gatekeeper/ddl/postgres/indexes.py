@@ -87,5 +87,9 @@ def _in_schema(change: Change, name: Name) -> list[Table]:
     path: list[Name] = [(schema,) for schema in change.scope.session.search_path] or [()]
     places = [name[:-1]] if len(name) > 1 else path
     prefixes = [change.scope.id((*place, "t")).removesuffix("t") for place in places]
-    tables = change.catalog.mentioning(Table, name[-1])
-    return [table for prefix in prefixes for table in tables if table.id.startswith(prefix)]
+    return [
+        table
+        for prefix in prefixes
+        for table in change.catalog.mentioning(Table, prefix, name[-1])
+        if table.id.startswith(prefix)
+    ]

@@ -37,7 +37,8 @@ def drop(change: Change, kind: str, name: Name, *, cascade: bool, if_exists: boo
                     change.lose(table.table_id, f"the schema {name[-1]} of its types is dropped")
         case "EXTENSION" if cascade:
             for type_name in _EXTENSION_TYPES.get(name[-1], name[-1:]):
-                for table in change.catalog.mentioning(Table, type_name):
+                # It may be only a part of the type's name, as `h3` is of `h3index`.
+                for table in change.catalog.mentioning(Table):
                     if any(type_name in (column.native or "") for column in table.columns):
                         change.lose(table.table_id, f"the extension {name[-1]} is dropped")
         case "FUNCTION" | "ROUTINE" if cascade:

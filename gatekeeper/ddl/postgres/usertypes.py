@@ -206,9 +206,11 @@ _Holder = TypeVar("_Holder", Table, UserType)
 
 
 def _users(change: Change, kind: type[_Holder], name: Name) -> list[_Holder]:
+    # Each tenant's schema may have a type of this name. A column does not spell out these two.
+    pieces = name[-1:] if name[-2:-1] in (("public",), ("pg_catalog",)) else name[-2:]
     return [
         record
-        for record in change.catalog.mentioning(kind, name[-1].split('"')[0])
+        for record in change.catalog.mentioning(kind, *(each.split('"')[0] for each in pieces))
         if record.id.startswith(change.scope.prefix())
         and (_uses(record, name) or getattr(record, "of_type", None) == change.scope.id(name))
     ]

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, MutableMapping
+from itertools import islice
 from urllib.parse import quote
 
 MARK = '{"version":1}'
@@ -18,9 +19,9 @@ class StateRecords:
         self._sections: defaultdict[str, dict[str, str]] = defaultdict(dict)
         self._journal: list[tuple[str, str, str | None]] = []
 
-    def section(self, kind: str, source: str | None = None) -> MutableMapping[str, str]:
+    def section(self, kind: str, source: str | None = None) -> "Section":
         name = kind if source is None else f"{kind}:{quote(source, safe='')}"
-        return _Section(name, self._sections[name], self._journal)
+        return Section(name, self._sections[name], self._journal)
 
     def load(self, key: str, text: str | None) -> None:
         """Restores a durable record, or its removal."""
@@ -50,7 +51,7 @@ class StateRecords:
             self._sections[section][name] = text
 
 
-class _Section(MutableMapping[str, str]):
+class Section(MutableMapping[str, str]):
     def __init__(
         self, name: str, records: dict[str, str], journal: list[tuple[str, str, str | None]]
     ) -> None:
@@ -67,8 +68,16 @@ class _Section(MutableMapping[str, str]):
     def __delitem__(self, key: str) -> None:
         self._journal.append((self._name, key, self._records.pop(key)))
 
+    def __contains__(self, key: object) -> bool:
+        return key in self._records
+
     def __iter__(self) -> Iterator[str]:
         return iter(self._records)
 
     def __len__(self) -> int:
         return len(self._records)
+
+    def ends(self, most: int) -> list[str]:
+        """The first keys and the last, up to so many of each, without a look at those between."""
+        last = list(islice(reversed(self._records), most))
+        return list(dict.fromkeys([*islice(self._records, most), *reversed(last)]))

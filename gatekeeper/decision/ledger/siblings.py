@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gatekeeper.decision.kinship import kinship, some_of, stem
+from gatekeeper.decision.kinship import MAX_COMPARED, kinship, some_of, stem
 from gatekeeper.decision.ledger.records import MARK, StateRecords
 from gatekeeper.decision.ledger.tables import Tables
 from gatekeeper.decision.state import Standing, TableState
@@ -31,7 +31,8 @@ class Siblings:
         topic = TableId(seen.position.topic if keys else state.topics[-1])
         named = self._tables.index().owners(TableName(source, topic, partial=True), None)
         residents = (table for table in named if stem(table) == stem(seen.table))
-        members = (self._records.section("kin", key) for key in (*keys, *state.kin))
+        most = MAX_COMPARED // 2 + 1  # One of them may be the table itself.
+        members = (self._records.section("kin", k).ends(most) for k in (*keys, *state.kin))
         kin = (TableId(table) for each in (residents, *members) for table in each)
         states = map(self._tables.foreseen, some_of(t for t in kin if t != seen.table))
         shapes = [*(shape for s in states for shape in _carried(s, seen.position)), *seen.beside]
