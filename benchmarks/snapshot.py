@@ -40,7 +40,7 @@ def main():
                     ).raise_for_status()
             with stopwatch(ours):
                 bench.judged(bench.send(source, tables))
-        row(f"A snapshot of {TABLES:,} tables", sum(ours), sum(theirs), "s", "at most 1.5")
+        row(f"A snapshot of {TABLES:,} tables", sum(ours), sum(theirs), "s", "at most 1.1")
 
 
 if __name__ == "__main__":

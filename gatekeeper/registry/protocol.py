@@ -46,6 +46,10 @@ class Registry:
         self._finder = SchemaFinder(self.ask, contexts)
 
     @property
+    def is_apicurio(self) -> bool:
+        return self._apicurio is not None
+
+    @property
     def apicurio(self) -> Apicurio:
         if self._apicurio is None:
             raise InputError(

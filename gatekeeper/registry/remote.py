@@ -49,7 +49,7 @@ class Remote:
                 with attempt:
                     response = (
                         self._client()
-                        .request(call.method, url, params=dict(call.query), json=call.body)
+                        .request(call.method, url, params=call.query or None, json=call.body)
                         .raise_for_status()
                     )
         except httpx.HTTPStatusError as error:

@@ -1,19 +1,25 @@
 """Registers baselines under the gatekeeper's own subjects."""
 
 import json
+import math
+import os
 import threading
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 
 from gatekeeper.decision.registration import Outage, Refusal, Registration, Result, Unfit
 from gatekeeper.model.errors import GatekeeperError, Unavailable
 from gatekeeper.model.verdicts import Subject
 from gatekeeper.registry.protocol import Registry
-from gatekeeper.registry.rest import Rejected
+from gatekeeper.registry.rest import Call, Rejected
 from gatekeeper.schemas.avro.columns import to_avro
 
 _CONCURRENCY = 4
+_FEWEST_LISTED_FOR = 20
+"""New subjects in a batch. For fewer, to look each up is quicker than to list all twice."""
+_NAMES_A_CALL = 500
+"""So many names in a list cost about one call. Some registries list all, whatever the prefix."""
 _GENERATIONS_TRIED = 20
 """More than one is needed only where subjects have outlived the state that knew of them."""
 
@@ -28,9 +34,13 @@ class Subjects:
     def __init__(self, registry: Registry, namespace: str) -> None:
         self._registry = registry
         self._namespace = namespace
-        # Registries hand out ids one at a time, and Apicurio's in-memory store locks up when it
-        # is asked for several at once. So only the calls around a registration overlap.
-        self._turn = threading.Lock()
+        # Apicurio's in-memory store locks up when it is asked for several ids at once. There,
+        # only the calls around a registration overlap.
+        self._turn = threading.Lock() if registry.is_apicurio else nullcontext()
+        self._tells_versions = True
+        """Until it has answered a registration with an id alone."""
+        self._listed: float = 0
+        """How many names its last list had. Endless, once it has cut one short."""
 
     def register(self, batch: Sequence[Registration]) -> list[Result]:
         """One answer for each, in order. Threads may share it.
@@ -39,17 +49,66 @@ class Subjects:
         """
         run = _Batch(self._registry, self._namespace, self._turn)
         if len(batch) == 1:
-            return [run.answer(batch[0])]
-        with ThreadPoolExecutor(_CONCURRENCY, "registry") as pool:
-            return list(pool.map(run.answer, batch))
+            answers = [run.answer(batch[0])]
+        else:
+            with ThreadPoolExecutor(_CONCURRENCY, "registry") as pool:
+                answers = self._together(run, batch, pool)
+        if run.looked_up:
+            self._tells_versions = False
+        return answers
+
+    def _together(
+        self, run: "_Batch", batch: Sequence[Registration], pool: Executor
+    ) -> list[Result]:
+        """Two lists may stand in for a lookup of each new table's version.
+
+        A subject that is missing from the list before, and is in the one after, has just got its
+        version 1. One list alone would prove nothing, since a registry may cut it short.
+        """
+        new = {run.name(wanted) for wanted in batch if wanted.previous is None}
+        pays = len(new) >= max(_FEWEST_LISTED_FOR, 2 * self._listed / _NAMES_A_CALL)
+        prefix = os.path.commonprefix(list(new))  # noqa: RUF071 (they are no paths)
+        if pays and not self._tells_versions and (before := run.listed(prefix)) is not None:
+            run.unlisted, self._listed = new - before, len(before)
+        answers = list(pool.map(run.answer, batch))
+        if not run.unlisted:
+            return answers
+        after = run.listed(prefix)
+        doubtful, run.unlisted = run.unlisted - (after or set()), set()
+        # To register is safe to repeat, and this time the version is looked up.
+        again = [
+            at for at, a in enumerate(answers) if isinstance(a, Subject) and a.name in doubtful
+        ]
+        if again and after is not None:
+            self._listed = math.inf
+        for at, answer in zip(
+            again, pool.map(run.answer, (batch[at] for at in again)), strict=True
+        ):
+            answers[at] = answer
+        return answers
 
 
 class _Batch:
-    def __init__(self, registry: Registry, namespace: str, turn: threading.Lock) -> None:
+    def __init__(
+        self, registry: Registry, namespace: str, turn: AbstractContextManager[object]
+    ) -> None:
         self._registry = registry
         self._namespace = namespace
         self._turn = turn
         self._outage: Unavailable | None = None
+        self.unlisted: set[str] = set()
+        """The subjects that are taken to be new."""
+        self.looked_up = False
+
+    def name(self, wanted: Registration, generation: int = 1) -> str:
+        return f"{self._namespace}.{wanted.table}" + (f".g{generation}" if generation > 1 else "")
+
+    def listed(self, prefix: str) -> set[str] | None:
+        """None if it will not say. The versions of a deleted subject keep their numbers."""
+        call = Call("GET", ("subjects",), query={"subjectPrefix": prefix, "deleted": "true"})
+        with suppress(GatekeeperError):
+            return None if self._outage else set(self._registry.ask(list[str], call))
+        return None
 
     def answer(self, wanted: Registration) -> Result:
         try:
@@ -100,7 +159,7 @@ class _Batch:
     def _begin(self, wanted: Registration, text: str, generation: int) -> Subject | Refusal:
         """Registers in the first subject, from this generation on, that takes the schema."""
         for tried in range(generation, generation + _GENERATIONS_TRIED):
-            name = f"{self._namespace}.{wanted.table}" + (f".g{tried}" if tried > 1 else "")
+            name = self.name(wanted, tried)
             self._registry.set_level(name, wanted.level)
             if subject := self._add(name, text, tried):
                 return subject
@@ -115,6 +174,9 @@ class _Batch:
         return Subject(name=name, version=version, id=registered.id, generation=generation)
 
     def _version_of(self, name: str, schema_id: int, text: str) -> int:
+        if name in self.unlisted:
+            return 1
+        self.looked_up = True
         found = self._registry.lookup(name, text)
         if found is None:
             # A follower answers reads from its own copy, which may not have the write yet.
