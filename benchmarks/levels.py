@@ -82,7 +82,7 @@ def time_the_command():
             ]
             ours, floor = map(statistics.median, zip(*runs, strict=True))
             work = f"gatekeeper check on 10 {dialect} tables, beside loading typer and pydantic"
-            row(work, ours, floor, "s", "under 0.5 s")
+            row(work, ours, floor, "s", "at most 1.4")
 
 
 if __name__ == "__main__":

@@ -20,7 +20,8 @@ def config_file(path: str | os.PathLike[str] | None = None) -> Path | None:
 def load_config(path: str | os.PathLike[str] | None = None) -> Config:
     """The file, else the environment's, else `gatekeeper.yaml` if there is one, else defaults."""
     if (file := config_file(path)) is None:
-        return Config()
+        # The defaults need no validator, which is slower to build than a `check` is to run.
+        return Config.model_construct()
     # A `check` with no config starts sooner without the YAML parser.
     from gatekeeper.config.yaml_file import read_yaml
 
