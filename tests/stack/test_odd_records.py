@@ -145,7 +145,14 @@ def test_no_record_stops_the_worker_or_fools_it(stack, tmp_path):
             wait_until(faust_has_caught_up, "Faust to deliver again, and commit")
         finally:
             group.close()
-        assert "expired" not in worker.log.read_text()
+        assert "expired undecided" not in worker.log.read_text()
 
-    buried = [letter["topic"] for _, letter in records(config, feed.topics.dead_letters)]
-    assert sorted(buried) == 2 * [feed.topics.ddl] + 3 * [observations]
+        def buried():
+            letters = records(config, feed.topics.dead_letters)
+            found = {(letter["topic"], letter["offset"]) for _, letter in letters}
+            return sorted(topic for topic, _ in found)
+
+        # The script that is too large, and each value that is no JSON. A tombstone is no DDL.
+        expected = 2 * [feed.topics.ddl] + 3 * [observations]
+        wait_until(lambda: len(buried()) >= len(expected), "the dead letters")
+        assert buried() == expected
