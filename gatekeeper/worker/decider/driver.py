@@ -3,6 +3,7 @@
 It overrides private methods, which is why Faust and aiokafka are pinned to exact versions.
 """
 
+import asyncio
 from functools import partial
 from typing import Any
 
@@ -10,6 +11,7 @@ from aiokafka import AIOKafkaConsumer, client, errors
 from faust.transport.consumer import RecordMap
 from faust.transport.drivers import aiokafka as stock
 from faust.types import TP
+from mode.threads import WorkerThread
 
 from gatekeeper.logs import get_logger
 
@@ -20,13 +22,35 @@ _OF_A_RECORD = (
 )
 _OF_THE_CLIENT = errors.KafkaError, errors.ConsumerStoppedError
 
+_LEAVE_WITHIN = 3.0
+"""Seconds. A member that has not left by then is dropped when its session ends."""
+
 log = get_logger(__name__)
 
 # aiokafka has no setting for it, and would make a deleted topic again with the broker's defaults.
 client.MetadataRequest = partial(client.MetadataRequest, allow_auto_topic_creation=False)
 
 
+class _Daemon(WorkerThread):
+    """Whatever it still waits for, it does not keep the process alive."""
+
+    def start(self) -> None:
+        self.daemon = True
+        super().start()
+
+
 class _Thread(stock.AIOKafkaConsumerThread):
+    Worker = _Daemon
+
+    async def on_thread_stop(self) -> None:
+        """aiokafka retries its last requests for as long as it has no broker, or no token."""
+        leaving = asyncio.ensure_future(super().on_thread_stop())
+        await asyncio.wait([leaving], timeout=_LEAVE_WITHIN)
+        if leaving.done():
+            leaving.result()
+        elif self._consumer is not None:
+            await self._consumer._client.close()  # The thread then cancels what is left.
+
     def _create_worker_consumer(self, transport: stock.Transport) -> AIOKafkaConsumer:
         consumer = super()._create_worker_consumer(transport)
         # Faust sets this only with `exactly_once`, and would deliver an aborted command.
