@@ -211,7 +211,8 @@ class Courier:
     def _partitions(self, consumer: Consumer) -> list[int]:
         """None until the broker answers and a decider has made the topic."""
         try:
-            return list(consumer.list_topics(self._topic, timeout=5).topics[self._topic].partitions)
+            found = consumer.list_topics(self._topic, timeout=clients.TIMEOUT / 2)
+            return list(found.topics[self._topic].partitions)
         except KafkaException:
             return []
 
