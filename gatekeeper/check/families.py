@@ -39,8 +39,7 @@ def briefly(
     tables: Sequence[str], known: Collection[TableId], rulebook: Rulebook
 ) -> tuple[str, ...]:
     """A pattern for just these among the `known` tables, or else the tables themselves."""
-    patterns = [each for each in tables if is_pattern(each)]
-    tables = [t for t in tables if not is_named(t, (p for p in patterns if p != t))] or tables
+    tables = list(_uncovered(tables)) or tables
     sources = {table.partition(".")[0] for table in tables}
     declared = (entry for family in families(rulebook) for entry in family if is_pattern(entry))
     for pattern in (*declared, *_shared(tables)) if len(tables) > 1 else ():
@@ -49,6 +48,18 @@ def briefly(
         if stays and not pattern.endswith(".*") and members([pattern], known) == {*tables}:
             return (pattern,)
     return tuple(tables)
+
+
+def _uncovered(entries: Sequence[str]) -> Iterator[str]:
+    """Those that no other names. `*.orders` is tried only on what ends in `orders`."""
+    by_name: defaultdict[str | None, list[str]] = defaultdict(list)
+    for pattern in filter(is_pattern, entries):
+        name = pattern.rpartition(".")[2]
+        by_name[None if is_pattern(name) or "]" in name else name].append(pattern)
+    for entry in entries:
+        patterns = (*by_name[entry.rpartition(".")[2]], *by_name[None])
+        if not is_named(entry, (pattern for pattern in patterns if pattern != entry)):
+            yield entry
 
 
 def _is_specific(entry: str) -> bool:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import accumulate, islice
 from typing import NamedTuple
 
 from gatekeeper.model.positions import Position
@@ -27,13 +28,16 @@ class TableIndex:
     """The known tables and their partitions, by the ends of their ids."""
 
     def __init__(self) -> None:
-        self._tables: set[TableId] = set()
+        self._tables: dict[TableId, None] = {}
         self._by_ending: defaultdict[str, set[TableId]] = defaultdict(set)
         self._parents: defaultdict[TableId, dict[TableId, Position | None]] = defaultdict(dict)
+        self._by_start: defaultdict[str, list[TableId]] = defaultdict(list)
+        self._filed = 0
+        """How many tables are in `_by_start`, which few ever need."""
 
     def add(self, table: TableId, partitions: Mapping[TableId, Position | None]) -> None:
         """`partitions` has where each one left the table, if it has."""
-        self._tables.add(table)
+        self._tables[table] = None
         for known in (table, *partitions):
             for parts in (1, 2):
                 self._by_ending[_ending(known, known, parts)].add(known)
@@ -50,7 +54,16 @@ class TableIndex:
     def absorbed(self, source: str, table: TableId, partitions: Iterable[TableId]) -> set[TableId]:
         """The known tables that may be no more than this one's partitions, or its shorter ids."""
         ids = {short for member in (table, *partitions) for short in _short_ids(source, member)}
-        return (ids & self._tables) - {table}
+        return (self._tables.keys() & ids) - {table}
+
+    def under(self, start: str) -> list[TableId]:
+        """The tables of a database or a schema, oldest first."""
+        newest = islice(reversed(self._tables), len(self._tables) - self._filed)
+        for table in reversed(list(newest)):
+            for place in accumulate(table.split(".")[:-1], "{}.{}".format):
+                self._by_start[place].append(table)
+        self._filed = len(self._tables)
+        return list(self._by_start.get(start, ()))
 
     def _named(self, name: TableName) -> Iterable[TableId]:
         """Without the namesakes of other sources, or of other schemas if the name has its own."""

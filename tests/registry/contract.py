@@ -6,12 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import product
 
+import fastavro
 import pytest
 
+from gatekeeper.cdc.framing import SchemaRef
 from gatekeeper.decision.registration import Refusal, Registration
 from gatekeeper.model.columns import Column, ColumnSet
 from gatekeeper.model.terms import Level
-from gatekeeper.registry.rest import Rejected
+from gatekeeper.registry.rest import Reference, Rejected
 from gatekeeper.registry.subjects import Subjects
 from tests.registry.serving import record
 
@@ -55,6 +57,18 @@ class RegistryContract:
         assert json.loads(registry.schema(str(schema_id))) == json.loads(V1)
         for found in (registry.version(name), registry.version(name, 1), registry.lookup(name, V1)):
             assert (found.subject, found.version, found.id) == (name, 1, schema_id)
+
+    def test_references_are_put_in_place_at_any_depth(self, registry, name):
+        def refer(kind, text, *kinds):
+            references = [Reference(name=k, subject=f"{name}.{k}", version=1) for k in kinds]
+            return registry.register(f"{name}.{kind}", text, references).id
+
+        refer("Money", record("Money", **{name: "long"}))
+        refer("Line", record("Line", **{name: "Money"}), "Money")
+        order = refer("Order", record(**{name: "Line"}), "Line")
+        by_id = registry.schema(SchemaRef(str(order), "orders"))
+        assert by_id == registry.resolve(registry.version(f"{name}.Order"))
+        fastavro.validate({name: {name: {name: 1}}}, json.loads(by_id), strict=True)
 
     def test_what_is_not_there_is_an_answer_and_no_failure(self, registry, name):
         assert registry.versions(name) == []
@@ -108,6 +122,14 @@ class RegistryContract:
         answers = Subjects(registry, name).register(batch)
         assert [(a.name, a.version) for a in answers] == [(f"{name}.{r.table}", 1) for r in batch]
         assert {registry.level(answer.name) for answer in answers} == {Level.FULL}
+
+    def test_a_large_batch_tells_a_subject_that_was_there_from_the_new_ones(self, registry, name):
+        subjects = Subjects(registry, name)
+        subjects.register([baseline(table="shop.t3", id="int32")])
+        batch = [baseline(table=f"shop.t{i}", id="int32", note="string?") for i in range(22)]
+        answers = subjects.register(batch)
+        assert [answer.version for answer in answers] == [1] * 3 + [2] + [1] * 18
+        assert [registry.version(a.name, a.version).id for a in answers] == [a.id for a in answers]
 
     def test_a_compatible_baseline_is_the_next_version(self, register, registry):
         first = register(baseline(id="int32"))

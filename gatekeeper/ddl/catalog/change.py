@@ -321,7 +321,7 @@ class Change:
         if not self.calls or len(parts) > 4 or not error.id.split(".")[-1].replace(RUN_TIME, ""):
             raise error
         pattern = re.compile(".*".join(map(re.escape, parts)), re.IGNORECASE)
-        for table in self.catalog.mentioning(Table, ""):
+        for table in self.catalog.mentioning(Table):
             if pattern.fullmatch(table.id):
                 cause = "a routine has DDL for a table that it names at run time"
                 self.lose(table.table_id, cause, perhaps=True)

@@ -325,9 +325,8 @@ class Ledger:
                 self._submit(job, event)
 
     def _drop_database(self, job: _Job, event: DatabaseDropped) -> None:
-        for table in self._tables.names():
-            if table.startswith(f"{event.database}."):
-                self._apply(job, Dropped(table=table, position=event.position, ddl=event.ddl))
+        for table in self._tables.under(event.database):
+            self._apply(job, Dropped(table=table, position=event.position, ddl=event.ddl))
 
     def _note_helper(self, source: str, event: Sighting | Incident) -> None:
         if isinstance(event, Sighting):

@@ -123,6 +123,10 @@ class Tables:
     def names(self) -> list[TableId]:
         return list(map(TableId, self._states))
 
+    def under(self, database: str) -> list[TableId]:
+        """The index may also have tables whose making was rolled back."""
+        return [table for table in self.index().under(database) if table in self._states]
+
     def index(self) -> TableIndex:
         if self._index is None:
             self._index = TableIndex()
