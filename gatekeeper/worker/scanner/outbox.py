@@ -5,13 +5,15 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from pydantic import SecretStr
 from pydantic_core import PydanticSerializationError
 
 from gatekeeper.cdc.record import Origin, Unreadable
 from gatekeeper.cdc.statements import tables_changed
+from gatekeeper.kafka.signatures import SIGNATURE_BYTES, signed
 from gatekeeper.kafka.topics import Topics
 from gatekeeper.logs import get_logger
-from gatekeeper.model.events import DeadLetter, Event, Observation
+from gatekeeper.model.events import DeadLetter, Event, Inquiry, Observation
 from gatekeeper.model.limits import MAX_RECORD_BYTES
 from gatekeeper.worker import metrics
 from gatekeeper.worker.scanner.sender import Sender
@@ -23,7 +25,7 @@ MAX_BYTES = 500_000
 MAX_NAME_CHARS = 1000
 """Of a source, a transaction's id, or the table in a dead letter."""
 
-_MEMBERS = 256 + MAX_EVENTS
+_MEMBERS = 256 + SIGNATURE_BYTES + MAX_EVENTS
 """The bytes of an observation that are neither an event's nor a name's."""
 
 _log = get_logger(__name__)
@@ -51,8 +53,8 @@ class _Run:
 
 
 class Outbox:
-    def __init__(self, sender: Sender, topics: Topics) -> None:
-        self._sender = sender
+    def __init__(self, sender: Sender, topics: Topics, key: SecretStr | None = None) -> None:
+        self._sender, self._key = sender, key
         self._topics = topics
         self._runs: defaultdict[str, list[_Run]] = defaultdict(list)
 
@@ -64,8 +66,8 @@ class Outbox:
             raise Unreadable(cause, observation.source, tables_changed(observation))
         room = self._room(observation)
         for event, size in zip(observation.events, sizes, strict=True):
-            if cause := size > room and self._too_large(event, size, room):
-                raise Unreadable(cause, observation.source, tables_changed(observation))
+            if size > room and (excess := self._too_large(event, size, room)):
+                raise Unreadable(excess, observation.source, tables_changed(observation))
         self._queue(observation, zip(observation.events, sizes, strict=True))
 
     def reject(self, origin: Origin, error: Unreadable) -> str | None:
@@ -110,6 +112,13 @@ class Outbox:
         so the decider answers only if that one is done with."""
         self._observe(Observation(source=source, events=(), request=request))
 
+    def inquire(self, source: str, request: str, inquiry: Inquiry) -> None:
+        """At once, and so ahead of whatever is unsent."""
+        self._observe(Observation(source=source, events=(), request=request, inquiry=inquiry))
+
+    def has_unsent(self, source: str) -> bool:
+        return source in self._runs
+
     def delivered(self, timeout: float) -> bool:
         """Whether the broker has all that was sent. Raises if it refused any of it."""
         return self._sender.delivered(timeout)
@@ -137,7 +146,9 @@ class Outbox:
         runs[-1].commits = observation.commits
 
     def _observe(self, observation: Observation) -> None:
-        self._produce(self._topics.observations, observation.source, observation.model_dump_json())
+        topic = self._topics.observations
+        record = signed(observation.model_dump_json(), self._key, topic)
+        self._produce(topic, observation.source, record)
 
     def _produce(self, topic: str, key: str, value: str) -> None:
         self._sender.send(topic, key.encode(), value.encode())
