@@ -1,13 +1,14 @@
 """Makes a table's records fit their topics. What cannot be told whole is told as a hold."""
 
 from gatekeeper.model.findings import Finding, Rule, Severity
+from gatekeeper.model.limits import clipped
 from gatekeeper.model.verdicts import Action, HistoryEntry, Verdict
 
 RECENT = 4
 """How many eras, and how many blocked shapes, a history entry tells of."""
 
 _MOST_FINDINGS = 10
-_MOST_CHARS = 500
+_MOST_NAMES = 100
 
 
 def fits(record: Verdict, room: int) -> bool:
@@ -64,12 +65,8 @@ def abridged(entry: HistoryEntry, room: int) -> HistoryEntry:
         actor=entry.actor and clipped(entry.actor),
         reason=entry.reason and clipped(entry.reason),
         approved=_first(entry.approved),
-        paused_before=entry.paused_before[:_MOST_CHARS],
+        paused_before=entry.paused_before[:_MOST_NAMES],
     )
-
-
-def clipped(text: str, most: int = _MOST_CHARS) -> str:
-    return text if len(text) <= most else f"{text[: most - 3]}..."
 
 
 def _first(findings: tuple[Finding, ...]) -> tuple[Finding, ...]:

@@ -1,6 +1,6 @@
 """Who may not write an era's rows, and why."""
 
-from functools import partial
+from functools import cache, partial
 
 from gatekeeper.decision.carriage import carried
 from gatekeeper.decision.hindsight import renames_since
@@ -18,7 +18,12 @@ _HURT_EVERY_CONTRACT = rules_with(Trait.HURTS_EVERY_CONTRACT)
 
 
 def everyone(terms: Terms) -> dict[str, Consumer]:
-    return {ANYONE: Consumer(), **terms.consumers}
+    return {ANYONE: _unlisted(), **terms.consumers}
+
+
+@cache
+def _unlisted() -> Consumer:
+    return Consumer()
 
 
 def writers(state: TableState, terms: Terms, era: Era) -> tuple[str, ...]:
@@ -27,6 +32,8 @@ def writers(state: TableState, terms: Terms, era: Era) -> tuple[str, ...]:
     An edit of a contract does not reach back: rows with no position may lie in any era that looks
     like them, so one old era that the new contract does not fit would hold them all for ever.
     """
+    if not terms.consumers:
+        return () if objections(state, era, ANYONE, _unlisted(), terms) else (ANYONE,)
 
     def as_it_was(name: str, consumer: Consumer) -> bool:
         broken = era is state.present or name in era.breached
@@ -50,6 +57,8 @@ def objections(
     state: TableState, era: Era, name: str, consumer: Consumer, terms: Terms
 ) -> list[Finding]:
     """The findings for which this consumer may not write the era's rows."""
+    if era.standing is Standing.PASSED and consumer.contract is None:
+        return []
     if name in era.waived or not is_strict(consumer, terms):
         return []
     insists = consumer.on_drift is OnDrift.FAIL and era.standing is Standing.TOLERATED

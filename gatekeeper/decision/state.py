@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime
 from enum import StrEnum
+from functools import cached_property
 from itertools import takewhile
 from typing import Annotated, Literal, Self, TypeAlias
 
@@ -24,7 +25,7 @@ from gatekeeper.model.routes import Knowledge, Route
 from gatekeeper.model.tables import TableId
 from gatekeeper.model.terms import Level
 from gatekeeper.model.translations import WireSchema
-from gatekeeper.model.verdicts import Action, Cause, Subject
+from gatekeeper.model.verdicts import Action, Cause, Stretch, Subject
 from gatekeeper.policy.rulebook import digest
 
 _NOTHING = Knowledge(-1, "names", "reads")
@@ -105,7 +106,16 @@ class Era(Value):
     joining: Annotated[Joining | None, ABSENT_IF_EMPTY] = None
     """It is judged against that shape, and not against the table's own past."""
 
-    @property
+    @cached_property
+    def stored(self) -> str:
+        return self.model_dump_json(exclude_none=True)
+
+    @cached_property
+    def last_told(self) -> list[tuple[object, Stretch]]:
+        """For `stretches` alone: what it last made of this era, and from what else."""
+        return []
+
+    @cached_property
     def stated(self) -> bool:
         """Whether a statement began it, so that the first of `starts` is exact."""
         return not self.views or any(route.knows.statements for route in self.views)
@@ -140,7 +150,7 @@ class Era(Value):
     def had(self, rule: str) -> bool:
         return any(incident.rule == rule for incident in self.incidents)
 
-    @property
+    @cached_property
     def fingerprints(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(filter(None, (self.shape, *self.views.values()))))
 
@@ -248,6 +258,14 @@ class TableState(Value):
     """Set while the verdict of a change waits for the registry's answer."""
 
     @property
+    def stored(self) -> str:
+        """Its JSON. A step changes one shape or era of dozens, and the rest keep their texts."""
+        shapes = ",".join(f'"{name}":{shape.stored}' for name, shape in self.shapes.items())
+        eras = ",".join(era.stored for era in self.eras)
+        rest = self.model_dump_json(exclude_none=True, exclude={"shapes", "eras"})
+        return f'{rest[:-1]},"shapes":{{{shapes}}},"eras":[{eras}]}}'
+
+    @property
     def present(self) -> Era:
         return self.eras[-1]
 
@@ -268,6 +286,8 @@ class TableState(Value):
         """The columns that had left the publication by that era, and that no row has had since."""
         left: list[str] = []
         for era in self.eras[: index + 1]:
+            if not (left or era.stream):
+                continue
             left = [era.renames.get(name, name) for name in left]
             if left and era.first_row:
                 rows = (self.shapes[view] for route, view in era.views.items() if route.knows.rows)

@@ -18,6 +18,7 @@ from typing import Literal, TypeAlias
 from gatekeeper.decision.accepting import approval_between, as_approved, awaits_statement
 from gatekeeper.decision.commands import obey
 from gatekeeper.decision.forgetting import revived
+from gatekeeper.decision.hearsay import releases
 from gatekeeper.decision.hindsight import resettle
 from gatekeeper.decision.publishing import Publication, publish
 from gatekeeper.decision.registration import (
@@ -179,6 +180,8 @@ def _judged(
             after = (
                 joined(state, after, event, terms) if event.beside and not after.pieced else after
             )
+            if event.reported and releases(state, after, terms):
+                return state, _NOTHING_NEW
         case _:
             after, news = apply_incident(state, event, terms)
     first = not state.eras and after.baseline

@@ -45,7 +45,7 @@ def _only(state: TableState, shapes: dict[str, ColumnSet]) -> TableState:
 def _retire_oldest(state: TableState, terms: Terms) -> TableState:
     """A fingerprint that was refused in any retired era stays so, since their places are lost."""
     oldest, following = state.eras[:2]
-    first, second, *_ = stretches(state, terms)
+    first, second, *_ = stretches(state, terms, oldest=2)
     state = state.recalling(*first.fingerprints or ())
     retired = dict(state.retired)
     for shape in first.fingerprints or ():

@@ -172,12 +172,18 @@ def _with_translations(
 
 def _admitted(state: TableState, told: list[Stretch], terms: Terms) -> dict[str, tuple[str, ...]]:
     """Where eras look alike to a route, its fingerprint is admitted if any of them is."""
-    admitted = {shape: set(names) for shape, names in state.retired.items()}
+    admitted, consumers = dict(state.retired), everyone(terms)
+    contracts = any(consumer.contract is not None for consumer in consumers.values())
     for era, stretch in zip(state.eras, told, strict=True):
-        names = {n for n, c in everyone(terms).items() if not objections(state, era, n, c, terms)}
+        names = stretch.consumers
+        # Only a contract that was edited since makes an era's writers other than they would be now.
+        if contracts:
+            names = tuple(n for n in names if not objections(state, era, n, consumers[n], terms))
         for shape in (stretch.fingerprints or ()) if era.shape else ():
-            admitted.setdefault(shape, set()).update(names)
-    return {shape: tuple(sorted(names)) for shape, names in admitted.items()}
+            others = admitted.setdefault(shape, names)
+            if others != names:
+                admitted[shape] = tuple(sorted({*others, *names}))
+    return admitted
 
 
 def _blocked(
@@ -185,9 +191,10 @@ def _blocked(
 ) -> Iterator[BlockedShape]:
     """The steps of the present hold are left out: its accept or revert comes first."""
     consumers = everyone(terms)
+    barred = {w: tuple(n for n in consumers if n not in w) for w in set(state.retired.values())}
     for shape, allowed in state.retired.items():
-        if names := [name for name in consumers if name not in allowed]:
-            yield BlockedShape(fingerprint=shape, consumers=tuple(names), findings=())
+        if barred[allowed]:
+            yield BlockedShape(fingerprint=shape, consumers=barred[allowed], findings=())
     for index, era in enumerate(state.eras[: state.hold_start]):
         rows = [view for route, view in era.views.items() if route.knows.rows]
         if not era.shape or not (rows or era.breached or era.standing in OPEN):

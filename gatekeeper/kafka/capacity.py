@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from confluent_kafka import KafkaException
+from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import ConfigResource, ResourceType
 
 from gatekeeper.config.sections import Config
@@ -12,6 +12,13 @@ from gatekeeper.model.limits import MAX_MESSAGE_BYTES
 
 _FRAMING = 1024
 """A broker counts the headers of the record and of its batch too."""
+
+_REFUSALS = KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE
+
+
+def is_too_large(error: KafkaError | None) -> bool:
+    """Whether a record was refused for its size, so that to send it again is no use."""
+    return error is not None and error.code() in _REFUSALS
 
 
 def capacity(config: Config, *topics: str) -> int:

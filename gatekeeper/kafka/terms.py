@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from gatekeeper.config.sections import Config
 from gatekeeper.kafka import clients
+from gatekeeper.kafka.capacity import is_too_large
 from gatekeeper.kafka.offsets import Offsets
 from gatekeeper.kafka.polling import Partition
 from gatekeeper.kafka.tail import Follower
@@ -67,6 +68,11 @@ class TermsLog:
             raise InputError(f"cannot write the terms to {topic}: {error.args[0].str()}") from error
         producer.flush()
         failure, message = reports[0]
+        if is_too_large(failure):
+            raise InputError(
+                f"the config's terms are {len(record)} bytes, too many for {topic}; raise its "
+                "max.message.bytes, or name tables by patterns"
+            )
         if failure:
             raise Unavailable(f"cannot write the terms to {topic}: {failure.str()}")
         self._reach((message.offset() or 0) + 1)

@@ -90,6 +90,11 @@ class ColumnSet(Value):
         return {column.name: column for column in self.columns}
 
     @cached_property
+    def stored(self) -> str:
+        """As a table's state has it, which is written far more often than a shape is made."""
+        return self.model_dump_json(exclude_none=True)
+
+    @cached_property
     def fingerprint(self) -> str:
         """Names this exact shape. Verdicts and manifests store it, so the recipe never changes."""
         rows = [

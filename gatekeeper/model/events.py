@@ -91,6 +91,9 @@ class Sighting(TableEvent):
     """Beside `writes`: the shape that the statement found, with no columns if it made the table."""
     republished: Annotated[bool, ABSENT_IF_EMPTY] = False
     """Its transaction has put back all that it unpublished, but for what is told after this."""
+    reported: Annotated[bool, ABSENT_IF_EMPTY] = False
+    """The decider sets it where signatures are asked for and none vouches for this. It then ends
+    no hold."""
 
 
 class Dropped(TableEvent):
@@ -189,6 +192,8 @@ class Script(Value):
     """What the tool says that they were before it."""
     omits_generated: Annotated[bool, ABSENT_IF_EMPTY] = False
     """The tool's rows may lack generated columns, as TiCDC's lack the virtual ones."""
+    digest: Annotated[str | None, ABSENT_IF_EMPTY] = None
+    """Tells this text from another under the same id, where blanking has changed `ddl`."""
     unnamed: Annotated[bool, ABSENT_IF_EMPTY] = False
     """Its sender gave it no id, so only its own record can ever bring this one again."""
 
@@ -216,6 +221,14 @@ Event = Annotated[
 ]
 
 
+class Inquiry(Value):
+    """Which arguments of these routines may bear on a shape? The others need not be sent."""
+
+    dialect: Dialect
+    routines: tuple[str, ...]
+    """By the last part of each name, in capitals."""
+
+
 class Observation(Value):
     """Events of one source, in order. Keyed by `source`, and decided in one transaction."""
 
@@ -228,6 +241,8 @@ class Observation(Value):
     """The source's transaction, if one more observation will tell of its end."""
     commits: Annotated[bool, ABSENT_IF_EMPTY] = False
     """This is that one."""
+    inquiry: Annotated[Inquiry | None, ABSENT_IF_EMPTY] = None
+    """Sent with no events, and answered by the reply."""
 
 
 class Reply(Value):
@@ -242,6 +257,8 @@ class Reply(Value):
     refusal: str | None = None
     omitted: Annotated[int | None, ABSENT_IF_EMPTY] = None
     """How many tables are left out, the first to be decided, for want of room in one record."""
+    routines: Annotated[dict[str, tuple[str, ...]], ABSENT_IF_EMPTY] = {}
+    """For an inquiry: those that may bear on a shape, each with the inputs that do."""
 
 
 class DeadLetter(Value):

@@ -14,3 +14,8 @@ MAX_RECORD_BYTES = 8 * 1024 * 1024
 
 MAX_MESSAGE_BYTES = 1_000_000
 """Key and value of a record of our own. A broker takes this much unless it is set otherwise."""
+
+
+def clipped(text: str, most: int = 500) -> str:
+    """For words that may quote a name of any length, in a record that must fit."""
+    return text if len(text) <= most else f"{text[: most - 3]}..."

@@ -1,9 +1,10 @@
 """What each running copy of a relay says of itself."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Literal, Self
 
 from gatekeeper.model.base import Value
+from gatekeeper.model.limits import clipped
 from gatekeeper.model.tables import TableId
 
 REPORT_EVERY = 2.0
@@ -34,7 +35,7 @@ class UnreadyTarget(Value):
     reason: str
     """What it cannot hold."""
     statements: tuple[str, ...]
-    """What would mend it, in order."""
+    """What would mend it, in order. Empty if that is too long for a report."""
 
 
 class RelayReport(Value):
@@ -57,3 +58,22 @@ class RelayReport(Value):
     """How many of its partitions are stopped."""
     holds: tuple[RelayHold, ...] = ()
     targets: tuple[UnreadyTarget, ...] = ()
+
+    def within(self, room: int) -> Self:
+        """In at most so many bytes. A report that the broker refused would read as a dead relay."""
+        if len(self.model_dump_json().encode()) <= room:
+            return self
+        report = self.but(
+            trouble=self.trouble and clipped(self.trouble),
+            holds=[hold.but(reason=clipped(hold.reason)) for hold in self.holds],
+            targets=[target.but(reason=clipped(target.reason)) for target in self.targets],
+        )
+        while (report.holds or report.targets) and len(report.model_dump_json().encode()) > room:
+            # A target's statements go whole or not at all: half of them would mend nothing.
+            if wordy := [target for target in report.targets if target.statements]:
+                longest = max(wordy, key=lambda target: sum(map(len, target.statements)))
+                targets = [t.but(statements=()) if t is longest else t for t in report.targets]
+                report = report.but(targets=targets)
+            else:
+                report = report.but(holds=report.holds[:-1], targets=report.targets[:-1])
+        return report

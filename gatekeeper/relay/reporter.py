@@ -23,6 +23,9 @@ from gatekeeper.relay.relay import Relay, Survey
 _PASSING = timedelta(seconds=REPORT_EVERY / 2)
 """A stop that one report alone has seen may be no more than a wait for a verdict."""
 
+_ROOM = 60_000
+"""Bytes of a report. One is sent every few seconds, and any topic takes this much."""
+
 _log = get_logger(__name__)
 
 
@@ -145,7 +148,7 @@ class Reporter:
             gauge.labels(relay.relay).set(value)
 
     def _send(self, producer: Producer, report: RelayReport) -> None:
-        topic, value = Topics(self._config).relays, report.model_dump_json()
+        topic, value = Topics(self._config).relays, report.within(_ROOM).model_dump_json()
         try:
             producer.produce(topic, value, report.relay, 0, self._delivered)
         except KafkaException as error:

@@ -14,11 +14,12 @@ from gatekeeper.kafka.capacity import is_too_large
 from gatekeeper.kafka.embedded import is_embedded
 from gatekeeper.kafka.polling import Partition, key_text
 from gatekeeper.kafka.renewal import OnDelivery, RenewableProducer
+from gatekeeper.kafka.signatures import signed
 from gatekeeper.kafka.tail import Follower, Tail
 from gatekeeper.kafka.topics import RECENT_BEATS, Topics, ensure_topics
 from gatekeeper.model.admission import Unjudged
 from gatekeeper.model.errors import InputError, OutcomeUnknown, Refused, Unavailable
-from gatekeeper.model.events import Observation, Reply
+from gatekeeper.model.events import Command, Event, Observation, Reply
 from gatekeeper.model.identity import TableIndex, TableName
 from gatekeeper.model.positions import Position
 from gatekeeper.model.tables import TableId
@@ -206,8 +207,23 @@ class KafkaVerdicts:
         self._producer.close(patience=1)
 
     def _produce(self, observations: Sequence[Observation], on_delivery: OnDelivery) -> Producer:
-        records = [(each.source, each.model_dump_json()) for each in observations]
+        records = [(each.source, self._record(each)) for each in observations]
         return self._producer.send(self._topics.observations, records, on_delivery)
+
+    def _record(self, observation: Observation) -> str:
+        """A gate's report, which asks for no reply, never goes under the worker's key."""
+        signing = self._config.signing
+        secret = signing.token or (signing.key if observation.request else None)
+        if secret:
+            observation = observation.but(events=tuple(map(self._pinned, observation.events)))
+        return signed(observation.model_dump_json(), secret, self._topics.observations)
+
+    def _pinned(self, event: Event) -> Event:
+        """Or whoever may read the topic could send a copy of a signed command at the next hold."""
+        if not isinstance(event, Command) or event.revision is not None:
+            return event
+        seen = self._latest(event.table)
+        return event.but(revision=seen.revision if seen else 0)
 
     def _store(self, observations: Sequence[Observation]) -> set[int]:
         """Blocks until the broker has them all, and returns their partitions."""

@@ -21,6 +21,7 @@ from gatekeeper.decision.state import Era, Occasion, Published, TableState
 from gatekeeper.decision.step import Happening, NewTerms, Overdue
 from gatekeeper.model.base import Value
 from gatekeeper.model.events import Command, TableEvent, Unfollowed
+from gatekeeper.model.findings import Finding, Rule, Severity
 from gatekeeper.model.positions import CLOCK, Position
 from gatekeeper.model.tables import TableId
 from gatekeeper.model.verdicts import ANYONE, Action, Verdict
@@ -29,6 +30,11 @@ from gatekeeper.policy.rulebook import Rulebook, digest
 _WAY_OUT = (
     "Its events are kept, and each decider that starts tries them again: mend the cause, or "
     "upgrade. To give up all that is known of it, stop its readers and run gatekeeper forget."
+)
+_CATCHING_UP = Finding(
+    rule=Rule.MANUAL_PAUSE,
+    severity=Severity.BREAKING,
+    message="paused by gatekeeper: the events that were kept for it are being decided",
 )
 
 
@@ -146,11 +152,13 @@ class GuardedTables(Tables):
             consumers={name: Action.PAUSE for name in last.actions if name != ANYONE},
         )
         hold = held(paused, f"it cannot be decided: {cause}", _WAY_OUT, budget(self._room))
-        hold = numbered(hold, last, occasion, out.now)
+        hold = numbered(hold, last, occasion.but(news=False), out.now)
+        if as_published(hold) != last:  # Else a new decider has met the same error.
+            hold = numbered(hold, last, occasion, out.now)
+            out.verdicts.append(hold)
+            out.history.append(entry := entry_of(hold, last, occasion, self._room))
+            self.tally(request, out, revision=entry)
         self._suspended[table] = _Suspension(verdict=hold).model_dump_json()
-        out.verdicts.append(hold)
-        out.history.append(entry := entry_of(hold, last, occasion, self._room))
-        self.tally(request, out, revision=entry)
         # The hold is their answer. A scanner that waited on would keep back its mark.
         for event in self._abandon_waits(table, cause, out):
             self._put_off(table, event, None, out)
@@ -174,9 +182,16 @@ class GuardedTables(Tables):
         turns = sorted(map(_Kept.model_validate_json, kept.values()), key=lambda turn: turn.number)
         kept.clear()
         del self._suspended[table]
-        self._save(self.get(table, hold.source).but(published=as_published(hold)), out.now)
-        # The new terms come last, or the table would run for one revision as it did before.
-        for event in (*(turn.event for turn in turns), NewTerms()):
+        state = self.get(table, hold.source).but(published=as_published(hold))
+        events: list[Happening] = [*(turn.event for turn in turns), NewTerms()]
+        # The scanner counts these events as judged. If the first let the table run while the second
+        # awaited the registry, rows from after the third could pass.
+        if state.manual_pause in (None, _CATCHING_UP) and not state.forgotten:
+            state = state.but(manual_pause=_CATCHING_UP)
+            why = "the events that were kept for it are decided"
+            events.append(Command(kind="resume", table=table, actor="gatekeeper", reason=why))
+        self._save(state, out.now)
+        for event in events:
             super().submit(table, hold.source, event, None, out)
 
     def _give_up(self, table: TableId) -> None:

@@ -36,6 +36,7 @@ from gatekeeper.model.events import (
     Event,
     Gap,
     Observation,
+    Reply,
     RowsRemoved,
     Script,
     Sighting,
@@ -103,6 +104,10 @@ class Ledger:
         if source in self._tables.rulebook.lower_case:
             observation = in_lower_case(observation)
         job = _Job(source, observation.request, Outcome(now))
+        if observation.inquiry and not observation.events:
+            routines = self._scripts(source).inputs(observation.inquiry)
+            job.out.replies.append(Reply(request=job.request or "").but(routines=routines))
+            return job.out
         self._tables.tally(job.request, job.out, opened=1)
         if self._transactions.is_due(source, transaction):
             self._end_transaction(source, job.out, on_fault)
@@ -295,7 +300,7 @@ class Ledger:
             return
         if not isinstance(event, Sighting):
             self._catalog(source).forget(event.table)
-        elif event.dialect:
+        elif event.dialect and not self._is_disbelieved(event):
             catalog = self._catalog(source)
             # A probe or a row may be ahead of the statements that are still to be folded.
             in_step = event.route.knows.statements and not event.adopt
@@ -376,6 +381,13 @@ class Ledger:
     def _depart(self, departures: list[Departure], request: str | None, out: Outcome) -> None:
         for gone in departures:
             self._tables.submit(gone.event.table, gone.source, gone.event, request, out)
+
+    def _is_disbelieved(self, sighting: Sighting) -> bool:
+        """The next ALTER would be folded on a made-up shape, and so end the hold on its word."""
+        eras = self._tables.foreseen(sighting.table).eras if sighting.reported else ()
+        return bool(eras) and (
+            eras[-1].lost or sighting.shape.fingerprint not in eras[-1].fingerprints
+        )
 
     def _is_stale(self, event: Sighting | Incident) -> bool:
         last = self._tables.foreseen(event.table).last_statement

@@ -5,8 +5,11 @@ from dataclasses import replace
 from itertools import islice
 from operator import ne
 
-from gatekeeper.cdc.statements import script_id
+from gatekeeper.cdc.statements import digest_of, script_id
+from gatekeeper.ddl.blanking.needs import Inputs
+from gatekeeper.ddl.blanking.script import inputs
 from gatekeeper.ddl.catalog.catalog import Catalog
+from gatekeeper.ddl.catalog.records import Routine
 from gatekeeper.ddl.fold import Step
 from gatekeeper.decision.ledger import generated
 from gatekeeper.decision.ledger.applied import Applied, Folded
@@ -15,7 +18,7 @@ from gatekeeper.decision.ledger.netting import netted
 from gatekeeper.decision.ledger.records import StateRecords
 from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.errors import InputError
-from gatekeeper.model.events import DatabaseDropped, Script, Unfollowed
+from gatekeeper.model.events import DatabaseDropped, Inquiry, Script, Unfollowed
 from gatekeeper.model.positions import SUBMITTED, Position
 from gatekeeper.model.tables import TableId
 from gatekeeper.model.types import Decimal, Int, Temporal
@@ -31,7 +34,7 @@ class Scripts:
         """False for the correction of a failed one. Raises `InputError` if the id is taken."""
         if (earlier := self._applied.get(script.id)) is None:
             return self._applied.is_read_again(script)
-        digest = _digest(script)
+        digest = digest_of(script)
         if digest.startswith(earlier.text or "") or self._applied.get(digest):
             return True
         if earlier.failure:
@@ -41,13 +44,20 @@ class Scripts:
             "this one was not: send it with an id of its own"
         )
 
+    def inputs(self, inquiry: Inquiry) -> Inputs:
+        """Of those of its routines that the catalog has."""
+        routines = self._catalog.mentioning(Routine, "")
+        if not any(r.id.rpartition(".")[2].upper() in inquiry.routines for r in routines):
+            return {}
+        return inputs(routines, inquiry.dialect)
+
     def fold(
         self, script: Script, judged_apart: Callable[[TableId], bool] | None = None
     ) -> Iterator[tuple[Position, Step]]:
         """Each statement that affected a table, with the position of the whole script."""
         earlier, position = self._applied.get(script.id), script.position
         # One more record for each text, since their count is the position, which must rise.
-        number = self._applied.add(_digest(script) if earlier else script.id)
+        number = self._applied.add(digest_of(script) if earlier else script.id)
         submitted = position.log == SUBMITTED
         if submitted:
             position = position.but(order=(number,))
@@ -79,7 +89,7 @@ class Scripts:
             error = raised
         # A server's log is never corrected, and its ids are made from its statements.
         if submitted:
-            first = earlier.text if earlier else _digest(script)
+            first = earlier.text if earlier else digest_of(script)
             unnamed = script.position if script.unnamed else None
             folded = Folded(text=first, failure=attempt.claim(), unnamed=unnamed)
             self._applied.describe(script.id, folded)
@@ -145,7 +155,3 @@ def _belies(found: ColumnSet, known: ColumnSet) -> bool:
 
     keys = ({name.casefold() for name in shape.key or ()} for shape in (found, known))
     return outline(found) != outline(known) or (found.key is not None and ne(*keys))
-
-
-def _digest(script: Script) -> str:
-    return script_id(script.id, script.dialect.value, script.database, script.ddl.strip())

@@ -7,15 +7,16 @@ from functools import partial
 
 from pydantic import ValidationError
 
-from gatekeeper.decision.fitting import clipped
 from gatekeeper.decision.ledger.ledger import Ledger
 from gatekeeper.decision.ledger.tables import Outcome
 from gatekeeper.logs import get_logger
 from gatekeeper.model.errors import InputError
 from gatekeeper.model.events import Command, DeadLetter, Event, Observation, Reply, TableEvent
+from gatekeeper.model.limits import clipped
 from gatekeeper.model.tables import TableId
 from gatekeeper.model.verdicts import Heartbeat, HistoryEntry
 from gatekeeper.worker import metrics
+from gatekeeper.worker.decider.authority import Authority, Denial
 from gatekeeper.worker.decider.journal import Forward, Input, Output
 from gatekeeper.worker.decider.registrar import Registrar
 from gatekeeper.worker.decider.room import Room
@@ -70,7 +71,9 @@ class Batch:
         self._revisions += outcome.history
         self._registrar.ask(outcome.registrations)
 
-    def decide(self, record: Input, now: datetime, introduce: Introduce) -> None:
+    def decide(
+        self, record: Input, now: datetime, introduce: Introduce, authority: Authority | None = None
+    ) -> None:
         try:
             observation = Observation.model_validate_json(record.value or b"")
         except ValidationError as error:
@@ -85,6 +88,11 @@ class Batch:
                 self._refuse(observation, "it names a table that is not of its source")
                 return
             observation = observation.but(events=events)
+        allowed = authority.allowed(observation, record.value or b"") if authority else observation
+        if isinstance(allowed, Denial):
+            self._deny(record, observation, allowed.cause, now)
+            return
+        observation = allowed
         outcome = self._ledger.decide(introduce(observation), now, partial(self._on_fault, record))
         self.add(outcome, record)
         if outcome.history:
@@ -126,6 +134,26 @@ class Batch:
             to=partition,
         )
         self.forwards.append(Forward(partition, observation.source, value))
+
+    def _deny(self, record: Input, observation: Observation, cause: str, now: datetime) -> None:
+        """It may be true DDL, from a scanner that lacks the key. So its tables must not go on."""
+        self._bury(record, cause)
+        self._refuse(observation, cause)
+        reason = (
+            f"DDL for it was not judged, as no known secret had signed offset {record.offset} of "
+            f"{self._topics.observations}[{self._partition}]. Compare it with its source, and resume"
+        )
+        source, verdicts = (
+            observation.source,
+            map(self._ledger.verdict, tables_changed(observation)),
+        )
+        pauses = tuple(
+            Command(kind="pause", table=verdict.table, actor="gatekeeper", reason=reason)
+            for verdict in verdicts
+            if verdict and verdict.source == source and not verdict.paused
+        )
+        if pauses:
+            self.add(self._ledger.decide(Observation(source=source, events=pauses), now), record)
 
     def _is_ours(self, record: Input, observation: Observation, event: Event) -> bool:
         source = observation.source

@@ -12,6 +12,7 @@ from gatekeeper.model.tables import TableId
 from gatekeeper.policy.amendments import Amendment, Edit, told
 from gatekeeper.policy.rulebook import Rulebook, digest
 from gatekeeper.worker import metrics
+from gatekeeper.worker.decider.authority import Authority
 from gatekeeper.worker.decider.batch import Batch, Introduce, log_fault
 from gatekeeper.worker.decider.inbox import Inbox
 from gatekeeper.worker.decider.journal import Journal
@@ -57,9 +58,11 @@ class PartitionDecider:
         settings: WorkerSettings,
         clock: Clock = SYSTEM_CLOCK,
         introduce: Introduce = lambda observation: observation,
+        authority: Authority | None = None,
     ) -> None:
         self._journal, self._inbox, self._registrar, self._clock = journal, inbox, registrar, clock
         self._terms, self._settings, self._introduce = terms, settings, introduce
+        self._authority = authority
         room = journal.room.for_verdicts
         self._ledger = Ledger(Rulebook(), journal.records, registry=True, room=room)
         self._reopened = False
@@ -125,7 +128,7 @@ class PartitionDecider:
         self._take_up_terms()
         deadline = self._clock.monotonic() + BATCH_SECONDS
         for record in records:
-            batch.decide(record, self._clock.now(), self._introduce)
+            batch.decide(record, self._clock.now(), self._introduce, self._authority)
             offset, self._last = record.offset + 1, record.landmark
             if self._clock.monotonic() >= deadline:
                 break

@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Self
 
-from confluent_kafka import KafkaError
-
 from gatekeeper.config.sections import Config
 from gatekeeper.kafka.capacity import capacities
 from gatekeeper.kafka.topics import Topics
@@ -14,8 +12,6 @@ from gatekeeper.model.limits import MAX_MESSAGE_BYTES
 _LEAST = 8192
 """Enough for a hold, a dead letter and a part of a state."""
 
-_REFUSALS = KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE
-
 
 class TooLarge(Unavailable):
     """The broker takes less than it was thought to."""
@@ -23,10 +19,6 @@ class TooLarge(Unavailable):
     def __init__(self, topic: str) -> None:
         super().__init__(f"{topic} refused a record for its size, so smaller ones are tried")
         self.topic = topic
-
-    @staticmethod
-    def is_told_by(error: KafkaError | None) -> bool:
-        return error is not None and error.code() in _REFUSALS
 
 
 @dataclass(frozen=True)
