@@ -44,6 +44,8 @@ class TopicIds:
                 return self._describe(topics, timeout)
             return dict.fromkeys(topics, NO_ID)
         except KafkaException as error:
+            # The client keeps asking one broker, even a dead one, until it lists a topic again.
+            self._describes = None
             raise Unavailable(f"cannot describe the topics: {error.args[0].str()}") from error
 
     def _describe(self, topics: Collection[str], timeout: float) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, KafkaError, KafkaException
 from confluent_kafka.admin import TopicMetadata
@@ -13,6 +13,9 @@ from gatekeeper.kafka.polling import Partition
 from gatekeeper.kafka.renewal import Renewable
 from gatekeeper.model.errors import Unavailable
 from gatekeeper.retries import retrying
+
+_GLANCE = 0.5
+"""Seconds that a question may add to one that has failed."""
 
 _ABSENT = {
     KafkaError._UNKNOWN_PARTITION,
@@ -80,7 +83,11 @@ class Offsets:
     ) -> dict[Partition, int]:
         """The client takes a partition for unknown, and for minutes, if it had no leader or did not
         exist when the client last heard of its topic. Only the broker can say which is true now."""
-        found = self._list(partitions, which, timeout)
+        try:
+            found = self._list(partitions, which, timeout)
+        except Unavailable:
+            self._look_for_leaders({partition.topic for partition in partitions})
+            raise
         missing = [partition for partition in partitions if partition not in found]
         topics = {topic: self._describe(topic, timeout) for topic in {p.topic for p in missing}}
         existing = [p for p in missing if p.number in topics[p.topic].partitions]
@@ -89,6 +96,13 @@ class Offsets:
             topic, number = min(leaderless)
             raise Unavailable(f"cannot list offsets of {topic}: partition {number} has no leader")
         return found
+
+    def _look_for_leaders(self, topics: Collection[str]) -> None:
+        """The client would go on asking a dead leader for minutes. Nor is it replaced, so long as
+        other brokers answer its other questions."""
+        with suppress(Unavailable):
+            for topic in topics:
+                self._describe(topic, _GLANCE)
 
     def _describe(self, topic: str, timeout: float) -> TopicMetadata:
         client = self._consumer.client

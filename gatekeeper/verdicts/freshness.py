@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
+from functools import partial
 
 from gatekeeper.config.sections import Config
 from gatekeeper.kafka.identity import TopicWatch
@@ -50,7 +51,7 @@ class Freshness:
         self._lock, self._stop = threading.Lock(), threading.Event()
         self._reported = False
         self.lost = False
-        """The broker has not answered for `LOST_AFTER`."""
+        """The verdicts have been stale for `LOST_AFTER`, and no broker answers."""
         self._thread = threading.Thread(target=self._watch, name="freshness", daemon=True)
         self._thread.start()
 
@@ -73,7 +74,7 @@ class Freshness:
                 try:
                     failure, answered = self._ask(), True
                 except Unavailable as error:
-                    failure, answered = str(error), False
+                    failure, answered = str(error), self._any_broker_answers()
                 stale = (seconds := self.staleness()) > LOST_AFTER
                 # A broker that has only lost the topic still shows the DDL that rows must wait for.
                 self.lost = stale and not answered
@@ -100,6 +101,23 @@ class Freshness:
             self._awaited.append((asked_at, {p.number: end for p, end in ends.items()}))
         self.settle()
         return ""
+
+    def _any_broker_answers(self) -> bool:
+        """Say one broker of three dies. It leads some verdicts for nine seconds more, while the
+        others take a statement and the rows behind it. Those rows must still wait for a look.
+
+        Neighbouring partitions have different leaders, and metadata may be asked of a frozen one.
+        """
+        questions: list[Callable[[], object]] = [
+            *(partial(self._offsets.ends, [each], PATIENCE) for each in self._partitions[:2]),
+            partial(self._offsets.refusal, self._partitions[0].topic, PATIENCE),
+        ]
+        for ask in questions:
+            with suppress(Unavailable):
+                if not self._stop.is_set():
+                    ask()
+                    return True
+        return False
 
     def _take_up_new_topics(self) -> None:
         for topic in self._watched.look(PATIENCE).replaced:
