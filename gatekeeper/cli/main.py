@@ -8,6 +8,7 @@ import sys
 from gatekeeper.model.errors import GatekeeperError
 
 _LOADS_ARROW = ("export", "apply", "verify")
+_SERVES = ("serve", "relay")
 
 GC_THRESHOLD = 50_000
 """Well above a batch of records. At Python's 700, a batch is searched for cycles again and again
@@ -29,6 +30,19 @@ def main() -> None:
         sys.setswitchinterval(0.0005)
     # To look for plugins, pydantic would read the metadata of every installed package.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+    try:
+        _run(command)
+    except SystemExit as end:
+        if command in _SERVES and isinstance(end.code, int):
+            # In an outage some Kafka clients outlive the stop, and go on connecting. The C
+            # library's exit would free OpenSSL under them, and the process would end in SIGSEGV.
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(end.code)
+        raise
+
+
+def _run(command: str | None) -> None:
     from gatekeeper.cli.commands import application
 
     try:
