@@ -32,8 +32,9 @@ BREAKING = "MODIFY total varchar({n})"
 TABLE = f"CREATE TABLE t{{n}} ({COLUMNS})"
 ADD = "ALTER TABLE t{n} ADD note text"
 TENANT = """CREATE TYPE s{n}.state AS ENUM ('new'); CREATE TABLE s{n}.t (id int, state s{n}.state);
-    CREATE UNIQUE INDEX by_id ON s{n}.t (id)"""
-MIGRATION = "ALTER TYPE s{n}.state ADD VALUE 'paid'; DROP INDEX s{n}.by_id"
+    CREATE UNIQUE INDEX by_id ON s{n}.t (id); CREATE SEQUENCE s{n}.numbers"""
+MIGRATION = """ALTER TYPE s{n}.state ADD VALUE 'paid'; DROP INDEX s{n}.by_id;
+    ALTER SEQUENCE s{n}.numbers RENAME TO ids"""
 TRANSACTION = "BEGIN; {}; COMMIT"
 SHAPE = ColumnSet(columns=[Column(name=f"c{n}", type="int64") for n in range(5)])
 
@@ -196,7 +197,7 @@ WORKS = [
     ("A transaction that makes {:,} tables", 40, scripted("", TABLE, whole=TRANSACTION)),
     ("Netting {:,} backfills of one table", 40, backfills),
     ("A type that {:,} tables use", 40, shared_type),
-    ("A type and an index in each of {:,} schemas", 30, scripted(TENANT, MIGRATION)),
+    ("A migration of {:,} tenants", 30, scripted(TENANT, MIGRATION)),
     ("Dropping {:,} schemas", 30, scripted(TENANT, "DROP SCHEMA s{n} CASCADE")),
     ("{:,} shards in one topic", 30, shards),
     ("A request that makes {:,} tables", 40, answered),

@@ -6,6 +6,7 @@ from gatekeeper.ddl.catalog.change import Change
 from gatekeeper.ddl.catalog.records import Attribute, Other, Table
 from gatekeeper.ddl.defaults import next_value
 from gatekeeper.ddl.syntax.cursor import POSTGRES_NAME_BYTES, Name, clip
+from gatekeeper.ddl.types.postgres import printed
 
 
 def implicit_name(table: str, column: str, label: str) -> str:
@@ -37,7 +38,7 @@ def move(change: Change, old: Name, new: Name | None) -> None:
     change.catalog.remove(Other, change.scope.id(old))
     if new:
         change.catalog.put(Other(id=change.scope.id(new)))
-    for table in change.catalog.mentioning(Table, old[-1]):
+    for table in change.catalog.mentioning(Table, *printed(old)):
         for column in table.columns:
             if column.sequence == old[-2:]:
                 column.sequence = new and new[-2:]

@@ -8,7 +8,7 @@ from gatekeeper.ddl.catalog.records import Attribute, Table, UserType, check_wid
 from gatekeeper.ddl.postgres.syntax import Action, Alter, AlterEnum, CreateType, Verb
 from gatekeeper.ddl.syntax.cursor import Name
 from gatekeeper.ddl.syntax.lexer import Unreadable
-from gatekeeper.ddl.types.postgres import Declared, resolve, spelled
+from gatekeeper.ddl.types.postgres import Declared, printed, resolve, spelled
 from gatekeeper.model.events import Rewrite
 from gatekeeper.model.limits import MAX_DEPTH, MAX_STATEMENT_CHARS
 from gatekeeper.model.tables import Dialect
@@ -206,11 +206,11 @@ _Holder = TypeVar("_Holder", Table, UserType)
 
 
 def _users(change: Change, kind: type[_Holder], name: Name) -> list[_Holder]:
-    # Each tenant's schema may have a type of this name. A column does not spell out these two.
-    pieces = name[-1:] if name[-2:-1] in (("public",), ("pg_catalog",)) else name[-2:]
+    # Each tenant's schema may have a type of this name.
+    pieces = (piece.split('"')[0] for piece in printed(name))
     return [
         record
-        for record in change.catalog.mentioning(kind, *(each.split('"')[0] for each in pieces))
+        for record in change.catalog.mentioning(kind, *pieces)
         if record.id.startswith(change.scope.prefix())
         and (_uses(record, name) or getattr(record, "of_type", None) == change.scope.id(name))
     ]

@@ -105,14 +105,18 @@ def resolve(declared: Declared) -> tuple[Type, str]:
     return (List(element[0], optional=True), element[1] + "[]") if declared.array else element
 
 
+def printed(name: Name) -> Name:
+    """The pieces of a qualified name that the server prints under the default search path."""
+    return name[-1:] if name[-2:-1] in (("public",), ("pg_catalog",)) else name[-2:]
+
+
 def spelled(name: Name) -> str:
     """A qualified name as the server prints it under the default search path."""
-    pieces = name[-1:] if name[-2:-1] in (("public",), ("pg_catalog",)) else name[-2:]
     return ".".join(
         piece
         if re.fullmatch(r"[a-z_][a-z0-9_]*", piece) and piece != "char"
         else '"' + piece.replace('"', '""') + '"'
-        for piece in pieces
+        for piece in printed(name)
     )
 
 

@@ -135,9 +135,8 @@ class Attempt:
         self._replayed = replayed | self._replayed
         ran = ran._replace(before={k: text for k, text in ran.before.items() if k not in replayed})
         if ran.undone:
-            self._applied = [
-                kept for kept in self._applied if not any(kept.within is p for p in ran.undone)
-            ]
+            undone = set(map(id, ran.undone))
+            self._applied = [kept for kept in self._applied if id(kept.within) not in undone]
             return
         failed = any(isinstance(event, Unfollowed) for event in ran.events)
         emptied = {event.table for event in ran.events if isinstance(event, RowsRemoved)}
