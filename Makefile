@@ -44,6 +44,8 @@ faults: .venv/dev
 	GATEKEEPER_LONG=1 $(BIN)/pytest tests/relay/test_exactness.py
 	GATEKEEPER_LONG=1 $(WITH_STACK) $(BIN)/pytest -m repeated
 	$(WITH_STACK) $(BIN)/python -m tests.faults
+	$(WITH_STACK) $(BIN)/python -m tests.faults --unfenced
+	$(WITH_STACK) $(BIN)/python -m tests.faults.replicated --seeds 3
 
 stack-up: .venv/dev
 	$(BIN)/python -m tests.stack up --sample

@@ -13,7 +13,7 @@ parser = argparse.ArgumentParser(prog="python -m tests.faults", description=__do
 parser.add_argument("--seed", type=int, default=1)
 parser.add_argument("--rounds", type=int, default=4, help="how often each fault is injected")
 parser.add_argument("--changes", type=int, default=5600)
-parser.add_argument("--unfenced", action="store_true", help="turn fencing off, which must fail")
+parser.add_argument("--unfenced", action="store_true", help="turn fencing off, and expect doubles")
 arguments = parser.parse_args()
 
 faults = list(FAULTS * arguments.rounds)
@@ -28,8 +28,9 @@ with running() as stack:
         seed=arguments.seed,
         changes=arguments.changes,
         tables=200,
+        sources=10,
         faults=faults,
         module=module,
     )
 print(dict(done), report, sep="\n")
-sys.exit(not report.clean)
+sys.exit(not (report.doubled if arguments.unfenced else report.clean))

@@ -27,64 +27,79 @@ class Report:
     """By an outage that is over."""
     wrong_subjects: int = 0
     """Whose number of versions is not the replay's."""
+    misjudged: int = 0
+    """Tables with rows whose pauses are not the workload's breaking changes, one for one."""
 
     @property
     def clean(self):
         faults = self.lost, self.doubled, self.reordered, self.still_held, self.wrong_subjects
-        return not any(faults)
+        return not (any(faults) or self.misjudged)
+
+    def compare(self, replayed, final, history, verdicts):
+        """Adds one table: the replay's history and last verdict, and the records of the topics."""
+        expected = list(map(essence, replayed))
+        actual = [essence(entry) for entry in history if entry["cause"] != "registry"]
+        missing, extra = Counter(expected) - Counter(actual), Counter(actual) - Counter(expected)
+        revisions = [entry["revision"] for entry in history]
+        self.verdicts += len(history)
+        self.outage_holds += sum(map(_in_outage, history))
+        self.lost += missing.total()
+        self.doubled += max(extra.total(), len(revisions) - len(set(revisions)))
+        published = [verdict["revision"] for verdict in verdicts]
+        in_order = revisions == list(range(1, len(history) + 1)) and published == sorted(published)
+        self.reordered += not in_order or (not missing and not extra and actual != expected)
+        if verdicts:
+            self.still_held += _in_outage(verdicts[-1])
+        if final:
+            self.lost += not verdicts or essence(verdicts[-1])[1:] != essence(final)[1:]
 
 
-def check(config, inputs, home):
-    """`inputs` is every record produced, without the garbage, in order."""
+def check(config, inputs, sources, home):
+    """`inputs` is every record produced for these sources, without the garbage, in order."""
     # Registries differ in when they start a new generation, so the replay uses the workers' own.
     with open_registry(config) as registry:
         ledger = Ledger(rulebook(config), registry=True)
         subjects = Subjects(registry, aside := f"{config.namespace}_replay")
-        expected = defaultdict(list)
-        for observation in _with_commands(config, inputs, home):
+        replayed = defaultdict(list)
+        for observation in _with_commands(config, inputs, sources, home):
             for entry in answered(ledger, ledger.decide(observation), subjects).history:
-                expected[entry.table].append(_essence(entry.model_dump(mode="json")))
-        wanted, made = _versions(registry, aside), _versions(registry, config.namespace)
+                replayed[entry.table].append(entry.model_dump(mode="json"))
+        wanted, made = (_versions(registry, each, sources) for each in (aside, config.namespace))
 
     report, topics = Report(), Topics(config)
-    history, verdicts = (_by_table(config, topic) for topic in (topics.history, topics.verdicts))
-    for table in expected.keys() | history.keys():
-        entries = history[table]
-        actual = [_essence(entry) for entry in entries if entry["cause"] != "registry"]
-        revisions = [entry["revision"] for entry in entries]
-        missing, extra = (
-            Counter(expected[table]) - Counter(actual),
-            Counter(actual) - Counter(expected[table]),
-        )
-        report.verdicts += len(entries)
-        report.outage_holds += sum(map(_in_outage, entries))
-        report.lost += missing.total()
-        report.doubled += max(extra.total(), len(revisions) - len(set(revisions)))
-        published = [verdict["revision"] for verdict in verdicts[table]]
-        in_order = revisions == list(range(1, len(entries) + 1)) and published == sorted(published)
-        report.reordered += not in_order or (
-            not missing and not extra and actual != expected[table]
-        )
-        if last := verdicts[table][-1:]:
-            report.still_held += _in_outage(last[0])
-            report.lost += (
-                _essence(last[0])[1:] != _essence(ledger.verdict(table).model_dump(mode="json"))[1:]
-            )
+    history, verdicts = (by_table(config, t, sources) for t in (topics.history, topics.verdicts))
+    for table in replayed.keys() | history.keys():
+        final = ledger.verdict(table)
+        final = final and final.model_dump(mode="json")
+        report.compare(replayed[table], final, history[table], verdicts[table])
     report.wrong_subjects = sum(wanted.get(name) != made.get(name) for name in wanted | made)
     return report
 
 
-def _versions(registry, namespace):
+def by_table(config, topic, sources):
+    found = defaultdict(list)
+    for table, record in records(config, topic):
+        if _source(table) in sources:
+            found[table].append(record)
+    return found
+
+
+def _source(table):
+    return table.partition(".")[0]
+
+
+def _versions(registry, namespace, sources):
     names = registry.subjects(prefix := f"{namespace}.")
     assert names, f"the registry lists no subject under {prefix}"
-    return {name.removeprefix(prefix): len(registry.versions(name)) for name in names}
+    tables = (name.removeprefix(prefix) for name in names)
+    return {t: len(registry.versions(prefix + t)) for t in tables if _source(t) in sources}
 
 
-def _with_commands(config, inputs, home):
+def _with_commands(config, inputs, sources, home):
     """The input as `replay` reads it, with each command where it landed among the changes."""
     commands, latest, seen = defaultdict(list), {}, set()
     for source, stored in records(config, Topics(config).observations):
-        for event in Observation.model_validate(stored).events if "events" in stored else ():
+        for event in Observation.model_validate(stored).events if source in sources else ():
             if isinstance(event, Command):
                 commands[latest.get(source)].append(Observation(source=source, events=(event,)))
             elif (name := _name(event)) not in seen:
@@ -102,14 +117,7 @@ def _name(event):
     return event.id if isinstance(event, Script) else event.position.order
 
 
-def _by_table(config, topic):
-    found = defaultdict(list)
-    for table, record in records(config, topic):
-        found[table].append(record)
-    return found
-
-
-def _essence(verdict):
+def essence(verdict):
     """What a verdict says, with an outage's hold left out."""
     findings = tuple((f["rule"], f["message"]) for f in verdict["findings"] if f["rule"] != OUTAGE)
     breaking = any(f["severity"] == "breaking" for f in verdict["findings"] if f["rule"] != OUTAGE)

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import Counter
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -18,7 +19,8 @@ class FlakyRegistry(ThreadingHTTPServer):
         self.url = f"http://{HOST}:{self.server_port}"
         self.upstream = httpx.Client(base_url=upstream, timeout=60)
         self.mood = None
-        self.failed = 0
+        self.answered = Counter()
+        """Requests that are over, by the mood that they met."""
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def handle_error(self, request, client_address):
@@ -35,9 +37,11 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def relay(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         mood = self.server.mood
-        self.server.failed += mood is not None
+        self.answer(self.rfile.read(int(self.headers.get("Content-Length", 0))), mood)
+        self.server.answered[mood] += 1
+
+    def answer(self, body, mood):
         if mood == "down":
             self.close_connection = True
             return

@@ -43,8 +43,8 @@ class Report:
 
 
 class Run:
-    def __init__(self, cluster, home, settings, resources, seed, module):
-        self._cluster, self._home, self._settings = cluster, home, settings
+    def __init__(self, cluster, home, settings, resources, seed, module, pace):
+        self._cluster, self._home, self._settings, self._pace = cluster, home, settings, pace
         self._resources, self._random, self._module = resources, random.Random(seed), module
         self.plain, self.translated, self.held = (
             Table(cluster, name, PARTITIONS) for name in ("plain", "translated", "held")
@@ -57,7 +57,7 @@ class Run:
         for table in (self.plain, self.translated, self.held):
             for number in range(PARTITIONS):
                 table.write(ROWS_BEFORE, number)
-        self._copies = [self._start(), self._start()]
+        self._copies = self._start(2)
         for table in (self.plain, self.translated, self.held):
             for number in range(PARTITIONS):
                 table.copied(ROWS_BEFORE, number)
@@ -88,7 +88,7 @@ class Run:
 
     def _kill(self, which):
         self._copies[which].end()
-        self._copies[which] = self._start()
+        (self._copies[which],) = self._start()
 
     def _freeze(self, which):
         """Until the other has its partitions. It wakes with rows that are copied by then."""
@@ -98,12 +98,15 @@ class Run:
         frozen.process.send_signal(signal.SIGCONT)
 
     def _rebalance(self, which):
-        leaving, self._copies[which] = self._copies[which], self._start()
+        leaving, (self._copies[which],) = self._copies[which], self._start()
         assert leaving.end(signal.SIGTERM) == 0
 
-    def _start(self):
-        copy = Relaying(self._home, self._settings, "lake", module=self._module)
-        return self._resources.enter_context(copy)
+    def _start(self, count=1):
+        arguments = self._home, self._settings, "lake"
+        copies = [Relaying(*arguments, module=self._module) for _ in range(count)]
+        for copy in copies:
+            self._resources.callback(copy.end)
+        return list(map(self._resources.enter_context, copies))
 
     def _settle(self):
         half = 3 * PARTITIONS // 2
@@ -115,7 +118,7 @@ class Run:
         wait_until(lambda: all(self._read[p] >= goals[p] for p in goals), "the reader to catch up")
 
     def _write(self, stop):
-        while not stop.wait(0.03):
+        while not stop.wait(self._pace):
             for number in range(PARTITIONS):
                 self._sent[self.plain.output, number] = self.plain.send(number)
                 self._sent[self.translated.output, number] = self.translated.send(number, scale=4)
@@ -160,13 +163,14 @@ class Run:
         return source[:ROWS_BEFORE] if table is self.held else source
 
 
-def run(stack, home, faults, *, seed=1, session_ms=None, module="gatekeeper"):
-    cluster = Cluster(stack.settings())
+def run(stack, home, faults, *, seed=1, session_ms=None, module="gatekeeper", pace=0.03):
+    """`pace` is the seconds between the rows of a partition."""
+    cluster = Cluster(stack.settings(worker={"partitions": 1}))
     settings = cluster.relay(translate=True)
     with running_worker(Config.model_validate(settings)), ExitStack() as resources:
         if session_ms:
             settings |= {"kafka": settings["kafka"] | {"session.timeout.ms": session_ms}}
-        return Run(cluster, home, settings, resources, seed, module).play(faults)
+        return Run(cluster, home, settings, resources, seed, module, pace).play(faults)
 
 
 def _share(copy):
@@ -188,7 +192,9 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m tests.faults.relays", description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=8, help="how often each fault is injected")
-    parser.add_argument("--unfenced", action="store_true", help="turn fencing off, which must fail")
+    parser.add_argument(
+        "--unfenced", action="store_true", help="turn fencing off, and expect doubles"
+    )
     arguments = parser.parse_args()
     faults = list(FAULTS * arguments.rounds)
     random.Random(arguments.seed).shuffle(faults)
@@ -197,7 +203,7 @@ def main():
     module = "tests.faults.unfenced" if arguments.unfenced else "gatekeeper"
     with running() as stack:
         print(report := run(stack, home, faults, seed=arguments.seed, module=module))
-    sys.exit(bool(report.unequal))
+    sys.exit(not report.doubled if arguments.unfenced else bool(report.unequal))
 
 
 if __name__ == "__main__":

@@ -56,15 +56,22 @@ class Workload:
         source, table = self._random.choice([key for key, made in self._tables.items() if made])
         return source, f"{source}.app.{table}"
 
-    def change(self, key=None):
-        """The source and the record of one more change, to a table of its own choice by default."""
-        source, table = key = key or self._random.choice(list(self._tables))
-        self._tables[key], ddl = self._altered(table, self._tables.get(key))
+    def change(self):
+        """The source and the record of one more change."""
+        source, table = key = self._random.choice(list(self._tables))
+        self._tables[key], ddl = self._altered(table, self._tables[key])
+        return self._published(source, table, self._tables[key], ddl)
+
+    def create(self, source, table):
+        """The same for a table that never changes again."""
+        return self._published(source, table, *self._altered(table, None))
+
+    def _published(self, source, table, columns, ddl):
         self._sent += 1
         if source == PIPELINE:
             record = {"source": source, "dialect": "mysql", "database": "app", "ddl": ddl}
             return source, json.dumps(record | {"id": str(self._sent)})
-        return source, json.dumps(table_change(source, table, self._tables[key], ddl, self._sent))
+        return source, json.dumps(table_change(source, table, columns, ddl, self._sent))
 
     def _altered(self, table, columns):
         if columns is None:
