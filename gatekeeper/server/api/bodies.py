@@ -11,7 +11,7 @@ from pydantic import (
     field_validator,
 )
 
-from gatekeeper.model.base import Section, Value
+from gatekeeper.model.base import ABSENT_IF_EMPTY, Section, Value
 from gatekeeper.model.changes import Change
 from gatekeeper.model.tables import Dialect, TableId
 from gatekeeper.model.verdicts import HistoryEntry, Verdict
@@ -110,3 +110,5 @@ class History(Value):
 class Decided(Value):
     tables: list[Verdict]
     """Those whose record changed."""
+    omitted: Annotated[int | None, ABSENT_IF_EMPTY] = None
+    """How many more did, if the decider's reply had no room for their ids."""

@@ -7,6 +7,7 @@ from functools import partial
 
 from pydantic import ValidationError
 
+from gatekeeper.cdc.statements import tables_changed
 from gatekeeper.decision.ledger.ledger import Ledger
 from gatekeeper.decision.ledger.tables import Outcome
 from gatekeeper.logs import get_logger
@@ -141,8 +142,10 @@ class Batch:
         self._refuse(observation, cause)
         reason = (
             f"DDL for it was not judged, as no known secret had signed offset {record.offset} of "
-            f"{self._topics.observations}[{self._partition}]. Compare it with its source, and resume"
+            f"{self._topics.observations}[{self._partition}]. Look at its source, and resume"
         )
+        changes = [event for event in observation.events if not getattr(event, "adopt", False)]
+        observation = observation.but(events=changes)
         source, verdicts = (
             observation.source,
             map(self._ledger.verdict, tables_changed(observation)),
@@ -174,7 +177,11 @@ class Batch:
         topic, tables = self._topics.replies, list(reply.tables.items())
         if reply.refusal:
             reply = reply.but(refusal=clipped(reply.refusal, _MAX_CAUSE))
-        while not self._put(topic, reply.request, reply.model_dump_json()) and reply.tables:
+        while not self._put(topic, reply.request, reply.model_dump_json()):
+            if not reply.tables:
+                excuse = Reply(request=reply.request, refusal=f"the reply is too large for {topic}")
+                self._put(topic, reply.request, excuse.model_dump_json())
+                return
             kept = dict(tables[len(tables) - len(reply.tables) // 2 :])
             causes = {table: cause for table, cause in reply.causes.items() if table in kept}
             reply = reply.but(tables=kept, causes=causes, omitted=len(tables) - len(kept))
