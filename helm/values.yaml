@@ -29,6 +29,7 @@ existingSecrets: [gatekeeper]
 # Secrets to mount, for certificates and ${file:...}. A key is at /etc/secrets/<secret>/<key>.
 mountedSecrets: []
 extraEnv: []
+# Such as a projected service account token, for config.registry.token_file.
 extraVolumes: []
 extraVolumeMounts: []
 
@@ -97,7 +98,7 @@ securityContext:
 serviceAccount:
   create: true
   name: ""
-  # For a cloud identity, through which exports reach object storage.
+  # For a cloud identity, through which pods reach MSK and exports reach object storage.
   annotations: {}
 
 # Seconds that a pod may take to read its state from Kafka before it is restarted.

@@ -77,7 +77,7 @@ class Registry:
         if not found.schema.is_avro:
             raise InputError(f"schema {ref} is {found.schema.kind}; only Avro can be read")
         if self._apicurio:
-            self._apicurio.refuse_stale_rows(each.name for each in found.schema.references or ())
+            self._apicurio.refuse_stale_rows(found.schema.references or ())
         return found.text
 
     def find(self, ref: SchemaRef) -> Found:
@@ -98,9 +98,12 @@ class Registry:
             query = {"offset": str(len(found)), "limit": str(_PAGE), "subjectPrefix": prefix}
             page = self.ask(list[str], Call("GET", ("subjects",), query=query))
             if found.issuperset(page):
-                names = map(self._contexts.relative, found)
-                return sorted(subject for subject in names if subject.startswith(prefix))
+                break
             found.update(page)
+        if self._apicurio and len(found) == _PAGE:
+            found.update(self._apicurio.subjects(_PAGE))
+        names = map(self._contexts.relative, found)
+        return sorted(subject for subject in names if subject.startswith(prefix))
 
     def versions(self, subject: str) -> list[int]:
         with unless(404):

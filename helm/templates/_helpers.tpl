@@ -52,6 +52,9 @@ helm.sh/chart: {{ .Chart.Name }}-{{ .Chart.Version }}
 {{- fail (printf "relays.%s: config.relays has no relay of that name" $name) }}
 {{- end }}
 {{- end }}
+{{- if and $relays (not .Values.relayDefaults) }}
+{{- fail "relayDefaults is missing, as after --reuse-values from a chart without relays; use --reset-then-reuse-values" }}
+{{- end }}
 {{- range $name, $_ := $relays }}
 {{- /* Not `merge`, which takes `replicas: 0` for a value that was left out. */}}
 {{- $values := deepCopy $.Values.relayDefaults }}

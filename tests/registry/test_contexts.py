@@ -3,6 +3,7 @@
 import json
 import time
 from contextlib import closing, suppress
+from fractions import Fraction
 
 import httpx
 import pytest
@@ -17,6 +18,7 @@ from gatekeeper.registry.subjects import Subjects
 from tests.registry.confluent import Confluent, serving
 from tests.registry.contract import baseline
 from tests.registry.serving import connect, decimal, record, running_front
+from tests.relay.pipeline import TOPIC, Form, pipeline
 from tests.stack.servers import wait_until
 
 CENTS, MILLS, PLAIN = (record(total=t) for t in (decimal(10, 2), decimal(10, 3), "long"))
@@ -82,14 +84,17 @@ def test_an_id_of_two_schemas_under_one_subject_waits_for_the_config(confluent, 
     confluent.add(f"{first}a-value", CENTS)
     confluent.add(":.prod:a-value", MILLS)
     ref = SchemaRef("1", "a")
-    with connect(url) as registry, pytest.raises(Ambiguous, match=r"'\.prod'.*registry\.contexts"):
+    with (
+        connect(url, timeout=60) as registry,
+        pytest.raises(Ambiguous, match=r"'\.prod'.*registry\.contexts"),
+    ):
         registry.schema(ref)
     for settings, text in [
         ({"url": url, "contexts": {"^b": "dev", "^a": "prod", "a": "dev"}}, MILLS),
         ({"url": f"{url}/contexts/.prod/"}, MILLS),
         ({"url": f"{url}/contexts/prod", "contexts": {"a": first.strip(":") or "."}}, CENTS),
     ]:
-        with connect(**settings) as registry:
+        with connect(**settings, timeout=60) as registry:
             assert registry.schema(ref) == text
 
 
@@ -124,7 +129,10 @@ def test_checking_a_known_id_again_is_one_request():
     confluent, paths = Confluent(), []
     for context in "abc":
         confluent.add(f":.{context}:{context}-value", record(**{context: "int"}))
-    with serving(lambda r: paths.append(r.path) or confluent(r)) as url, connect(url) as registry:
+    with (
+        serving(lambda r: paths.append(r.path) or confluent(r)) as url,
+        connect(url, timeout=60) as registry,
+    ):
         registry.schema(SchemaRef("1", "b"))
         paths.clear()
         assert registry.schema(SchemaRef("1", "b")) == record(b="int")
@@ -159,7 +167,7 @@ def test_the_cache_keeps_topics_apart_and_drops_an_id_that_became_doubtful(
 def test_a_url_with_a_context_keeps_our_subjects_in_it(confluent, url):
     confluent.add("Order", PLAIN)
     confluent.add(":.eu:Order", CENTS)
-    with connect(f"{url}/contexts/.eu") as registry:
+    with connect(f"{url}/contexts/.eu", timeout=60) as registry:
         assert registry.schema(SchemaRef("1", "a")) == registry.schema("1") == CENTS
         (subject,) = Subjects(registry, "gk").register([baseline(id="int32")])
         assert registry.subjects("gk.") == [subject.name]
@@ -183,8 +191,10 @@ def test_the_front_judges_each_context_by_its_own_schemas(tmp_path):
     confluent.add("money", money(3))
     with (
         serving(confluent) as upstream,
-        running_front(tmp_path, registry={"url": upstream}, front={"enforce": ["*"]}) as (url, _),
-        SchemaRegistryClient({"url": f"{url}/contexts/.eu"}) as eu,
+        running_front(
+            tmp_path, registry={"url": upstream, "timeout": 60}, front={"enforce": ["*"]}
+        ) as (url, _),
+        SchemaRegistryClient({"url": f"{url}/contexts/.eu", "timeout": 60}) as eu,
         connect(url, timeout=60) as ours,
     ):
         assert eu.test_compatibility("a-value", Schema(MILLS))
@@ -203,3 +213,29 @@ def test_the_front_judges_each_context_by_its_own_schemas(tmp_path):
         # Confluent's lookup finds this schema, but in `.eu`. Here it is a change.
         reply = httpx.post(f"{url}/subjects/a-value/versions", json={"schema": MILLS}, timeout=60)
         assert "decimal-rescaled" in json.loads(reply.text)["message"]
+
+
+def test_a_relay_translates_into_its_source_s_context(tmp_path):
+    confluent, key, finer = Confluent((7, 6)), "id int PRIMARY KEY", "total decimal(12,4)"
+    for number in range(5):
+        confluent.add("other-value", record(**{f"n{number}": "int"}))
+    with (
+        serving(confluent) as url,
+        connect(f"{url}/contexts/.eu", timeout=60) as connector_s,
+        pipeline(tmp_path, Form("avro"), registry={"url": url, "timeout": 60}) as relay,
+    ):
+        relay.registry = connector_s
+        relay.create(key, "total decimal(10,2)")
+        relay.write(1, Fraction("12.34"))
+        relay.alter(f"MODIFY {finer}", key, finer)
+        relay.write(1, Fraction("12.34"))
+        relay.alter("ADD code int NOT NULL", key, finer, "code int NOT NULL")
+        relay.write(1, Fraction("12.34"), 7)
+        rows = relay.seen()
+        assert [row.after["total"] for row in rows] == [Fraction("12.34")] * 3, relay.hold
+        assert [row.translated for row in rows] == [False, True, True]
+        for row in rows:  # As a reader of the output asks, who knows of no context.
+            asked = f"{url}/schemas/ids/{row.schema}?subject=gated.{TOPIC}-value"
+            assert httpx.get(asked, timeout=60).json()["schema"] == connector_s.schema(
+                str(row.schema)
+            )

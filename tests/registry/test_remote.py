@@ -3,6 +3,7 @@ import socket
 import ssl
 from contextlib import closing
 from types import SimpleNamespace
+from urllib.parse import parse_qsl, urlsplit
 
 import httpx
 import pytest
@@ -152,6 +153,19 @@ def test_subjects_are_listed_past_a_registry_s_own_page_size():
         lambda r: httpx.Response(200, json=names[int(r.url.params["offset"]) :][:10])
     )
     assert registry.subjects() == names
+
+
+def test_subjects_are_listed_past_where_apicurio_2_stops():
+    def answer(request):
+        if "/ccompat/" in request.path:
+            return 200, names[:1000]
+        query = dict(parse_qsl(urlsplit(request.path).query))
+        page = names[int(query["offset"]) :][: int(query["limit"])]
+        return 200, {"artifacts": [{"id": name} for name in page], "count": len(names)}
+
+    names = [f"s{i:04}" for i in range(2100)]
+    with serving(answer) as url, connect(f"{url}/apis/ccompat/v6", timeout=60) as registry:
+        assert registry.subjects() == names
 
 
 def test_a_schema_that_is_not_avro_is_bad_input():

@@ -14,7 +14,7 @@ from tests.stack.broker import Broker
 from tests.stack.databases import DIALECTS, start_mariadb, start_mysql, start_postgres
 from tests.stack.debezium import start_connect
 from tests.stack.handle import Stack
-from tests.stack.provision import TOOLS, provision
+from tests.stack.provision import TOOLS, java_21, provision
 from tests.stack.seaweed import start_seaweed
 from tests.stack.servers import HOST, Server, end, free_port, is_running, java
 
@@ -75,6 +75,28 @@ def running() -> Iterator[Stack]:
         yield stack
     finally:
         down()
+
+
+@contextmanager
+def apicurio_3(home: Path) -> Iterator[int]:
+    """One of this block's own, since few tests need it. Yields its port."""
+    port, management = free_port(), free_port()
+    settings = {
+        "java.io.tmpdir": home,
+        "quarkus.http.host": HOST,
+        "quarkus.http.port": port,
+        "quarkus.management.host": HOST,
+        "quarkus.management.port": management,
+    }
+    options = [f"-D{name}={value}" for name, value in settings.items()]
+    options += ["-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote"]
+    _, *arguments = java(512, *options, "-jar", TOOLS / "apicurio-3/quarkus-run.jar")
+    server = Server(home, [java_21(), *arguments])
+    try:
+        server.wait_ready(lambda: _answers(f"http://{HOST}:{port}/apis/ccompat/v7/subjects"))
+        yield port
+    finally:
+        server.stop()
 
 
 def _start(stack, broker):

@@ -6,6 +6,7 @@ It imports the standard library alone, so that it can run before the project is 
 import fcntl
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -27,8 +28,12 @@ POM = Path(__file__).with_name("pom.xml")
 SINK_WORKER = Path(__file__).with_name("iceberg_sink") / "worker.xml"
 SINK_PLUGIN = SINK_WORKER.with_name("plugin.xml")
 APICURIO = "io.apicurio:apicurio-registry-app:2.3.1.Final:tar.gz:all"
+APICURIO_3 = "io.apicurio:apicurio-registry-app:3.3.3:tar.gz:all"
 CONDA_PACKAGES = ("mysql-server=8", "mysql-client=8", "postgresql", "kubernetes-helm")
 SEAWEEDFS = "seaweedfs=4.18"
+# These need none of their dependencies: a node's programs, and a desktop's libraries.
+KUBERNETES = ("--no-deps", "kubernetes-server=1.34", "etcd")
+OPENJDK = ("--no-deps", "openjdk=21")
 DEBIAN_PACKAGES = {
     "mariadbd": "mariadb-server-core",
     "mariadb": "mariadb-client-core",
@@ -44,6 +49,18 @@ def program(name: str) -> str:
     raise StackError(f"{name} is not installed; the test stack needs it on PATH")
 
 
+def java_21() -> Path | None:
+    """A Java of that version or later: the machine's own, or else the one provisioned."""
+    for release in (
+        *Path("/usr/lib/jvm").glob("*/release"),
+        *TOOLS.glob("openjdk/lib/jvm/release"),
+    ):
+        version = re.search(r'JAVA_VERSION="(\d+)', release.read_text())
+        if version and int(version[1]) >= 21:
+            return release.parent / "bin/java"
+    return None
+
+
 def provision() -> None:
     TOOLS.mkdir(mode=0o755, parents=True, exist_ok=True)
     if TOOLS.stat().st_uid != os.geteuid():
@@ -54,6 +71,10 @@ def provision() -> None:
         _once("iceberg-worker", SINK_WORKER.read_text(), lambda to: _jars(to, SINK_WORKER))
         _once(SINK_PLUGINS.name, SINK_PLUGIN.read_text(), _sink_plugin)
         _once("apicurio", APICURIO, _apicurio)
+        _once("apicurio-3", APICURIO_3, lambda to: _apicurio(to, APICURIO_3))
+        _once("kubernetes", " ".join(KUBERNETES), lambda to: _conda(to, KUBERNETES))
+        if (java := java_21()) is None or java.is_relative_to(TOOLS):
+            _once("openjdk", " ".join(OPENJDK), lambda to: _conda(to, OPENJDK))
         _once("conda", " ".join(CONDA_PACKAGES), _conda)
         _once("seaweedfs", SEAWEEDFS, lambda to: _conda(to, [SEAWEEDFS]))
         _debian()
@@ -62,7 +83,7 @@ def provision() -> None:
 
 
 def _find(name):
-    ours = [TOOLS / "conda/bin", TOOLS / "seaweedfs/bin", TOOLS / "prometheus/usr/bin"]
+    ours = [TOOLS / each / "bin" for each in ("conda", "seaweedfs", "kubernetes", "prometheus/usr")]
     folders = [*map(str, ours), os.environ.get("PATH", os.defpath), "/usr/sbin"]
     return shutil.which(name, path=os.pathsep.join(folders))
 
@@ -87,8 +108,8 @@ def _sink_plugin(folder):
     _jars(folder / "iceberg", SINK_PLUGIN, "-DexcludeArtifactIds=slf4j-api")
 
 
-def _apicurio(folder):
-    goal = ["dependency:copy", f"-Dartifact={APICURIO}"]
+def _apicurio(folder, artifact=APICURIO):
+    goal = ["dependency:copy", f"-Dartifact={artifact}"]
     _run(program("mvn"), "-q", "-B", *goal, f"-DoutputDirectory={folder}")
     (archive,) = folder.glob("*.tar.gz")
     _run("tar", "-xzf", archive, cwd=folder)

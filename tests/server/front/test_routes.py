@@ -99,7 +99,10 @@ def passes_before_7_6(answer):
 def test_a_warning_fails_no_client_and_is_in_a_header_and_the_log(tmp_path, caplog):
     new = record(id="long")
     sections = {"policy": {"on_drift": "warn"}, "front": {"enforce": ["*"]}}
-    with running_front(tmp_path, **sections) as (url, _), httpx.Client(base_url=url) as http:
+    with (
+        running_front(tmp_path, **sections) as (url, _),
+        httpx.Client(base_url=url, timeout=60) as http,
+    ):
         register, check = f"/subjects/{SUBJECT}/versions", f"/compatibility/subjects/{SUBJECT}"
         http.post(register, json={"schema": record(id="long", note="string")}).raise_for_status()
         checks = [
