@@ -41,7 +41,7 @@ class Serving:
         self.home = Path(tempfile.mkdtemp(prefix="worker-", dir=parent))
         address = f"{HOST}:{free_port()}"
         self.url = f"http://{address}"
-        write_config(self.home, settings | {"http": {"listen": address}})
+        write_config(self.home, settings | {"http": settings.get("http", {}) | {"listen": address}})
         self.log = self.home / "worker.log"
         with self.log.open("w") as log:
             self.process = subprocess.Popen(

@@ -2,9 +2,11 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
+from gatekeeper.ddl.blanking.needs import Inputs
+from gatekeeper.ddl.blanking.script import blank
 from gatekeeper.ddl.dialects import statements
 from gatekeeper.ddl.procedural.history import read_rows
 from gatekeeper.ddl.syntax.cursor import Cursor, keywords
@@ -12,8 +14,8 @@ from gatekeeper.ddl.syntax.grammar import named_tables, read_head
 from gatekeeper.ddl.syntax.lexer import Lexer
 from gatekeeper.ddl.syntax.lexer import Unreadable as UnreadableSql
 from gatekeeper.ddl.syntax.scripts import Statement, edits_a_catalog
-from gatekeeper.model.events import Observation, Script, TableEvent
-from gatekeeper.model.positions import Position
+from gatekeeper.model.events import Inquiry, Observation, Script, TableEvent
+from gatekeeper.model.positions import SUBMITTED, Position
 from gatekeeper.model.tables import Dialect, TableId, table_id
 
 _PRIVATE_VERBS = keywords("INSERT REPLACE UPDATE DELETE MERGE COPY LOAD BULK GRANT REVOKE CHANGE")
@@ -54,10 +56,32 @@ def changes_tables(
     return False
 
 
-def without_secrets(script: str, dialect: Dialect) -> str | None:
+def blanked(script: Script, ask: Callable[[Inquiry], Inputs]) -> Script:
+    """The script as it may be stored: with the literals that a shape needs, and no others.
+
+    `ask` is called only if it passes values to a routine that it does not itself define.
+    """
+    text, strangers = blank(script.ddl, script.dialect)
+    inquiry = Inquiry(dialect=script.dialect, routines=tuple(sorted(strangers)))
+    if strangers and (routines := ask(inquiry)):
+        text, _ = blank(script.ddl, script.dialect, routines)
+    if text == script.ddl:
+        return script
+    submitted = script.position.log == SUBMITTED
+    return script.but(ddl=text, digest=digest_of(script) if submitted else None)
+
+
+def digest_of(script: Script) -> str:
+    """The same for one text under one id, whatever was known of its routines as it was blanked."""
+    identity = script.id, script.dialect.value, script.database, script.ddl.strip()
+    return script.digest or script_id(*identity)
+
+
+def without_rows(script: str, dialect: Dialect) -> str | None:
     """The script, with no value left in its data and account statements. None if that is all.
 
-    Lines keep their numbers, so that a fault is still reported where its author can find it.
+    It is not yet fit to be stored: see `blanked`. A script's id is made from this text, so were it
+    to change, what an earlier release has applied would be applied again on a redelivery.
     """
     text = script.replace("\r\n", "\n").replace("\r", "\n")
     found = list(statements(text, dialect))
@@ -68,8 +92,8 @@ def without_secrets(script: str, dialect: Dialect) -> str | None:
         return None
     pieces, copied = [], 0
     for statement in private:
-        for start, end, blank in _values(text, statement, dialect):
-            pieces += [text[copied:start], blank, "\n" * text.count("\n", start, end)]
+        for start, end, new in _values(text, statement, dialect):
+            pieces += [text[copied:start], new, "\n" * text.count("\n", start, end)]
             copied = end
     return "".join([*pieces, text[copied:]])
 

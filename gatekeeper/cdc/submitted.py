@@ -1,7 +1,7 @@
 """The records that a pipeline with no connector publishes to the DDL topic."""
 
 from gatekeeper.cdc.record import Document, Origin, holding
-from gatekeeper.cdc.statements import script_id, tables_named, without_secrets
+from gatekeeper.cdc.statements import script_id, tables_named, without_rows
 from gatekeeper.model.base import Value
 from gatekeeper.model.events import Observation, Script
 from gatekeeper.model.positions import SUBMITTED
@@ -29,7 +29,7 @@ def script(document: Document, origin: Origin) -> Observation | None:
     except ValueError:
         with holding(str(document.get("source")), _probable_tables(document), position):
             raise
-    if (ddl := without_secrets(sent.ddl, sent.dialect)) is None:
+    if (ddl := without_rows(sent.ddl, sent.dialect)) is None:
         return None
     delivery = position.text, origin.timestamp_ms, ddl
     event = Script(

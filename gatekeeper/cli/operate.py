@@ -116,7 +116,7 @@ def forget(
 
     _require_reason(reason, MAX_REASON)
     with opened_verdicts(config_file) as store:
-        actor = actor or getpass.getuser()
+        actor = _named(actor, config_file)
         receipt = sweeping.forget(store, pattern, actor=actor, reason=reason, timeout=TIMEOUT)
     if json:
         emit_json(receipt)
@@ -135,7 +135,7 @@ def _accept_change(
     _require_reason(reason, MAX_REASON)
     with opened_verdicts(config_file) as store:
         change = open_change(changes(every_verdict(store)), name)
-        actor = actor or getpass.getuser()
+        actor = _named(actor, config_file)
         receipt = accept_change(store, change, actor=actor, reason=reason, timeout=TIMEOUT)
     if json:
         emit_json(receipt)
@@ -150,6 +150,14 @@ def _accept_change(
                 "An accept ends no manual pause and overrides no contract: see status --held"
             )
     _report_refusals(receipt.refused)
+
+
+def _named(actor: str | None, config_file: Path | None) -> str:
+    """The worker's key proves no name. A token does, and the decider puts that one in its place."""
+    from gatekeeper.config.loading import load_config
+
+    name = actor or getpass.getuser()
+    return f"{name} (claimed)" if load_config(config_file).signing.key else name
 
 
 def _report_refusals(refused: dict[TableId, str]) -> None:
@@ -188,7 +196,7 @@ def _command(
             store,
             request,
             table,
-            actor=actor or getpass.getuser(),
+            actor=_named(actor, config_file),
             reason=reason,
             fingerprint=fingerprint or None,
             revision=revision,

@@ -52,12 +52,24 @@ def _as_address(listen: str) -> str:
     return listen
 
 
+Secret = Annotated[SecretStr, AfterValidator(_as_token)]
 Address = Annotated[str, AfterValidator(_as_address)]
 
 
 class TokenSettings(Section):
-    token: Annotated[SecretStr, AfterValidator(_as_token)]
+    token: Secret
     role: Role = Role.READER
+    sources: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
+    """Whose DDL a producer may submit, which as a revert can end a hold. By default all."""
+
+    @model_validator(mode="after")
+    def _only_producers_have_sources(self) -> Self:
+        if self.sources and self.role is not Role.PRODUCER:
+            raise ValueError("only a token with the role producer can be limited to sources")
+        return self
+
+    def covers(self, source: str) -> bool:
+        return self.sources is None or source in self.sources
 
 
 class FrontSettings(Section):

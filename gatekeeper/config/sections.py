@@ -12,6 +12,7 @@ from gatekeeper.config.http import FrontSettings, HttpSettings, WebhookSettings
 from gatekeeper.config.policy import PolicySettings, TableSettings
 from gatekeeper.config.registry import RegistrySettings as RegistrySettings
 from gatekeeper.config.relays import RelayName, RelaySettings, examples, misroutings
+from gatekeeper.config.signing import SigningSettings
 from gatekeeper.config.topics import TopicSettings
 from gatekeeper.model.base import Section
 from gatekeeper.model.casing import as_configured, lower_case_sources
@@ -44,6 +45,7 @@ class Config(Section):
     registry: RegistrySettings = Field(default_factory=RegistrySettings)
     front: FrontSettings = Field(default_factory=FrontSettings)
     http: HttpSettings = Field(default_factory=HttpSettings)
+    signing: SigningSettings = Field(default_factory=SigningSettings)
     webhook: WebhookSettings | None = None
     topics: tuple[TopicPattern, ...] = ()
     """What to watch besides the DDL topic: names, or patterns that start with `^`."""

@@ -8,9 +8,14 @@ from gatekeeper.ddl.syntax.scripts import Splitter, Statement
 from gatekeeper.model.tables import Dialect
 
 
-def statements(text: str, dialect: Dialect) -> Iterable[Statement]:
+def as_read(text: str) -> str:
+    """The text that the offsets of its statements' tokens are in."""
     # A JSON string can hold half a surrogate pair, which could be neither stored nor parsed.
-    text = text.encode(errors="replace").decode().replace("\r\n", "\n").replace("\r", "\n")
+    return text.encode(errors="replace").decode().replace("\r\n", "\n").replace("\r", "\n")
+
+
+def statements(text: str, dialect: Dialect) -> Iterable[Statement]:
+    text = as_read(text)
     if dialect is Dialect.SQLSERVER:
         from gatekeeper.ddl.sqlserver.batches import split
 

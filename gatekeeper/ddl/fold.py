@@ -1,11 +1,11 @@
 """Folds a script onto a catalog, statement by statement, and says what each did to the tables."""
 
 import hashlib
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+from gatekeeper.ddl.blanking.script import for_display
 from gatekeeper.ddl.catalog.catalog import Catalog, Journal
 from gatekeeper.ddl.catalog.change import RUN_TIME, Change, ScriptError
 from gatekeeper.ddl.catalog.effects import DdlEvent
@@ -24,8 +24,6 @@ from gatekeeper.model.positions import Position
 from gatekeeper.model.tables import Dialect, TableId
 
 DDL_CHARS = 2000
-_MAY_LOG_IN = re.compile(r"(?i)\bdblink\w*\s*\(")
-"""Such a statement is not shown, as its connection string may hold a password."""
 _PROGRAMS = keywords("DO CALL EXECUTE BEGIN IF CASE LOOP WHILE REPEAT")
 _OF_TABLES = keywords("TABLE TYPE DOMAIN INDEX SCHEMA DATABASE PUBLICATION")
 
@@ -133,17 +131,16 @@ def fold(
 
 
 def _shown(statement: Statement, change: Change) -> str | None:
-    """For verdicts. Of a block or a call, only the DDL: the rest may hold rows or a password."""
+    """For verdicts. Of a block or a call, only the DDL that it ran."""
     dialect, (_, *ran) = change.dialect, change.followed or [statement]
     verb, _, kind = read_head(Cursor(statement.tokens, dialect))
-    if _MAY_LOG_IN.search(statement.text):
-        return None
     calls = verb in ("SELECT", "WITH", "EXEC") and any(called_in(change.scope, statement.tokens))
     if kind or not (ran or calls or verb in _PROGRAMS):
-        return statement.text[:DDL_CHARS]
+        return for_display(statement.text, dialect)[:DDL_CHARS]
     heads = ((each, read_head(Cursor(each.tokens, dialect))) for each in ran)
     ddl = (spell(s.tokens, dialect) for s, (v, _, k) in heads if k in _OF_TABLES or v == "TRUNCATE")
-    return ";\n".join(dict.fromkeys(ddl)).replace(RUN_TIME, "...")[:DDL_CHARS] or None
+    text = for_display(";\n".join(dict.fromkeys(ddl)), dialect)
+    return text.replace(RUN_TIME, "...")[:DDL_CHARS] or None
 
 
 def _identity(statement: Statement, scope: Scope) -> str:

@@ -99,6 +99,7 @@ class Gate:
         sources: Mapping[str, Any] | None = None,
         helper_tables: Sequence[str] | None = None,
         max_staleness: float | None = None,
+        signing: Mapping[str, Any] | None = None,
     ) -> Self:
         """A gate that needs no config file, and so none of the server's secrets.
 
@@ -112,6 +113,7 @@ class Gate:
             "registry": {"url": registry} if isinstance(registry, str) else registry,
             "namespace": namespace,
             "sources": sources,
+            "signing": signing,
             "policy": None if helper_tables is None else {"helper_tables": helper_tables},
         }
         sections = {name: section for name, section in given.items() if section is not None}

@@ -34,6 +34,13 @@ _RESPONSE_HEADERS = {
 class Caller:
     name: str
     role: Role
+    sources: tuple[str, ...] | None = None
+
+    def require_source(self, source: str) -> None:
+        if self.sources is not None and source not in self.sources:
+            raise HTTPException(
+                403, f"{self.name} may submit DDL of {', '.join(self.sources)} only"
+            )
 
     def require(self, role: Role) -> None:
         if not self.role.covers(role):
@@ -70,7 +77,9 @@ class Guard:
         self._max_body_bytes = settings.max_body_bytes
         # Looking up a digest takes no longer for a nearly right token than for a wrong one.
         self._callers = {
-            _digest(entry.token.get_secret_value().encode()): Caller(name, entry.role)
+            _digest(entry.token.get_secret_value().encode()): Caller(
+                name, entry.role, entry.sources
+            )
             for name, entry in settings.tokens.items()
         }
 

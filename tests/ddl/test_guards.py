@@ -10,7 +10,7 @@ from random import Random
 
 import pytest
 
-from gatekeeper.cdc.statements import without_secrets
+from gatekeeper.cdc.statements import without_rows
 from gatekeeper.ddl.dialects import statements
 from gatekeeper.model.errors import InputError
 from gatekeeper.model.tables import Dialect
@@ -156,7 +156,7 @@ def test_an_idempotent_script_over_a_dump_runs_only_the_migrations_that_the_dump
     ],
 )
 def test_a_submitted_script_keeps_the_values_that_the_fold_needs_and_no_others(statement, kept):
-    assert ("word" in without_secrets(f"{statement}; DROP TABLE t", Dialect.POSTGRES)) == kept
+    assert ("word" in without_rows(f"{statement}; DROP TABLE t", Dialect.POSTGRES)) == kept
 
 
 @pytest.mark.parametrize("dialect", ["postgres", "mysql"])
@@ -303,5 +303,5 @@ def test_a_routine_that_only_calls_itself_leaves_steps_for_its_caller():
 
 
 def test_a_submitted_insert_keeps_its_calls_and_loses_its_values():
-    sent = without_secrets("INSERT INTO log VALUES (f('hunter2'))", Dialect.POSTGRES)
+    sent = without_rows("INSERT INTO log VALUES (f('hunter2'))", Dialect.POSTGRES)
     assert sent == "INSERT INTO log VALUES (f(''))"

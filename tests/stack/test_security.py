@@ -2,6 +2,9 @@ import json
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
 
 import pytest
 import trustme
@@ -11,17 +14,23 @@ from confluent_kafka.admin import NewTopic
 from pyarrow import parquet
 
 from gatekeeper.config.sections import Config
+from gatekeeper.gate.consumer.consumer import GatedConsumer
 from gatekeeper.gate.gate import Gate
 from gatekeeper.kafka import clients
 from gatekeeper.model.columns import Column, ColumnSet
 from gatekeeper.model.errors import Unavailable
-from tests.cdc.records import ID, json_row
+from gatekeeper.model.events import Command, Observation
+from tests.cdc.records import ID, NOTE, json_row
 from tests.harness import publish, records, running_worker
 from tests.processes import write_config
+from tests.server.serving import TOKENS
 from tests.stack.handle import unique
+from tests.stack.issuer import Account, running_issuer
 from tests.stack.provision import provision
+from tests.stack.repetitions import repetitions
 from tests.stack.secured import PASSWORD, prepare, secured_broker
 from tests.stack.servers import wait_until
+from tests.stack.token_trial import TokenTrial, play
 from tests.worker.certificates import certificate_pem, key_pem
 
 pytestmark = pytest.mark.stack
@@ -29,12 +38,28 @@ pytestmark = pytest.mark.stack
 AUTHORITY = trustme.CA()
 CA = {"ssl.ca.pem": AUTHORITY.cert_pem.bytes().decode()}
 TABLE = "shop.sales.orders"
+SIGNING = {
+    "worker": {"signing": {"key": "the-workers-0123456789abcdef"}, "http": {"tokens": TOKENS}},
+    "operator": {"signing": {"token": TOKENS["on-call"]["token"]}},
+    "reader": {},
+}
+
+
+def variants(short, more):
+    """The long run adds `more`."""
+    return [*short, *more[: repetitions(short=0, long=len(more))]]
 
 
 @pytest.fixture(scope="module")
-def broker(tmp_path_factory):
+def issuer():
+    with running_issuer() as issuer:
+        yield issuer
+
+
+@pytest.fixture(scope="module")
+def broker(tmp_path_factory, issuer):
     provision()
-    with secured_broker(tmp_path_factory.mktemp("kafka"), AUTHORITY) as broker:
+    with secured_broker(tmp_path_factory.mktemp("kafka"), AUTHORITY, issuer) as broker:
         yield broker
 
 
@@ -90,8 +115,9 @@ def cli(folder, settings, *arguments):
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=120)
 
 
+@pytest.mark.repeated
 @pytest.mark.parametrize(
-    "way", [tls, mtls_text, mtls_files, plain_over_tls, scram_256, scram_512_over_tls]
+    "way", variants([mtls_files, scram_512_over_tls], [tls, mtls_text, plain_over_tls, scram_256])
 )
 def test_the_worker_the_gate_and_the_cli_work_with_the_documented_acls(broker, way, tmp_path):
     namespace, topic = unique("gk"), unique("shop")
@@ -99,6 +125,7 @@ def test_the_worker_the_gate_and_the_cli_work_with_the_documented_acls(broker, w
 
     def settings(user):
         own = {"namespace": namespace, "topics": [topic], "worker": {"partitions": 1}}
+        own |= SIGNING[user] if way is scram_512_over_tls else {}
         return own | {"kafka": way(broker, user, tmp_path), "state_dir": str(tmp_path)}
 
     def alter(ddl):
@@ -110,6 +137,12 @@ def test_the_worker_the_gate_and_the_cli_work_with_the_documented_acls(broker, w
         alter("CREATE TABLE orders (id BIGINT PRIMARY KEY, total DECIMAL(10,2))")
         alter("ALTER TABLE orders DROP total")
         wait_until(lambda: (found := gate.verdict(TABLE)) and found.paused, "the pause", 60)
+        if way is scram_512_over_tls:  # The broker takes the reader's accept, and the worker not.
+            accept = Command(kind="accept", table=TABLE, actor="anyone")
+            gate.store.send(Observation(source="shop", events=(accept,)))
+            letters = partial(records, Config(**settings("operator")), f"{namespace}.dead-letters")
+            wait_until(letters, "the refusal", 60)
+            assert gate.verdict(TABLE).paused
 
         accepted = cli(tmp_path, settings("operator"), "accept", TABLE, "--reason", "ok", "--json")
         assert accepted.returncode == 0, accepted.stderr
@@ -121,7 +154,70 @@ def test_the_worker_the_gate_and_the_cli_work_with_the_documented_acls(broker, w
         wait_until(lambda: gate.store.silence() is not None, "a heartbeat", 60)
 
 
-@pytest.mark.parametrize(("takes_over", "copies"), [(False, [2, 2]), (True, [2, 1])])
+@pytest.mark.repeated
+def test_every_client_outlasts_its_tokens_and_an_outage_of_their_source(
+    broker, issuer, tmp_path_factory, monkeypatch, caplog, capfd
+):
+    """The two ways play side by side, since each mostly waits for its tokens to expire."""
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
+    caplog.set_level("DEBUG", "gatekeeper")
+    trials = [
+        TokenTrial(broker, issuer, way, tmp_path_factory.mktemp(way.__name__))
+        for way in (Account.oidc, Account.callback)
+    ]
+    expiries = repetitions(short=0, long=4)  # Besides the one that the outage spans.
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda trial: play(trial, expiries, thorough=expiries > 0), trials))
+    said = caplog.text + "".join(capfd.readouterr())
+    for trial in trials:
+        trial.assert_no_secret_in(said)
+
+
+def test_a_hold_moves_with_its_partition_under_the_consumer_protocol(broker, tmp_path):
+    namespace, topic = unique("gk"), unique("shop")
+    kafka = {"bootstrap.servers": broker.bootstrap, "group.protocol": "consumer"}
+    own = {"namespace": namespace, "topics": [topic], "worker": {"partitions": 1}}
+    config = Config(kafka=kafka | {"session.timeout.ms": 45_000}, state_dir=tmp_path, **own)
+    admin, producer = clients.admin(config), clients.producer(config)
+    admin.create_topics([NewTopic(topic, 2)])[topic].result(30)
+    for number in (0, 1):
+        for pos, fields in enumerate([[ID, NOTE], [ID], [ID]], 1):
+            producer.produce(topic, json_row(fields, f"t{number}", pos), partition=number)
+    assert producer.flush(30) == 0
+    delivered = []
+
+    def holding(*members):
+        for member in members:
+            if batch := [m for m in member.consume(10, 0.05) if not m.error()]:
+                delivered.extend((m.partition(), m.offset()) for m in batch)
+                member.commit(asynchronous=False)
+        return [[hold.offset for hold in member.holds()] for member in members]
+
+    group = {"group.id": namespace}
+    with running_worker(config), Gate(config) as gate, GatedConsumer(gate, group) as first:
+        first.subscribe([topic])
+        wait_until(lambda: holding(first) == [[1, 1]], "both holds")
+        with GatedConsumer(gate, group) as second:
+            second.subscribe([topic])
+            wait_until(lambda: holding(first, second) == [[1], [1]], "a hold each")
+        wait_until(lambda: holding(first) == [[1, 1]], "both holds again")
+        assert sorted(delivered) == [(0, 0), (1, 0)]
+        assert (
+            admin.describe_consumer_groups([namespace])[namespace].result(30).type.name
+            == "CONSUMER"
+        )
+
+        tables = "shop.sales.t0", "shop.sales.t1"
+        wait_until(lambda: all(gate.require(table).paused for table in tables), "the pauses")
+        settings = own | {"kafka": kafka}
+        for table in tables:
+            assert cli(tmp_path, settings, "accept", table, "--reason", "ok").returncode == 0
+        wait_until(lambda: holding(first) == [[]] and len(delivered) >= 6, "the rest")
+    assert sorted(delivered) == [(number, offset) for number in (0, 1) for offset in range(3)]
+
+
+@pytest.mark.repeated
+@pytest.mark.parametrize(("takes_over", "copies"), variants([(True, [2, 1])], [(False, [2, 2])]))
 def test_a_relay_works_with_the_documented_acls(broker, takes_over, copies, tmp_path):
     namespace, source = unique("gk"), unique("shop")
     group = f"{namespace}-sink"
@@ -180,7 +276,8 @@ def test_a_takeover_that_lacks_a_grant_names_the_topic(broker, tmp_path):
     assert f"gated.{topic}: Broker: Topic authorization failed" in refused.stderr
 
 
-@pytest.mark.parametrize("lacking", ["judged", "ddl", "source", None])
+@pytest.mark.repeated
+@pytest.mark.parametrize("lacking", variants(["judged", "ddl"], ["source", None]))
 def test_a_gate_that_lacks_a_grant_for_ddl_works_and_is_told_once(
     broker, lacking, tmp_path, caplog
 ):

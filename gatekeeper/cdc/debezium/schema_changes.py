@@ -11,6 +11,7 @@ from gatekeeper.cdc.debezium.table_changes import DIALECTS, CamelCase, TableChan
 from gatekeeper.cdc.positions import source_position
 from gatekeeper.cdc.record import Document, Origin, holding
 from gatekeeper.cdc.statements import changes_tables, script_id, tables_named
+from gatekeeper.ddl.blanking.script import for_display
 from gatekeeper.ddl.fold import DDL_CHARS
 from gatekeeper.ddl.hints import Hints, hints
 from gatekeeper.model.columns import Column
@@ -134,7 +135,9 @@ class _Change:
         self._changes = record.table_changes
         self._text = "" if record.ddl in (None, "N/A") else record.ddl or ""
         self._at = context.position
-        self._ddl = self._text[:DDL_CHARS] or None
+        # The lexer of PostgreSQL is the nearest to the standard's, and so to Oracle's and Db2's.
+        shown = for_display(self._text, context.dialect or Dialect.POSTGRES)
+        self._ddl = shown.strip()[:DDL_CHARS] or None
 
     def events(self, snapshot: bool) -> Iterator[Event]:
         changes = self._changes or ()

@@ -11,7 +11,7 @@ from gatekeeper.ddl.catalog.records import UNKNOWN_DEFAULT, Migrations, Other, T
 from gatekeeper.ddl.catalog.scope import UNLISTED_PARTITION, Scope
 from gatekeeper.ddl.syntax.cursor import Cursor, Name
 from gatekeeper.ddl.syntax.grammar import named_tables, read_head
-from gatekeeper.ddl.syntax.lexer import Malformed, Token, Unreadable
+from gatekeeper.ddl.syntax.lexer import BLANK, Malformed, Token, Unreadable
 from gatekeeper.ddl.syntax.scripts import Statement
 from gatekeeper.model.errors import InputError
 from gatekeeper.model.limits import MAX_DEPTH
@@ -19,6 +19,7 @@ from gatekeeper.model.tables import Dialect, TableId, table_id
 
 RUN_TIME = "gatekeeper_run_time_value"
 """Stands in dynamic SQL for a part that only the server can work out."""
+_GAP = re.compile(f"{RUN_TIME}|{BLANK}")
 
 MAX_STEPS = 200_000
 """Of one statement's blocks, loops and expressions."""
@@ -224,9 +225,9 @@ class Change:
 
     def save(self, table: Table) -> None:
         table.settle()
-        for column in (column for column in table.columns if RUN_TIME in (column.default or "")):
+        for column in (column for column in table.columns if _GAP.search(column.default or "")):
             column.default = UNKNOWN_DEFAULT
-        if any(RUN_TIME in f"{c.name} {c.native}" for c in table.columns):
+        if any(_GAP.search(f"{c.name} {c.native}") for c in table.columns):
             raise Unreadable("a part of the statement is put together at run time")
         self.catalog.put(table)
 
@@ -327,6 +328,6 @@ class Change:
                 self.lose(table.table_id, cause, perhaps=True)
 
     def _named(self, id_: TableId) -> TableId:
-        if RUN_TIME in id_:
-            raise NamedAtRunTime(self.line, id_)
+        if _GAP.search(id_):
+            raise NamedAtRunTime(self.line, TableId(id_.replace(BLANK, RUN_TIME)))
         return id_

@@ -12,7 +12,7 @@ from gatekeeper.ddl.postgres.calls import Call, Expression
 from gatekeeper.ddl.procedural import dynamic
 from gatekeeper.ddl.syntax.cursor import Cursor
 from gatekeeper.ddl.syntax.grammar import named_tables
-from gatekeeper.ddl.syntax.lexer import Malformed, Unreadable
+from gatekeeper.ddl.syntax.lexer import BLANK, Malformed, Unreadable
 from gatekeeper.ddl.syntax.scripts import Splitter, Statement
 
 
@@ -41,8 +41,8 @@ _RELAYS = {
     "replicate_ddl": _Relay(same_path=True),
     "run_on_all_nodes": _Relay(copies=True),
 }
-_DBLINK = "dblink", "dblink_exec", "dblink_send_query"
-FUNCTIONS = frozenset([*_RELAYS, *_DBLINK])
+DBLINK = "dblink", "dblink_exec", "dblink_send_query"
+FUNCTIONS = frozenset([*_RELAYS, *DBLINK])
 
 _ALREADY_DONE = frozenset(
     f"{fault}_{what}"
@@ -51,12 +51,13 @@ _ALREADY_DONE = frozenset(
 ) | {"invalid_table_definition"}
 _MOST_ECHOES = 64
 _SETTING = re.compile(r"\b(dbname|host|hostaddr|port|service)\s*=\s*('[^']*'|[^\s&]+)")
+_OPEN_SETTING = re.compile(r"\b(?:host|hostaddr|port|service)\s*=\s*$")
 _URI = re.compile(r"postgres(?:ql)?://(?:[^/]*@)?([^:/?]*)(?::(\d+))?(?:/([^?]*))?")
 _THIS_SERVER = re.compile(r"(?:localhost|127\.0\.0\.1|/.*)?:(?:5432)?")
 
 
 def follow(change: Change, call: Call) -> None:
-    if call.name in _DBLINK:
+    if call.name in DBLINK:
         _dblink(change, call)
         return
     relay = _RELAYS[call.name]
@@ -110,6 +111,15 @@ def _dblink(change: Change, call: Call) -> None:
         if database != here or not certain:
             texts = [_of_known_tables(change, text) for text in texts]
         dynamic.execute(change, texts)
+
+
+def whereabouts(connection: str) -> str:
+    """A connection string, or a piece of one, with only what says where it leads."""
+    kept = [found[0] for found in _SETTING.finditer(connection)]
+    if uri := _URI.match(connection):
+        host, port, database = uri.groups("")
+        kept.insert(0, f"postgresql://{host}{port and ':'}{port}/{database}?")
+    return " ".join([*kept, *_OPEN_SETTING.findall(connection), BLANK])
 
 
 def _destination(connection: Expression, here: str | None) -> tuple[str | None, bool]:

@@ -7,7 +7,7 @@ from gatekeeper.ddl.syntax.cursor import Cursor
 from gatekeeper.ddl.syntax.lexer import Unreadable
 
 _RUNS_UNSEEN_SQL = ("\\i", "\\ir", "\\include", "\\include_relative", "\\gexec", "\\if")
-_CONNECTION_STRING = re.compile(r"dbname='?((?<=')[^']*|[^\s\"]+)")
+_CONNECTION_STRING = re.compile(r"dbname='?((?<=')[^']*|[^\s\"]+)|://[^/]*/([^?\s\"']+)")
 _FIRST_ARGUMENT = re.compile(r""""([^"]*)"|(?<!\S)([^\s;-][^\s;]*)""")
 
 

@@ -43,7 +43,7 @@ from gatekeeper.ddl.syntax.expressions import (
     Unread,
     read_expression,
 )
-from gatekeeper.ddl.syntax.lexer import Unreadable
+from gatekeeper.ddl.syntax.lexer import BLANK, Unreadable
 from gatekeeper.model.tables import Dialect
 
 _DATABASE = keywords("DATABASE CURRENT_DATABASE CURRENT_CATALOG DB_NAME")
@@ -59,6 +59,7 @@ _LOOKUPS = {
     "REGNAMESPACE": "schema",
     "SCHEMA_ID": "schema",
 }
+_OTHER_BUILTINS = keywords("IF IIF CAST SCHEMA_NAME COLUMNPROPERTY COL_NAME COL_LENGTH")
 _TEXTS = keywords("TEXT NAME VARCHAR NVARCHAR SYSNAME SQL_IDENTIFIER")
 _INTEGERS = keywords("INT INTEGER INT4 INT8 BIGINT SMALLINT SIGNED")
 _ANCHORS = {"table", "oid", "parent", "type", "type_oid", "constraint"}
@@ -67,6 +68,12 @@ _ANY_ROWS = (Row({}, sure=False),)
 
 _Bound = dict[str, Mapping[str, Value]]
 """A row of each of a query's sources, by its alias."""
+
+
+def is_builtin(name: str) -> bool:
+    """Whether a function's result may be worked out. Of any other, the arguments do not matter."""
+    own = name in _LOOKUPS or name in _OTHER_BUILTINS
+    return own or functions.is_function(name) or bool(AGGREGATE.fullmatch(name))
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,7 +95,7 @@ class Evaluator:
         self.change.spend()
         match expression:
             case Constant(constant):
-                return constant
+                return RUN_TIME if str(constant).strip() == BLANK else constant
             case Reference(name):
                 return self._reference(name)
             case Cast(operand, type_):

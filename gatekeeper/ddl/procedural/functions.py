@@ -37,6 +37,10 @@ def apply(dialect: Dialect, name: str, arguments: list[Value]) -> Value:
     return lifted(partial(function, dialect), *arguments)
 
 
+def is_function(name: str) -> bool:
+    return name in _FUNCTIONS
+
+
 def _strict(function: Callable[..., Value]) -> Callable[..., Value]:
     """Null if any argument is."""
     return lambda dialect, *values: None if None in values else function(dialect, *values)

@@ -28,7 +28,7 @@ from gatekeeper.model.tables import Dialect
 
 T = TypeVar("T")
 
-_ID_COLUMNS = ("migrationid", "migration_id")
+ID_COLUMNS = ("migrationid", "migration_id")
 _DONE_ALREADY = frozenset(
     ("duplicate_table", "duplicate_column", "undefined_column", "invalid_table_definition")
 )
@@ -107,7 +107,7 @@ def read_rows(statement: Statement, dialect: Dialect) -> tuple[str, Name, list[s
     with suppress(Unreadable):
         table = cursor.dotted()
         columns = [each.name().lower() for each in cursor.group().split()] if cursor.at("(") else []
-        place = next((n for n, column in enumerate(columns) if column in _ID_COLUMNS), 0)
+        place = next((n for n, column in enumerate(columns) if column in ID_COLUMNS), 0)
         cursor.until(("VALUES", "SELECT", "WHERE"))
         if source := cursor.take_any(("VALUES", "SELECT")):
             rows = [row.group() for row in cursor.split()] if source == "VALUES" else [cursor]
@@ -121,7 +121,7 @@ def read_rows(statement: Statement, dialect: Dialect) -> tuple[str, Name, list[s
 def _migration_in(condition: Expression | None) -> str | None:
     match condition:
         case Apply("=", [Reference((*_, column)), Constant(str(migration))]):
-            return migration if column.lower() in _ID_COLUMNS else None
+            return migration if column.lower() in ID_COLUMNS else None
     return None
 
 

@@ -7,6 +7,9 @@ from gatekeeper.model.tables import Dialect
 
 Kind = Literal["word", "quoted", "string", "number", "binary", "symbol", "end"]
 
+BLANK = "<blanked>"
+"""Stands in a string for a value that was left out, as no shape seemed to need it."""
+
 
 class Unreadable(Exception):
     """A statement cannot be followed. The message never quotes a literal, which may be data."""

@@ -18,7 +18,7 @@ MIGRATION_HISTORY = re.compile(
 )
 """What follows the verb of a statement on Entity Framework's history, whose rows guards ask."""
 
-_DATA = keywords("INSERT REPLACE UPDATE DELETE MERGE COPY")
+DATA = keywords("INSERT REPLACE UPDATE DELETE MERGE COPY")
 _BEFORE_ROWS = keywords("VALUES VALUE IN")
 _NEVER_IN_DATA = keywords("CREATE ALTER DROP RENAME")
 _FLAT_ROWS = {
@@ -55,7 +55,7 @@ def edits_a_catalog(statement: Statement, dialect: Dialect) -> bool:
     if dialect is not Dialect.POSTGRES or not statement.tokens:
         return False
     verb = statement.tokens[0]
-    return verb.key in _DATA and bool(_CATALOG.match(statement.text, len(verb.value)))
+    return verb.key in DATA and bool(_CATALOG.match(statement.text, len(verb.value)))
 
 
 class Splitter:
@@ -100,7 +100,7 @@ class Splitter:
             self._delimiter = words[0]
         elif first.key == "\\":
             self._client_command(first, tokens)
-        elif first.key in _DATA and not (self._edits_a_catalog(first) or self._logs(first)):
+        elif first.key in DATA and not (self._edits_a_catalog(first) or self._logs(first)):
             tokens.append(first)
             return self._skip_data(tokens)
         else:

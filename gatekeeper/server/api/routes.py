@@ -10,14 +10,15 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, HTTPException, Query
 from fastapi.security import HTTPBearer
 
-from gatekeeper.cdc.statements import without_secrets
+from gatekeeper.cdc.statements import blanked, without_rows
 from gatekeeper.check.rehearsal import check
 from gatekeeper.check.report import CheckReport
 from gatekeeper.check.scope import SqlText
 from gatekeeper.config.http import Role
+from gatekeeper.ddl.blanking.needs import Inputs
 from gatekeeper.model.changes import Change
-from gatekeeper.model.errors import InputError, Refused
-from gatekeeper.model.events import Observation, Script
+from gatekeeper.model.errors import InputError, OutcomeUnknown, Refused, Unavailable
+from gatekeeper.model.events import Inquiry, Observation, Script
 from gatekeeper.model.positions import SUBMITTED, Position
 from gatekeeper.model.tables import TableId, is_pattern
 from gatekeeper.model.verdicts import Verdict
@@ -46,6 +47,7 @@ from gatekeeper.verdicts.relays.status import concerning
 from gatekeeper.verdicts.store import VerdictStore, history_of, known
 
 Operator = Annotated[Caller, Depends(needs(Role.OPERATOR))]
+Producer = Annotated[Caller, Depends(needs(Role.PRODUCER))]
 
 
 @contextmanager
@@ -69,11 +71,20 @@ def router(store: VerdictStore, overview: Overview, terms: Callable[[], Rulebook
         with _or_not_found(InputError):
             return known(store, table)
 
-    def decide(source: str, event: Script) -> list[TableId]:
-        changed = list(store.request(Observation(source=source, events=(event,))).tables)
+    def decide(source: str, script: Script) -> Decided:
+        def ask(inquiry: Inquiry) -> Inputs:
+            try:
+                return store.request(
+                    Observation(source=source, events=(), inquiry=inquiry)
+                ).routines
+            except OutcomeUnknown as error:
+                raise Unavailable("no decider answers, and the DDL was not stored") from error
+
+        event = blanked(script, ask)
+        reply = store.request(Observation(source=source, events=(event,)))
         # The overview is told a moment later, and the caller's next list must show the result.
-        overview.refresh(changed)
-        return changed
+        overview.refresh(list(reply.tables))
+        return Decided(tables=[found(table) for table in reply.tables], omitted=reply.omitted)
 
     def obey(
         request: Request, table: str, body: Accept | Admit | Pause | Resume, caller: Caller
@@ -138,10 +149,11 @@ def router(store: VerdictStore, overview: Overview, terms: Callable[[], Rulebook
             database=body.database,
         )
 
-    @routes.post("/ddl", dependencies=[Depends(needs(Role.PRODUCER))])
-    def submit_ddl(body: Ddl) -> Decided:
+    @routes.post("/ddl")
+    def submit_ddl(body: Ddl, caller: Producer) -> Decided:
         """Reports DDL that was run on a database with no connector, and waits for the verdicts."""
-        if (ddl := without_secrets(body.ddl, body.dialect)) is None:
+        caller.require_source(body.source)
+        if (ddl := without_rows(body.ddl, body.dialect)) is None:
             return Decided(tables=[])
         script = Script(
             id=uuid.uuid4().hex if body.id is None else str(body.id),
@@ -154,7 +166,7 @@ def router(store: VerdictStore, overview: Overview, terms: Callable[[], Rulebook
             ),
         )
         try:
-            return Decided(tables=[found(table) for table in decide(body.source, script)])
+            return decide(body.source, script)
         except Refused as error:
             raise InputError(str(error)) from error
 

@@ -12,6 +12,7 @@ from gatekeeper.kafka.terms import TermsLog
 from gatekeeper.logs import get_logger
 from gatekeeper.model.errors import Unavailable
 from gatekeeper.worker import metrics
+from gatekeeper.worker.decider.authority import Authority
 from gatekeeper.worker.decider.inbox import Inbox
 from gatekeeper.worker.decider.journal import Journal
 from gatekeeper.worker.decider.partition import PartitionDecider
@@ -97,6 +98,7 @@ class Tenure(threading.Thread):
             terms,
             config.worker,
             introduce=lambda observation: shards.introduce(sift(observation)),
+            authority=Authority(config),
         )
         offset = journal.progress.next_offset
         log.info("owning a partition", partition=self._partition, offset=offset)

@@ -36,6 +36,7 @@ from gatekeeper.registry.cache import SchemaCache
 from gatekeeper.registry.protocol import Registry
 from gatekeeper.worker import metrics
 from gatekeeper.worker.scanner.ddl_partitions import DdlPartitions
+from gatekeeper.worker.scanner.inquiries import Inquiries
 from gatekeeper.worker.scanner.marks import Marks
 from gatekeeper.worker.scanner.outbox import Outbox
 from gatekeeper.worker.scanner.rescans import Rescans
@@ -69,6 +70,7 @@ class Scanner:
 
     name = "scanner"
     _ddl: DdlPartitions
+    _inquiries: Inquiries
     _rescans: Rescans
     _check_clients: Callable[[], None]
 
@@ -98,10 +100,11 @@ class Scanner:
 
     def _serve(self, partitions: int, stop: threading.Event) -> None:
         sender = Sender(self._config)
-        outbox = Outbox(sender, self._topics)
+        outbox = Outbox(sender, self._topics, self._config.signing.key)
         with (
             closing(Offsets(self._config)) as offsets,
             Marks(self._config, partitions, offsets) as marks,
+            closing(Inquiries(self._config, partitions, outbox)) as self._inquiries,
             closing(self._subscribed()) as consumer,
             closing(lifeline(self._config)) as line,
         ):
@@ -214,7 +217,7 @@ class Scanner:
                 with holding():
                     reading = self._reader.read(run[index].value(), place)
                     if observation := lane.changes.sift(reading):
-                        outbox.add(observation)
+                        outbox.add(self._inquiries.blanked(observation))
                         if isinstance(reading.content, Observation):
                             ddl.note(partition, place.offset, observation.source)
             except Unreadable as error:

@@ -1,0 +1,1 @@
+"""Keeps the literals that a shape needs, and blanks the rest. Start at `script.py`."""

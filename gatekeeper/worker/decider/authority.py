@@ -1,0 +1,84 @@
+"""What the writer of an observation may tell the decider, by its signature."""
+
+from typing import NamedTuple
+
+from pydantic import SecretStr
+
+from gatekeeper.config.http import Role, TokenSettings
+from gatekeeper.config.sections import Config
+from gatekeeper.kafka.signatures import signer
+from gatekeeper.kafka.topics import Topics
+from gatekeeper.model.events import Command, Event, Observation, Sighting
+from gatekeeper.model.routes import Route
+
+_REPORTED = {
+    *("table", "position", "partial", "route", "shape", "dialect", "backfilled", "adopt"),
+    *("schema_id", "wire_schema", "partition", "excerpt", "record_key"),
+}
+"""All that a row or a probe can show. Renames, say, would move the names in the baseline."""
+
+
+class Denial(NamedTuple):
+    cause: str
+
+
+class _Signer(NamedTuple):
+    name: str = ""
+    token: TokenSettings | None = None
+    """None for the worker itself."""
+
+
+class Authority:
+    """With no `signing.key` it takes every observation as it is."""
+
+    def __init__(self, config: Config) -> None:
+        signing, self._topic = config.signing, Topics(config).observations
+        self._signers: dict[SecretStr, _Signer] = {}
+        if signing.key and signing.enforce:
+            self._signers = {t.token: _Signer(name, t) for name, t in config.http.tokens.items()}
+            self._signers |= dict.fromkeys((signing.key, *signing.other_keys), _Signer())
+
+    def allowed(self, observation: Observation, record: bytes) -> Observation | Denial:
+        """The observation as it is to be decided."""
+        if not self._signers:
+            return observation
+        who = signer(record, self._signers, self._topic)
+        if who and not who.token:
+            return observation
+        token = who and who.token
+        role = token.role if token and token.covers(observation.source) else Role.READER
+        needed = max(map(_needs, observation.events), key=list(Role).index, default=Role.READER)
+        if not role.covers(needed):
+            return Denial(_denied(who, role, needed))
+        if who and role is not Role.READER:
+            events = (
+                e.but(actor=who.name) if isinstance(e, Command) else e for e in observation.events
+            )
+            return observation.but(events=tuple(events))
+        reports = (_as_report(event) for event in observation.events if isinstance(event, Sighting))
+        return Observation(
+            source=observation.source, events=tuple(reports), request=observation.request
+        )
+
+
+def _needs(event: Event) -> Role:
+    match event:
+        case Command():
+            return Role.OPERATOR
+        case Sighting() if event.route.knows.rows or event.route is Route.PROBE:
+            return Role.READER
+    return Role.PRODUCER
+
+
+def _as_report(sighting: Sighting) -> Sighting:
+    shown = {name: getattr(sighting, name) for name in _REPORTED}
+    return Sighting(**shown, reported=True)
+
+
+def _denied(who: _Signer | None, role: Role, needed: Role) -> str:
+    if who:
+        return f"{who.name} has the role {role} for this source, and this needs {needed}"
+    return (
+        "it is not signed with a secret that the worker knows, so it may only report a shape; "
+        f"set signing.token to a token with the role {needed}, or use the HTTP API"
+    )
