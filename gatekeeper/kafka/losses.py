@@ -24,6 +24,8 @@ HOW_TO_RECOVER = (
 )
 
 _RECENT_MARKS = 1000
+_RECENT_STATE = 32
+_PUBLISHED = b'"published":{'
 
 _Record = TypeVar("_Record", bound=Value)
 
@@ -32,7 +34,6 @@ class _Progress(Value):
     """What a reader needs of the record that ends each of a decider's commits."""
 
     topics: dict[str, str] = {}
-    tables: int = 0
 
 
 class Remains:
@@ -92,10 +93,14 @@ class Remains:
     def loss_of_verdicts(self) -> str | None:
         """Says so if they were lost, until a decider has published them all again."""
         topics = self._topics
-        blank, known = self._blank(topics.verdicts), self._progress()
-        had = (n for n in blank if known.get(n, _Progress()).tables or self._has_history(n))
+        blank, recent = self._blank(topics.verdicts), self._recent_state()
+        # A table may have a state long before its first verdict, which waits for the registry.
+        told = {m.partition() for m in recent if _PUBLISHED in (m.value() or b"")}
+        had = (number for number in blank if number in told or self._has_history(number))
         lost = any(not self._end(topics.verdicts, number) for number in had)
-        if not lost and (ids := {p.topics.get(role(topics.verdicts)) for p in known.values()}):
+        last = {m.partition(): m for m in recent if m.key() == b"progress"}
+        ids = {p.topics.get(role(topics.verdicts)) for p in _all_that_are(_Progress, last.values())}
+        if any(ids) and not lost:
             present = TopicIds(self._config).of([topics.verdicts]).get(topics.verdicts)
             lost = any(differ(id_, present) for id_ in ids)
         cause = self.loss_of_state() if lost or blank else None
@@ -115,15 +120,12 @@ class Remains:
     def _has_history(self, number: int) -> bool:
         return next(self.read(self._topics.history, number), None) is not None
 
-    def _progress(self) -> dict[int, _Progress]:
-        """By partition, of those that have any."""
-        ends, found = self._ends(self._topics.state), {}
-        starts = [p.at(max(0, end - RECENT_BEATS)) for p, end in ends.items() if end]
+    def _recent_state(self) -> list[Message]:
+        ends = self._ends(self._topics.state)
+        starts = [p.at(max(0, end - _RECENT_STATE)) for p, end in ends.items() if end]
         with suppress(Forbidden):
-            for message in self._tail.read(starts):
-                if message.key() == b"progress" and (value := message.value()):
-                    found[message.partition() or 0] = _Progress.model_validate_json(value)
-        return found
+            return list(self._tail.read(starts))
+        return []
 
     def _blank(self, topic: str) -> list[int]:
         ends = self._ends(topic)
