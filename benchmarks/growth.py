@@ -3,6 +3,7 @@
 It counts processor time, and needs no server. Give a part of a row's words to run only that row.
 """
 
+import gc
 import sys
 import tempfile
 import time
@@ -16,6 +17,7 @@ from statistics import mean
 from benchmarks.report import row
 from gatekeeper.check.rehearsal import check
 from gatekeeper.check.scope import SqlText
+from gatekeeper.cli.main import GC_THRESHOLD
 from gatekeeper.config.sections import Config
 from gatekeeper.decision.ledger.ledger import Ledger
 from gatekeeper.decision.ledger.records import StateRecords
@@ -206,6 +208,7 @@ WORKS = [
 
 
 def main():
+    gc.set_threshold(GC_THRESHOLD)  # as every command does
     words = [word for word in sys.argv[1:] if word != "--quick"]
     for name, few, work in WORKS:
         if words and not any(word in name for word in words):
