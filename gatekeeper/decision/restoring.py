@@ -1,8 +1,7 @@
 """A table's state, worked back from what was published of it.
 
-A verdict has each era's place and writers, and the history has their shapes. How rows showed each
-era is lost, so a consumer reports the next row, and that is placed as any other. Whatever cannot be
-worked back errs towards holding.
+A verdict has each era's place, fingerprints and writers, and these are told again as they were. The
+history has the eras' shapes. Whatever cannot be worked back errs towards holding.
 """
 
 from collections.abc import Iterable, Sequence
@@ -12,11 +11,12 @@ from gatekeeper.decision.judging import breaking, settle, topic
 from gatekeeper.decision.objections import writers
 from gatekeeper.decision.state import Era, Standing, TableState
 from gatekeeper.decision.verdict import verdict
-from gatekeeper.model.columns import ColumnSet
+from gatekeeper.model.columns import Column, ColumnSet
 from gatekeeper.model.findings import Finding, Rule, Severity
 from gatekeeper.model.positions import CLOCK, SUBMITTED, Position
 from gatekeeper.model.routes import Route
 from gatekeeper.model.terms import Terms
+from gatekeeper.model.types import UNKNOWN, Sized
 from gatekeeper.model.verdicts import ANYONE, Action, HistoryEntry, Stretch, Verdict
 
 _OF_NO_ERA = Rule.MANUAL_PAUSE, Rule.REGISTRY_UNAVAILABLE
@@ -27,9 +27,8 @@ def _doubt(rule: Rule, message: str, hint: str | None = None) -> Finding:
     return Finding(rule=rule, severity=Severity.BREAKING, message=message, hint=hint)
 
 
-_UNKNOWN = _doubt(Rule.SHAPE_UNKNOWN, "the table's shape was lost with its state")
+_UNKNOWN = _doubt(Rule.SHAPE_UNKNOWN, "this shape was lost with the worker's state")
 _DROPPED = _doubt(Rule.TABLE_DROPPED, "the table was dropped")
-_REFUSED = _doubt(Rule.ROWS_REMOVED, "it was refused, for a reason that was lost with the state")
 _UNEXPLAINED = _doubt(
     Rule.MANUAL_PAUSE,
     "paused by gatekeeper recover: it was held, and why could not be worked out again",
@@ -55,56 +54,57 @@ def accounts_for(found: Verdict, published: Verdict) -> bool:
 
 def restored(published: Verdict, history: Sequence[HistoryEntry], terms: Terms) -> TableState:
     """It pauses all whom the verdict pauses, and admits no row that the verdict refuses."""
-    told = published.stretches
-    shapes = [_shape_of(era, published, history) for era in told]
-    # An era whose shape is unknown is retired, with all before it, as an old one would be.
-    first = max(
-        (at + 1 for at, era in enumerate(told[:-1]) if _is_vague(era, shapes[at])), default=0
-    )
-    for start in range(first, len(told)):
-        state = _from_eras(published, history, start, terms)
-        past = zip(state.eras[:-1], told[start:], strict=False)
-        if all(
-            {*writers(state, terms, era)} & _named(published) <= {*was.consumers}
-            for era, was in past
-        ):
-            break
+    *earlier, present = published.stretches
+    told = [*(era for era in earlier if era.starts), present]
+    baseline = _baseline(published, history)
+    shapes = [_shape_of(era, published, history, baseline) for era in told]
+    eras = [_era(era, shape, published, history) for era, shape in zip(told, shapes, strict=True)]
+    views = [
+        _view(era.route, shape, published)
+        for era, shape in zip(eras, shapes, strict=True)
+        if era.route and shape
+    ]
+    kept = "table", "source", "routes", "topics", "kin", "spent", "partitions", "restarts"
+    state = TableState(
+        **{name: getattr(published, name) for name in kept},
+        eras=eras,
+        retired=_retired(published, history),
+        baseline=baseline and baseline.fingerprint,
+        manual_pause=_manual_pause(published),
+        schema_ids=published.schema_ids,
+        filtered=terms.filtered_columns,
+        has_excerpts=bool(published.row_columns),
+        last_statement=next((era.starts[0] for era in eras[::-1] if era.stated), None),
+    ).knowing(*filter(None, (*shapes, *views, baseline)))
+    for index, was in enumerate(told[:-1]):
+        state = _with_past(state, index, was, published, terms)
+    state = _with_present(state, published, history, terms)
     if _lets_through(verdict(state, terms), published) or _lacks_baseline(state, published):
         state = state.but(manual_pause=state.manual_pause or _UNEXPLAINED)
     return state
 
 
-def _from_eras(
-    published: Verdict, history: Sequence[HistoryEntry], start: int, terms: Terms
+def _with_past(
+    state: TableState, index: int, told: Stretch, published: Verdict, terms: Terms
 ) -> TableState:
-    """With the eras from this index on."""
-    told = published.stretches
-    shapes = [_shape_of(era, published, history) for era in told[start:]]
-    eras = [
-        _era(era, shape, published, history)
-        for era, shape in zip(told[start:], shapes, strict=True)
-    ]
-    baseline = _baseline(published, history)
-    kept = "table", "source", "routes", "topics", "kin", "spent", "partitions", "restarts"
-    state = TableState(
-        **{name: getattr(published, name) for name in kept},
-        eras=eras,
-        retired=_retired(published, history, start),
-        baseline=baseline and baseline.fingerprint,
-        manual_pause=_manual_pause(published),
-        filtered=terms.filtered_columns,
-        has_excerpts=bool(published.row_columns),
-        last_statement=next((era.starts[0] for era in eras[::-1] if era.stated), None),
-    ).knowing(*filter(None, (*shapes, baseline)))
-    return _with_present(state, published, terms)
+    """With the writers that it had, whatever its findings and the contracts would say now."""
+    era, allowed = state.eras[index], set(writers(state, terms, state.eras[index]))
+    if not allowed & _named(published) <= {*told.consumers}:
+        era = era.but(shape=None, route=None, views={}, incidents=(_UNKNOWN,))
+        era = era.but(standing=Standing.HELD, findings=(*era.findings, _UNKNOWN))
+        allowed = set()
+    waived = [name for name in told.consumers if name not in (ANYONE, *allowed)]
+    return state.with_era(index, **dict(era.but(waived=waived, former=(told.name,))))
 
 
-def _with_present(state: TableState, published: Verdict, terms: Terms) -> TableState:
+def _with_present(
+    state: TableState, published: Verdict, history: Sequence[HistoryEntry], terms: Terms
+) -> TableState:
     """What a comparison with the baseline finds again ends with a revert. The rest stays."""
-    harms = _harms(published)
-    if not harms:
+    if not (harms := _harms(published)):
         notices = [f for f in published.findings if not (f.breaking or f.consumer)]
-        return state.with_era(-1, standing=Standing.ACCEPTED, findings=notices)
+        standing = _let_through(_entries(published.stretches[-1], history), state.present)
+        return state.with_era(-1, standing=standing, findings=notices)
     if not _is_held(published):
         state = state.but(warnings=harms)
         return state.with_era(-1, standing=Standing.TOLERATED, findings=harms)
@@ -121,42 +121,51 @@ def _era(
     told: Stretch, shape: ColumnSet | None, published: Verdict, history: Sequence[HistoryEntry]
 ) -> Era:
     entries = _entries(told, history)
-    route = shape and _route(told, shape, published.routes)
+    route = _route(told, published.routes) if shape else None
     era = Era(
         shape=shape and shape.fingerprint,
         route=route,
-        views={route: shape.fingerprint} if route and shape else {},
+        views={route: _view(route, shape, published).fingerprint} if route and shape else {},
         starts=[_before_any_script(start) for start in told.starts] or [_NOWHERE],
         ddl=entries[-1].ddl if entries else published.ddl if _is_present(told, published) else None,
         incidents=() if shape else (_DROPPED if told.fingerprints == () else _UNKNOWN,),
         renames=told.renames,
         rewritten=told.rewritten,
         record_key=told.record_key,
+        inherited=() if shape is None and _is_present(told, published) else told.fingerprints or (),
     )
     if _is_present(told, published):
         return era
-    named = [name for name in published.consumers if name in told.consumers]
-    era = era.but(waived=named, breached=[n for n in published.consumers if n not in named])
+    era = era.but(breached=[name for name in published.consumers if name not in told.consumers])
     if ANYONE in told.consumers:
         stood = not entries or entries[-1].baseline is None or _was_baseline(shape, published)
-        return era.but(standing=Standing.ACCEPTED if stood else Standing.ADMITTED)
-    blocked = (
-        f for each in published.blocked if each.fingerprint == told.name for f in each.findings
-    )
-    harms = (_harms(entries[-1]) if entries else [f for f in blocked if not f.consumer]) or [
-        _REFUSED
-    ]
+        return era.but(standing=_let_through(entries, era) if stood else Standing.ADMITTED)
+    blocked = (shape for shape in published.blocked if shape.fingerprint == told.name)
+    listed = [finding for each in blocked for finding in each.findings if not finding.consumer]
+    harms = _harms(entries[-1]) if entries else []
+    harms = list(dict.fromkeys((*era.incidents, *(harms or listed))))
+    if not harms:  # It was refused in hindsight, and why is lost.
+        era, harms = era.but(shape=None, route=None, views={}), [_UNKNOWN]
     return era.but(standing=Standing.HELD, findings=harms, incidents=harms)
 
 
+def _let_through(entries: Sequence[HistoryEntry], era: Era) -> Standing:
+    """A statement that is still to come may reopen what only passed, but not an accept."""
+    answered = any(_harms(entry) or entry.approved for entry in entries)
+    return Standing.PASSED if entries and era.shape and not answered else Standing.ACCEPTED
+
+
 def _shape_of(
-    era: Stretch, published: Verdict, history: Sequence[HistoryEntry]
+    era: Stretch, published: Verdict, history: Sequence[HistoryEntry], baseline: ColumnSet | None
 ) -> ColumnSet | None:
-    told = [published] if _is_present(era, published) else _entries(era, history)[::-1]
-    shapes = [ColumnSet(columns=each.columns, key=each.key) for each in told if each.columns]
-    if not told and (baseline := _baseline(published, history)):
-        return baseline if baseline.fingerprint == era.name else None
-    return shapes[0] if shapes else None
+    if _is_present(era, published):
+        return (
+            ColumnSet(columns=published.columns, key=published.key) if published.columns else None
+        )
+    told = (each for each in _entries(era, history)[::-1] if each.columns)
+    if entry := next(told, None):
+        return ColumnSet(columns=entry.columns or (), key=entry.key)
+    return baseline if baseline and baseline.fingerprint == era.name else None
 
 
 def _baseline(published: Verdict, history: Sequence[HistoryEntry]) -> ColumnSet | None:
@@ -174,32 +183,27 @@ def _baseline(published: Verdict, history: Sequence[HistoryEntry]) -> ColumnSet 
     )
 
 
-def _retired(
-    published: Verdict, history: Sequence[HistoryEntry], start: int
-) -> dict[str, tuple[str, ...]]:
-    """Their places are lost, so each is for those alone whom every era that has it admits."""
+def _retired(published: Verdict, history: Sequence[HistoryEntry]) -> dict[str, tuple[str, ...]]:
+    """The verdict's own, and the eras that it has ceased to list, or an abridged entry leaves out.
+
+    Their places are lost, so each is for those alone whom every such era admits.
+    """
     told = published.stretches
-    # The history also has the eras that a verdict has ceased to list, or an entry leaves out.
-    listed = {era.starts[0].text for era in told if era.starts}
+    listed = {start.text for era in told for start in era.starts}
     older = {era.starts[0].text: era for entry in history for era in entry.eras if era.starts}
-    whole = not (isinstance(published, HistoryEntry) and published.abridged)
+    abridged = isinstance(published, HistoryEntry) and published.abridged
+    known = () if abridged else published.admitted
+    own = [(s, era) for era in told[:-1] if not era.starts for s in era.fingerprints or ()]
     unlisted = [
-        era.but(
-            fingerprints=[
-                s for s in era.fingerprints or () if not (whole and s in published.admitted)
-            ]
-        )
+        (shape, era)
         for place, era in older.items()
-        if place not in listed
+        for shape in era.fingerprints or ()
+        if place not in listed and shape not in known
     ]
-    gone = {shape for era in (*unlisted, *told[:start]) for shape in era.fingerprints or ()}
     retired: dict[str, tuple[str, ...]] = {}
-    for era in (*unlisted, *told):
-        for shape in gone.intersection(era.fingerprints or ()):
-            retired[shape] = tuple(
-                n for n in retired.get(shape, era.consumers) if n in era.consumers
-            )
-    return dict(sorted(retired.items()))
+    for shape, era in (*unlisted, *own):
+        retired[shape] = tuple(n for n in retired.get(shape, era.consumers) if n in era.consumers)
+    return retired
 
 
 def _entries(era: Stretch, history: Sequence[HistoryEntry]) -> list[HistoryEntry]:
@@ -208,14 +212,30 @@ def _entries(era: Stretch, history: Sequence[HistoryEntry]) -> list[HistoryEntry
     return [entry for entry in alike if entry.position in era.starts] or alike
 
 
-def _route(era: Stretch, shape: ColumnSet, routes: Iterable[Route | str]) -> Route:
+def _route(era: Stretch, routes: Iterable[Route | str]) -> Route:
     known = [route for route in routes if isinstance(route, Route)]
     if era.stated:
         fitting = [route for route in known if route.knows.statements]
         return max(fitting, key=lambda route: route.knows.rank, default=Route.SQL)
     rows = [route for route in known if route.knows.rows]
-    declared = any(column.native for column in shape.columns) and Route.CANAL_ROWS not in rows
-    return max(() if declared else rows, key=lambda r: r.knows.rank, default=Route.PROBE)
+    probed = era.starts and era.starts[0].log == CLOCK
+    return max(() if probed else rows, key=lambda route: route.knows.rank, default=Route.PROBE)
+
+
+def _view(route: Route, shape: ColumnSet, published: Verdict) -> ColumnSet:
+    """Without the lengths that rows only took over from the era before. With them, the era's own
+    statement, if that is still to come, might not be known for its own."""
+    if not route.knows.rows or not any(column.native for column in shape.columns):
+        return shape
+
+    def sent(column: Column) -> Column:
+        if route.knows.facets == "names":
+            return Column(name=column.name)
+        kind = published.carried.get(column.name, column.type)
+        kind = Sized(kind.kind, UNKNOWN) if isinstance(kind, Sized) else kind
+        return column.but(type=kind, native=None, default=None)
+
+    return ColumnSet(columns=tuple(map(sent, shape.columns)))
 
 
 def _before_any_script(start: Position) -> Position:
@@ -235,10 +255,6 @@ def _is_held(published: Verdict) -> bool:
 
 def _is_present(era: Stretch, published: Verdict) -> bool:
     return era is published.stretches[-1]
-
-
-def _is_vague(era: Stretch, shape: ColumnSet | None) -> bool:
-    return not era.starts or (shape is None and era.fingerprints != ())
 
 
 def _was_baseline(shape: ColumnSet | None, published: Verdict) -> bool:

@@ -105,6 +105,8 @@ class Era(Value):
     """No operator saw it, so what a better route tells of it must be approved too."""
     joining: Annotated[Joining | None, ABSENT_IF_EMPTY] = None
     """It is judged against that shape, and not against the table's own past."""
+    inherited: Annotated[tuple[str, ...], ABSENT_IF_EMPTY] = ()
+    """The fingerprints that its verdict told before the state was lost. Their columns are gone."""
 
     @cached_property
     def stored(self) -> str:
@@ -204,8 +206,10 @@ class TableState(Value):
     """Oldest first; the last is the present."""
     retired: dict[str, tuple[str, ...]] = {}
     """The admissions of eras that were trimmed away."""
+    retired_rows: Annotated[tuple[tuple[Route, str, str], ...], ABSENT_IF_EMPTY] = ()
+    """How the last of those eras' rows looked: a route, its fingerprint, and the era's shape."""
     archive: Annotated[tuple[Shelf, ...], ABSENT_IF_EMPTY] = ()
-    """The oldest of those. None of them is among `shapes`."""
+    """The oldest of the admissions. None of them is among `shapes`."""
     baseline: str | None = None
     lineage: tuple[str, ...] = ()
     """The baselines before it, for the transitive levels."""
@@ -302,9 +306,7 @@ class TableState(Value):
     def hold_start(self) -> int:
         """The index of the first era of the present hold; with none, that of the present."""
         index = len(self.eras) - 1
-        while index and all(
-            era.standing is Standing.HELD for era in self.eras[index - 1 : index + 1]
-        ):
+        while index and self.eras[index].standing is self.eras[index - 1].standing is Standing.HELD:
             index -= 1
         return index
 

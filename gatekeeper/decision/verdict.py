@@ -1,6 +1,7 @@
 """Reads a table's verdict off its state: who is paused, and which shapes whom may write."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from gatekeeper.cdc.debezium.rows import OUTBOX_PAYLOAD
 from gatekeeper.decision.carriage import carried
@@ -179,7 +180,7 @@ def _admitted(state: TableState, told: list[Stretch], terms: Terms) -> dict[str,
         # Only a contract that was edited since makes an era's writers other than they would be now.
         if contracts:
             names = tuple(n for n in names if not objections(state, era, n, consumers[n], terms))
-        for shape in (stretch.fingerprints or ()) if era.shape else ():
+        for shape in (stretch.fingerprints or ()) if era.shape else era.inherited:
             others = admitted.setdefault(shape, names)
             if others != names:
                 admitted[shape] = tuple(sorted({*others, *names}))
@@ -194,10 +195,10 @@ def _blocked(
     barred = {w: tuple(n for n in consumers if n not in w) for w in set(state.retired.values())}
     for shape, allowed in state.retired.items():
         if barred[allowed]:
-            yield BlockedShape(fingerprint=shape, consumers=barred[allowed], findings=())
+            yield _retired_block(shape, barred[allowed])
     for index, era in enumerate(state.eras[: state.hold_start]):
         rows = [view for route, view in era.views.items() if route.knows.rows]
-        if not era.shape or not (rows or era.breached or era.standing in OPEN):
+        if not (era.shape or era.inherited) or not (rows or era.breached or era.standing in OPEN):
             continue
         free = set(told[index].consumers).intersection(*(admitted[view] for view in rows))
         free.update(told[index].translations)
@@ -210,6 +211,11 @@ def _blocked(
                 since=era.starts[0],
                 until=state.eras[index + 1].starts[0],
             )
+
+
+@lru_cache(maxsize=1024)
+def _retired_block(shape: str, consumers: tuple[str, ...]) -> BlockedShape:
+    return BlockedShape(fingerprint=shape, consumers=consumers, findings=())
 
 
 def _outage(state: TableState) -> Iterator[Finding]:

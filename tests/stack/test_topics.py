@@ -70,3 +70,19 @@ def test_partitions_added_later_are_refused(config):
         ensure_topics(config)
     with pytest.raises(InputError, match="written with 2 partitions"), Journal(config, 0, 3):
         pass
+
+
+def test_a_setting_that_the_broker_refuses_is_named_with_the_way_out(config):
+    refused = config.but(worker={"topic_settings": {"state": {"no.such.setting": 1}}})
+    with pytest.raises(InputError, match=r"state was not created .*no.such.*topic_settings"):
+        ensure_topics(refused)
+
+
+def test_a_topic_that_is_made_with_too_little_is_warned_of_or_refused(config):
+    """The broker's defaults stand for a platform that takes no settings."""
+    warnings, topics = [], Topics(config)
+    ensure_topics(config.but(worker={"topic_settings": {"history": None}}), warnings.append)
+    assert [line.partition("=")[0] for line in warnings] == [f"{topics.history} has retention.ms"]
+    bare = config.but(namespace=f"{config.namespace}-2", worker={"topic_settings": {"*": None}})
+    with pytest.raises(InputError, match=r"state has cleanup.policy=delete"):
+        ensure_topics(bare)

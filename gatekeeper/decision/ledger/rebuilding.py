@@ -4,7 +4,7 @@ Deciding the observations again gives a table's state whole, if they reach back 
 verdict is the judge of that. A table that comes out otherwise is worked back from its verdict.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
@@ -17,7 +17,6 @@ from gatekeeper.decision.publishing import as_published
 from gatekeeper.decision.registration import RegistryAnswer
 from gatekeeper.decision.restoring import accounts_for, restored
 from gatekeeper.decision.state import TableState, Unregistered
-from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.events import Observation, Script, Sighting
 from gatekeeper.model.findings import Rule
 from gatekeeper.model.tables import Dialect, TableId
@@ -59,14 +58,19 @@ class Rebuilder:
         self._agreeing = set(filter(self._agrees, self._ledger.tables()))
         self._kept = records.savepoint()
 
+    def learn_dialects(self, observations: Iterable[Observation]) -> None:
+        """No verdict names one."""
+        for observation in observations:
+            for event in observation.events:
+                if isinstance(event, Script | Sighting) and event.dialect:
+                    self._dialects[observation.source] = event.dialect
+
     def replay(self, observation: Observation, at: datetime, *, decided: bool) -> bool:
         """Whether it was decided before the loss: as is known, or as a verdict shows.
 
         Those after the last such one are undone, for the worker to decide and publish.
         """
-        for event in observation.events:
-            if isinstance(event, Script | Sighting) and event.dialect:
-                self._dialects[observation.source] = event.dialect
+        self.learn_dialects([observation])
         outcome = self._settled(self._ledger.decide(observation, at, lambda *_: None))
         for table in {verdict.table for verdict in outcome.verdicts}:
             agrees = self._agrees(table)
@@ -116,18 +120,22 @@ class Rebuilder:
             return known.but(forgotten=True) if known.eras else None
         topics = {"topics": shown.topics, "partitions": shown.partitions}
         terms = tables.terms(TableState(table=shown.table, source=shown.source, **topics))
-        self._define(shown)
-        return restored(shown, history, terms).but(forgotten=latest.forgotten)
+        state = restored(shown, history, terms)
+        self._define(state)
+        return state.but(forgotten=latest.forgotten)
 
-    def _define(self, shown: Verdict) -> None:
+    def _define(self, state: TableState) -> None:
         """For later DDL text to be folded on. Without that, it holds the table as unknown."""
-        source = shown.source
+        source = state.source
         lower_case = source in self._rulebook.lower_case
         catalog = Catalog(self._records.section("catalog", source), source, lower_case=lower_case)
-        declared = shown.columns and all(column.native for column in shown.columns)
-        catalog.forget(shown.table)
-        if shown.columns and declared and (dialect := self._dialects.get(source)):
-            catalog.define(shown.table, ColumnSet(columns=shown.columns, key=shown.key), dialect)
+        catalog.forget(state.table)
+        # Rows may be ahead of the statements that are still to be folded.
+        era = next((era for era in reversed(state.eras) if era.stated), state.present)
+        shape = state.shapes.get(era.shape or "")
+        dialect = self._dialects.get(source)
+        if shape and dialect and all(column.native for column in shape.columns):
+            catalog.define(state.table, shape, dialect)
 
     def _as_published(self, tables: Tables, state: TableState, latest: Verdict) -> TableState:
         """Its revisions go on, and so does its subject."""

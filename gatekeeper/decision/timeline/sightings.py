@@ -1,6 +1,7 @@
 """What a sighting does to a table's state."""
 
 from gatekeeper.decision.hindsight import follow_through, settle_past
+from gatekeeper.decision.inheriting import is_inherited
 from gatekeeper.decision.judging import renamed, settle
 from gatekeeper.decision.kinship import kinship
 from gatekeeper.decision.objections import with_breaches
@@ -18,8 +19,10 @@ from gatekeeper.decision.timeline.rekeying import rekeyed
 from gatekeeper.decision.timeline.restating import restate
 from gatekeeper.decision.timeline.untying import untied
 from gatekeeper.model.columns import ColumnSet
+from gatekeeper.model.eras import order
 from gatekeeper.model.events import Sighting
 from gatekeeper.model.findings import Rule
+from gatekeeper.model.positions import CLOCK
 from gatekeeper.model.routes import Route
 from gatekeeper.model.terms import Terms
 from gatekeeper.model.verdicts import MAX_TOPICS
@@ -54,7 +57,11 @@ def _applied(state: TableState, sighting: Sighting, terms: Terms) -> tuple[Table
         state = placement.without_early_probes(untied(state, sighting, terms), sighting)
     state, sighting = heeded(state, with_backfills(state, sighting))
     before, state = state, _noted(state, sighting, terms)
+    if is_inherited(state, sighting):
+        return state, False
     match placement.place(state, sighting):
+        case Within(0, _) if _predates_all(state, sighting):
+            return _among_the_retired(state, sighting), False
         case Within(index, unexpected):
             tied = with_encodings(_tied(state, index, sighting, terms), index, sighting)
             tied = with_presumption(state, tied, index, sighting) if unexpected else tied
@@ -104,6 +111,26 @@ def _with_encoding(state: TableState, sighting: Sighting) -> TableState:
     if sighting.wire_schema:
         return state.but(wire_schemas=state.wire_schemas | {shape: sighting.wire_schema})
     return state
+
+
+def _predates_all(state: TableState, sighting: Sighting) -> bool:
+    """Whether it is of a retired era, although it looks like the oldest that is kept.
+
+    Eras from 10 and from 20 are retired, the second refused, and the next began at 30. Were a late
+    row at 15 to move that start, the refused rows from 20 on would lie in an admitted era.
+    """
+    oldest = state.eras[0]
+    earlier = state.retired and (order(sighting.position, oldest) or 0) < 0
+    return bool(earlier and oldest.stated and not sighting.adopt and sighting.position.log != CLOCK)
+
+
+def _among_the_retired(state: TableState, sighting: Sighting) -> TableState:
+    """Rows that no retired era had shown may be of any of them."""
+    if not sighting.route.knows.rows or (shape := sighting.shape.fingerprint) in state.retired:
+        return state
+    first, *others = state.retired.values()
+    writers = tuple(name for name in first if all(name in each for each in others))
+    return state.but(retired=state.retired | {shape: writers})
 
 
 def _tied(state: TableState, index: int, sighting: Sighting, terms: Terms) -> TableState:

@@ -63,7 +63,7 @@ class Comparison:
         if not journal.is_whole:
             return "lacks its earlier records"
         witnesses = {topics.verdicts: self._shown}
-        if self.replaced.get(role(topics.state)):
+        if self.replaced.get(role(topics.state), not self._shown):
             history = self._remains.read(topics.history, journal.partition)
             witnesses[topics.history] = _last_revisions(history)
         for topic, latest in witnesses.items():

@@ -18,10 +18,10 @@ from gatekeeper.kafka.terms import TermsLog
 from gatekeeper.kafka.topics import ensure_topics
 from gatekeeper.model.errors import InputError, Unavailable
 from gatekeeper.model.events import Observation
-from gatekeeper.model.positions import SUBMITTED
 from gatekeeper.model.tables import TableId
 from gatekeeper.model.verdicts import HistoryEntry, Verdict
 from gatekeeper.policy.rulebook import Rulebook
+from gatekeeper.worker.decider.authority import Authority, Denial
 from gatekeeper.worker.decider.journal import Input, Journal
 from gatekeeper.worker.decider.reconciling import Comparison, present_ids
 from gatekeeper.worker.decider.resubmissions import Resubmissions
@@ -48,7 +48,7 @@ def recover(config: Config) -> Iterator[list[Rebuilt]]:
             ):
                 comparison = Comparison(journal, remains, ids)
                 if comparison.flaw():
-                    yield _Recovery(journal, remains).run(rules, comparison)
+                    yield _Recovery(journal, remains, Authority(config)).run(rules, comparison)
         except KafkaException as error:
             raise Unavailable(
                 f"cannot rebuild partition {number}: {error.args[0].str()}; stop the workers, and "
@@ -57,8 +57,8 @@ def recover(config: Config) -> Iterator[list[Rebuilt]]:
 
 
 class _Recovery:
-    def __init__(self, journal: Journal, remains: Remains) -> None:
-        self._journal = journal
+    def __init__(self, journal: Journal, remains: Remains, authority: Authority) -> None:
+        self._journal, self._authority = journal, authority
         topics, number = journal.topics, journal.partition
         last = {TableId(key_text(m)): m.value() for m in remains.read(topics.verdicts, number)}
         self._verdicts = {table: Verdict.read(table, text) for table, text in last.items() if text}
@@ -69,27 +69,24 @@ class _Recovery:
                 self._history[table].append(entry)
         self._answered = {key_text(message) for message in remains.read(topics.replies, number)}
         self._beat = next(reversed(remains.heartbeats(number)), None)
-        told = (*self._verdicts.values(), *(entries[-1] for entries in self._history.values()))
-        self._published_at = max((each.at.timestamp() for each in told if each.at), default=0)
+        self._told = [*self._verdicts.values(), *(each[-1] for each in self._history.values())]
+        self._published_at = max((each.at.timestamp() for each in self._told if each.at), default=0)
 
     def run(self, rules: Rulebook, comparison: Comparison) -> list[Rebuilt]:
         journal, start = self._journal, comparison.resume_at()
         progress = journal.progress.but(next_offset=start)
-        if not (self._verdicts or self._history):
+        if not self._told:
             self._require_whole_log()
         rebuilder = Rebuilder(rules, journal.records, self._verdicts, self._history)
         resubmissions = Resubmissions(journal.records)
-        for record in kept(journal, start) if self._verdicts or self._history else ():
+        for record in kept(journal, start) if self._told else ():
             if observation := self._own(record):
                 at, known = datetime.fromtimestamp(record.sent_at, UTC), self._was_decided
                 sifted = resubmissions.sift(observation)
                 if rebuilder.replay(sifted, at, decided=known(record, observation)):
                     progress = progress.but(next_offset=record.offset + 1, last=record.landmark)
         rebuilt = rebuilder.finish(trusted=journal.is_whole)
-        told = (*self._verdicts.values(), *(entries[-1] for entries in self._history.values()))
-        starts = (start for each in told for era in each.eras for start in era.starts)
-        resubmissions.note(max((s.record_ms or 0 for s in starts if s.log == SUBMITTED), default=0))
-        resubmissions.close_past()  # The ids of the scripts may be lost.
+        resubmissions.close_past(self._told)
         # With no ids and no terms in its progress, a decider compares and judges every table.
         journal.commit([], progress.but(topics={}, rulebook=None))
         return rebuilt
@@ -116,9 +113,9 @@ class _Recovery:
         source, journal = observation.source, self._journal
         if home(source, journal.progress.partitions) != journal.partition:
             return None
-        return observation.but(
-            events=[e for e in observation.events if not foreign_tables(e, source)]
-        )
+        events = [event for event in observation.events if not foreign_tables(event, source)]
+        allowed = self._authority.allowed(observation.but(events=events), record.value or b"")
+        return None if isinstance(allowed, Denial) else allowed
 
     def _was_decided(self, record: Input, observation: Observation) -> bool:
         if observation.request in self._answered:

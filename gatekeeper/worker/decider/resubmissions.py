@@ -5,6 +5,7 @@ first `CREATE TABLE` would read as the revert of whatever holds it now.
 """
 
 import time
+from collections.abc import Iterable
 from typing import Literal
 
 from gatekeeper.decision.ledger.records import MARK, StateRecords
@@ -12,6 +13,7 @@ from gatekeeper.logs import get_logger
 from gatekeeper.model.base import Value
 from gatekeeper.model.events import Event, Observation, Script
 from gatekeeper.model.positions import SUBMITTED
+from gatekeeper.model.verdicts import Verdict
 
 _KEY = "times"
 
@@ -56,8 +58,13 @@ class Resubmissions:
         times = self._times()
         self._save(times.but(latest=max(times.latest, min(stamp, int(time.time() * 1000)))))
 
-    def close_past(self) -> None:
-        """All that was decided so far may come again, at other offsets."""
+    def close_past(self, verdicts: Iterable[Verdict] = ()) -> None:
+        """All that was decided so far may come again, and not be known by its id.
+
+        With the state lost, `verdicts` tell how far that was.
+        """
+        starts = (start for verdict in verdicts for era in verdict.eras for start in era.starts)
+        self.note(max((at.record_ms or 0 for at in starts if at.log == SUBMITTED), default=0))
         times = self._times()
         self._save(times.but(floor=times.latest))
 

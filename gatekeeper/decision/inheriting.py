@@ -1,0 +1,42 @@
+"""The fingerprints that an era has from its verdict alone, since the state was lost.
+
+Their columns are gone, so nothing can be compared with them. They are told on as they were.
+"""
+
+from collections.abc import Iterable
+
+from gatekeeper.decision.state import Era, Standing, TableState
+from gatekeeper.model.eras import order, possible
+from gatekeeper.model.events import Sighting
+from gatekeeper.model.positions import Position
+
+
+def with_inherited(
+    era: Era, shown: Iterable[str] | None, heritage: tuple[str, ...]
+) -> Iterable[str] | None:
+    """`heritage` is the latest that any era has.
+
+    A rescale after the loss leaves rows as they look, and no comparison can show that any more. So
+    a refused era that has had no row of its own may have any of those.
+    """
+    if era.inherited:
+        return dict.fromkeys((*((shown or ()) if era.shape else ()), *era.inherited))
+    refused = era.shape and (era.standing is Standing.HELD or era.breached)
+    if refused and not any(route.knows.rows for route in era.views):
+        return dict.fromkeys((*(shown or ()), *heritage))
+    return shown
+
+
+def is_inherited(state: TableState, sighting: Sighting) -> bool:
+    """Whether it is a row that was placed before the loss. Placed again by what is left, it could
+    be tied to the era after its own, and take that era's start back over refused rows."""
+    shape, at = sighting.shape.fingerprint, sighting.position
+    if not (sighting.route.knows.rows and any(shape in era.inherited for era in state.eras)):
+        return False
+    eras = (state.eras[index] for index in possible(at, state.eras))
+    return any(shape in era.inherited and _had_begun(era, at) for era in eras)
+
+
+def _had_begun(era: Era, at: Position) -> bool:
+    found = order(at, era)
+    return found is not None and found >= 0
