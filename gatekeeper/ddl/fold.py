@@ -154,4 +154,5 @@ def _identity(statement: Statement, scope: Scope) -> str:
 def _rolled_back(statement: Statement, opened: list[Savepoint], scope: Scope) -> list[Savepoint]:
     if not rolls_back(statement):
         return []
-    return [point for point in opened if not any(point is p for p in scope.session.savepoints)]
+    left = set(map(id, scope.session.savepoints))
+    return [point for point in opened if id(point) not in left]

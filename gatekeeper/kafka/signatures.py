@@ -8,14 +8,21 @@ import hashlib
 import hmac
 import re
 from collections.abc import Mapping
-from typing import TypeVar
+from typing import NamedTuple
 
 from pydantic import SecretStr
 
-T = TypeVar("T")
+from gatekeeper.config.http import TokenSettings
+from gatekeeper.config.sections import Config
 
 SIGNATURE_BYTES = len(',"signature":""') + 64
 _SIGNATURE = re.compile(rb',"signature":"([0-9a-f]{64})"\}')
+
+
+class Signer(NamedTuple):
+    name: str = ""
+    token: TokenSettings | None = None
+    """None for the worker itself."""
 
 
 def signed(record: str, secret: SecretStr | None, topic: str) -> str:
@@ -26,13 +33,22 @@ def signed(record: str, secret: SecretStr | None, topic: str) -> str:
     return f'{record[:-1]},"signature":"{signature}"}}'
 
 
-def signer(record: bytes, signers: Mapping[SecretStr, T], topic: str) -> T | None:
+def signers(config: Config) -> dict[SecretStr, Signer]:
+    """By their secrets. Empty unless signatures are enforced."""
+    signing = config.signing
+    if not (signing.key and signing.enforce):
+        return {}
+    named = {entry.token: Signer(name, entry) for name, entry in config.http.tokens.items()}
+    return named | dict.fromkeys((signing.key, *signing.other_keys), Signer())
+
+
+def signer(record: bytes, known: Mapping[SecretStr, Signer], topic: str) -> Signer | None:
     """None if it is not signed, or with none of these secrets."""
     end = max(len(record) - SIGNATURE_BYTES - 1, 0)
     if not (found := _SIGNATURE.fullmatch(record, end)):
         return None
     digest, given = hashlib.sha256(record[:end]).digest(), found[1].decode()
-    for secret, who in signers.items():
+    for secret, who in known.items():
         if hmac.compare_digest(_signature(digest, secret, topic), given):
             return who
     return None

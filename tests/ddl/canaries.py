@@ -41,6 +41,12 @@ _ANYWHERE = [
 
 _POSTGRES = [
     "CALL tenant('acme', '?')",
+    "ALTER TABLE t ADD a timestamptz DEFAULT '2020-01-01'::timestamp with time zone + '1 day'"
+    " CHECK (body <> '?'), ADD b text[] DEFAULT ARRAY['kept', 'too']",
+    """CREATE FUNCTION f(a text, b text) RETURNS void AS $$ BEGIN PERFORM g(a, 'int');
+    UPDATE t SET body = b; END $$ LANGUAGE 'plpgsql'; CREATE FUNCTION g(text, text) RETURNS void
+    AS $$ BEGIN EXECUTE 'ALTER TABLE t ADD ' || $1 || ' ' || $2; END $$ LANGUAGE plpgsql;
+    SELECT public.f('a', '?')""",
     "CALL tenant(secret => '?', name => 'acme')",
     "CALL enrol('?', #); SELECT enrol('?'), set_config('app.key', '?', false)",
     "SET app.key = '?'; ALTER SYSTEM SET primary_conninfo = 'password=?'; NOTIFY c, '?'",
@@ -82,6 +88,8 @@ _POSTGRES = [
             "EXECUTE format('ALTER TABLE t ADD %I text CHECK (body <> %L) DEFAULT %L',"
             " 'a', secret, 'kept')",
             "EXECUTE 'UPDATE t SET body = $1' USING '?'",
+            "EXECUTE replace('ALTER ROLE app PASSWORD ''{p}''', '{p}', '?')",
+            "UPDATE t SET body = '?'::varchar(20), total = #::numeric(10,2), tags[1] = '?'",
             "RAISE NOTICE '? is %', secret; PERFORM enrol('?', #) -- ?\n",
             "FOREACH s IN ARRAY ARRAY['?'] LOOP INSERT INTO t (body) VALUES (s); END LOOP",
             "FOR i IN 1..100000 LOOP EXIT; END LOOP; CALL tenant('acme', secret)",
@@ -101,6 +109,7 @@ _MYSQL = [
     "CREATE TABLE c AS SELECT '?' AS a FROM t WHERE body = '?' OR id = #",
     "CREATE SERVER s FOREIGN DATA WRAPPER mysql OPTIONS (USER '?', PASSWORD '?')",
     "CREATE USER u IDENTIFIED BY '?'; SET PASSWORD FOR u = '?'; SET @key = '?'",
+    "CREATE USER u IDENTIFIED WITH plugin AS '?', v IDENTIFIED WITH plugin AS \"?\"",
     "CHANGE REPLICATION SOURCE TO SOURCE_PASSWORD = '?'; START REPLICA PASSWORD = '?'",
     "SET @s = 'CREATE USER u IDENTIFIED BY ''?'''; PREPARE s FROM @s; EXECUTE s",
     """SET @s = IF((SELECT COUNT(*) FROM information_schema.columns WHERE table_name = 't'
@@ -121,6 +130,7 @@ _MYSQL = [
 
 _SQLSERVER = [
     "EXEC tenant 'acme', N'?'",
+    "EXEC tenant acme, ? ALTER TABLE t ADD a AS (body + '?')",
     "EXEC dbo.tenant @secret = '?', @name = 'acme'",
     "EXEC sp_addlinkedsrvlogin 's', 'false', NULL, '?', '?' EXEC enrol #",
     "EXEC sp_rename 't.body', 'text', 'COLUMN' EXEC sp_addextendedproperty 'MS_Description', '?'",

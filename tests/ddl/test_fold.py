@@ -39,7 +39,7 @@ def outline(text, dialect):
     [("mysql", "src.db.t"), ("postgres", "src.db.public.t"), ("sqlserver", "src.db.dbo.t")],
 )
 def test_an_event_carries_the_id_the_statement_and_its_place(dialect, table):
-    text = f"-- first\nSET x = 1;\n\nCREATE TABLE t (a int /* {'x' * 3000} */);"
+    text = f"-- first\nSET x = 1;\n\nCREATE TABLE t (a text DEFAULT '{'x' * 3000}');"
     (step,) = steps(text, Dialect(dialect))
     (event,) = step.events
     assert (step.line, event.table, event.route, event.dialect) == (4, table, "sql", dialect)

@@ -2,6 +2,7 @@ import pytest
 from pydantic import ValidationError
 
 from gatekeeper.config.http import HttpSettings, WebhookSettings
+from tests.ddl import canaries
 from tests.server.serving import CREATE_ORDERS, ORDERS, TOKENS, configured, serving
 
 LIMIT = 2000
@@ -185,3 +186,21 @@ def test_bad_settings_are_refused_without_showing_a_secret(section, settings, fa
     with pytest.raises(ValidationError, match=fault) as refusal:
         section.model_validate(settings)
     assert "private" not in str(refusal.value)
+
+
+def test_a_producer_submits_the_ddl_of_its_own_sources_only(tmp_path):
+    tokens = {"pipeline": TOKENS["pipeline"] | {"sources": ["shop"]}}
+    with serving(configured(tmp_path, {"tokens": tokens})) as client:
+        client.sign_in("pipeline")
+        assert client.submit("CREATE TABLE t (a int)").status_code == 200
+        assert client.submit("CREATE TABLE t (a int)", source="other").status_code == 403
+
+
+def test_local_state_keeps_of_a_call_only_what_its_routine_needs(tmp_path):
+    with serving(configured(tmp_path)) as client:
+        client.apply(canaries.SETUPS["mysql"], f"CALL tenant('acme', '{canaries.WORD}')")
+        client.apply(f"SET @key = '{canaries.WORD}'; ALTER TABLE acme COMMENT '{canaries.WORD}'")
+        assert client.verdict("shop.sales.acme")["action"] == "resume"
+    stored = b"".join(file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
+    assert b"acme" in stored
+    assert canaries.WORD.encode() not in stored

@@ -1,16 +1,19 @@
 """One worker with a key, real Debezium and a webhook: no value is stored, no reporter accepts."""
 
-import json
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
+from confluent_kafka import OFFSET_BEGINNING, TopicPartition
 
 from gatekeeper import Gate
 from gatekeeper.config.sections import Config
+from gatekeeper.kafka.clients import producer, require_broker
+from gatekeeper.kafka.tail import Tail
 from gatekeeper.kafka.topics import Topics
 from gatekeeper.model.errors import Refused
 from tests.ddl.canaries import NUMBER, SCRIPTS, SETUPS, WORD
-from tests.harness import publish, records
+from tests.harness import publish
 from tests.processes import Serving, gatekeeper, write_config
 from tests.server.serving import TOKENS, Client, webhook
 from tests.stack.reading import operate
@@ -21,6 +24,16 @@ pytestmark = pytest.mark.stack
 MADE = f"""CREATE TABLE t (id int PRIMARY KEY COMMENT '{WORD}', note varchar(9) DEFAULT 'kept',
     total int, CHECK (total <> {NUMBER})) CONNECTION 'mysql://u:{WORD}@h/d/t'"""
 CUT = f"ALTER TABLE t /* {WORD} */ DROP note, CONNECTION 'mysql://u:{WORD}@h/d/u', COMMENT '{WORD}'"
+
+
+def read(config, topic):
+    partitions = require_broker(config).topics[topic].partitions
+    with Tail(config) as tail:
+        return list(tail.read([TopicPartition(topic, n, OFFSET_BEGINNING) for n in partitions]))
+
+
+def stored_in(config, topic):
+    return b" ".join((m.key() or b"") + (m.value() or b"") for m in read(config, topic)).decode()
 
 
 def test_no_value_is_stored_and_only_an_operator_ends_the_hold(stack, tmp_path):
@@ -51,7 +64,7 @@ def test_no_value_is_stored_and_only_an_operator_ends_the_hold(stack, tmp_path):
         gate = resources.enter_context(Gate(config))
         wait_until(lambda: gate.verdict("pg.sales.public.last"), "the last script")
         wait_until(lambda: gate.verdict("my.sales.t"), "the routine's script")
-        api.apply(SCRIPTS["mysql"][12], source="my")
+        api.apply(f"CALL tenant('acme', '{WORD}')", source="my")
         assert gate.verdict("pg.sales.public.acme")
         assert api.verdict("my.sales.acme")
 
@@ -69,9 +82,22 @@ def test_no_value_is_stored_and_only_an_operator_ends_the_hold(stack, tmp_path):
         assert accepted.returncode == 0, accepted.stderr
         assert gate.store.history(table)[-1].actor == "on-call"
 
-        stored = json.dumps([records(config, topic) for topic in Topics(config).internal])
+        # Whoever can read a signed command cannot use it again.
+        api.sign_in("on-call")
+        api.command("resume", table).raise_for_status()
+        api.command("pause", table, reason="why").raise_for_status()
+        observations = Topics(config).observations
+        (resume,) = (m for m in read(config, observations) if b'"kind":"resume"' in m.value())
+        sender = producer(config)
+        sender.produce(observations, resume.value(), resume.key(), resume.partition())
+        assert not sender.flush(60)
+        replies = partial(stored_in, config, Topics(config).replies)
+        wait_until(lambda: "is no longer at revision" in replies(), "the copy's refusal")
+
+        stored = " ".join(stored_in(config, topic) for topic in Topics(config).internal)
         everything = stored + shown + str(hook.texts) + worker.log.read_text()
     assert "DEFAULT 'kept'" in stored
     assert "CONNECTION '<blanked>'" in stored
+    assert "part/" not in stored  # Those are compressed, and could hide one.
     assert WORD not in everything
     assert NUMBER not in everything

@@ -19,7 +19,8 @@ _SIZED = keywords(
 )
 _TYPES_WITH_STRINGS = keywords("ENUM GEOMETRY GEOGRAPHY")
 _NAMED_BY_A_STRING = keywords("COLLATE CHARSET ENGINE")
-_AFTER_A_DEFAULT = keywords(", CHECK CONSTRAINT REFERENCES OPTIONS WITH SERVER PARTITION USING")
+_AFTER_A_DEFAULT = keywords(", CHECK CONSTRAINT REFERENCES OPTIONS SERVER PARTITION USING")
+_ACCOUNTS = keywords("USER ROLE SERVER")
 _QUERIES = keywords("SELECT WITH VALUES TABLE")
 _BEFORE_VALUES = keywords("CHECK IN THAN FROM TO WHERE")
 """And a parenthesis: what is in it is compared with rows."""
@@ -29,13 +30,17 @@ _BEFORE_A_NAME = keywords(
 )
 
 
-def needed(tokens: Tokens, kind: str, dialect: Dialect) -> Iterator[tuple[Token, str | None]]:
+def needed(
+    tokens: Tokens, kind: str, dialect: Dialect, text: str
+) -> Iterator[tuple[Token, str | None]]:
     """Each with what to write for it, or None to keep it. `kind` is empty where it is not told."""
     mysql, of_columns = dialect in MYSQL, kind in ("TABLE", "TYPE", "DOMAIN", "")
+    generates = of_columns and dialect is not Dialect.SQLSERVER
     index = values_until = 0
+    names_items = mysql and any(token.key == "SELECT" for token in tokens)
     while index < len(tokens):
         token, before = tokens[index], key_at(tokens, index - 1)
-        if (end := _past_needed(tokens, index, mysql=mysql, generated=of_columns)) > index:
+        if (end := _past_needed(tokens, index, mysql=mysql, generated=generates)) > index:
             yield from ((each, None) for each in tokens[index:end])
             index = end
             continue
@@ -44,10 +49,17 @@ def needed(tokens: Tokens, kind: str, dialect: Dialect) -> Iterator[tuple[Token,
         if token.kind in LITERALS and kind == "PUBLICATION" and valued:
             yield token, _digest(token)  # Only whether a row filter has changed is asked.
         elif token.kind == "number" and of_columns:
-            yield token, _of_its_type(tokens, index, mysql=mysql) if valued else None
+            yield token, _of_its_type(tokens, index, named=names_items) if valued else None
         elif token.kind == "string" and (
             kind in ("TYPE", "PUBLICATION")
-            or _is_a_name(tokens, index, valued=valued, ansi=mysql)
+            or _is_a_setting(tokens, index, mysql=mysql)
+            or (
+                mysql
+                and kind not in _ACCOUNTS
+                and text[token.start] == '"'
+                and _is_a_name(tokens, index, valued=valued)
+            )
+            or (mysql and of_columns and before == "AS")
             or before == HOLE.upper()
         ):
             yield token, None
@@ -91,27 +103,26 @@ def _is_literal(tokens: Tokens, index: int) -> bool:
     return index < len(tokens) and tokens[index].kind in LITERALS
 
 
-def _is_a_name(tokens: Tokens, index: int, *, valued: bool, ansi: bool) -> bool:
-    """MySQL takes a string for a name in places, and under ANSI_QUOTES every name is one."""
-    before = key_at(tokens, index - 1)
-    earlier = key_at(tokens, index - 2)
-    setting = earlier if before == "=" else before
-    if setting in _NAMED_BY_A_STRING or (ansi and setting == "SET"):
-        return True
-    if not ansi:
-        return False
+def _is_a_setting(tokens: Tokens, index: int, *, mysql: bool) -> bool:
+    """Such as `CHARACTER SET = 'latin1'`."""
+    setting = key_at(tokens, index - 1 - (key_at(tokens, index - 1) == "="))
+    return setting in _NAMED_BY_A_STRING or (mysql and setting == "SET")
+
+
+def _is_a_name(tokens: Tokens, index: int, *, valued: bool) -> bool:
+    """Under ANSI_QUOTES, double quotes hold names. The lexer takes them for strings."""
+    before, earlier = key_at(tokens, index - 1), key_at(tokens, index - 2)
     if valued:
         return before in ("AS", "FROM", "JOIN", ".") or key_at(tokens, index + 1) == "."
     renamed = not before and earlier in ("CHANGE", "COLUMN")
     return before in _BEFORE_A_NAME or renamed
 
 
-def _of_its_type(tokens: Tokens, index: int, *, mysql: bool) -> str | None:
+def _of_its_type(tokens: Tokens, index: int, *, named: bool) -> str | None:
     """A column that is made from a query takes its type, or on MySQL its name, from a number."""
     number = tokens[index]
     in_a_call = key_at(tokens, index - 1) in ("(", ",") and tokens[index - 1].end == number.start
-    selected = mysql and in_a_call and any(t.key == "SELECT" for t in tokens[:index])
-    if len(number.value) <= SMALL or selected or is_a_size(tokens, index):
+    if len(number.value) <= SMALL or (named and in_a_call) or is_a_size(tokens, index):
         return None
     if not number.value.isdecimal():
         return "0.0"
@@ -123,4 +134,5 @@ def _digest(literal: Token) -> str:
 
 
 def is_a_size(tokens: Tokens, index: int) -> bool:
-    return key_at(tokens, index - 1) == "(" and key_at(tokens, index - 2) in _SIZED
+    sized = key_at(tokens, index - 1) == "(" and key_at(tokens, index - 2) in _SIZED
+    return sized and tokens[index].kind == "number"

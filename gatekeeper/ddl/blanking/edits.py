@@ -83,7 +83,8 @@ def blanks(text: str, dialect: Dialect, instead: Mapping[int, str | None]) -> It
         defines = token.key in _DEFINED or (defines and token.key != ";" and not account)
         misquoted |= before == "string" and token.start == passed and _runs_on(text, token)
         misquoted &= not (defines or token.kind == "string" or token.key == ";")
-        if token.kind in LITERALS and not (sqlserver and before == "GO"):
+        literal = token.kind in LITERALS and not (sqlserver and before == "GO")
+        if literal or instead.get(token.start):
             yield from _literal(text, token, instead)
         elif misquoted and token.kind == "word":
             yield Edit(token.start, token.end, "_")

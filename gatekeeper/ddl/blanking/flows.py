@@ -13,6 +13,7 @@ from gatekeeper.ddl.syntax.scripts import DATA
 from gatekeeper.model.tables import Dialect
 
 _QUERIES = keywords("SELECT PERFORM WITH VALUES FETCH")
+_STARTS_THE_TABLES = keywords("FROM INSERT UPDATE DELETE MERGE")
 _BEFORE_A_TABLE = keywords("FROM JOIN INTO UPDATE ,")
 _AFTER_THE_TABLES = keywords("WHERE SET VALUES GROUP ORDER SELECT RETURNING")
 _JUMPS = keywords("RETURN EXIT CONTINUE LEAVE ITERATE RAISE SIGNAL RESIGNAL")
@@ -59,10 +60,8 @@ def sources(query: Tokens, dialect: Dialect) -> tuple[bool, int]:
 
     No condition on rows can be decided, so the literals from there on make no difference.
     """
-    start = 0 if key_at(query, 0) in DATA else reach(query, 0, DATA | {"FROM"})
+    start = reach(query, 0, _STARTS_THE_TABLES)
     if start >= len(query) or key_at(query, start - 1) == "DISTINCT":
-        return False, len(query)
-    if query[start].key == "REPLACE" and key_at(query, start + 1) == "(":
         return False, len(query)
     tables, others = [], False
     index, end = start, reach(query, start + 1, _AFTER_THE_TABLES)

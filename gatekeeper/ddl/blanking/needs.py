@@ -53,6 +53,7 @@ _NO_FUNCTIONS = CONDITIONS | keywords(
     """SELECT PERFORM FROM WHERE ON JOIN AS IN ANY SOME ALL EXISTS VALUES ARRAY THEN ELSE BETWEEN BY
     DEFAULT FOR RETURN EXEC EXECUTE IMMEDIATE DISTINCT HAVING UNION LIMIT TOP LATERAL IS"""
 )
+_NO_VALUES = keywords("NULL DEFAULT OUT OUTPUT RECOMPILE")
 _SYSTEM_PROCEDURES = {
     "SP_RENAME": ("$1", "$2", "$3", "@OBJNAME", "@NEWNAME", "@OBJTYPE"),
     "SP_EXECUTESQL": ("$1", "@STMT", "@STATEMENT"),
@@ -180,6 +181,8 @@ class Needs:
             self.matters = True
             self._keep(tokens)
             self.wanted.update(token.key for token in tokens)
+        else:
+            self._keep([t for n, t in enumerate(tokens) if definitions.is_a_size(tokens, n)])
 
     def _plain(self, tokens: Tokens) -> None:
         """Blanks each literal but those without which the clause would not parse."""
@@ -202,7 +205,7 @@ class Needs:
             self.instead[token.start] = None if word or plain else f"'{BLANK}{' %' * fields}'"
 
     def _definition(self, tokens: Tokens, kind: str) -> None:
-        for token, written in definitions.needed(tokens, kind, self._dialect):
+        for token, written in definitions.needed(tokens, kind, self._dialect, self._text):
             self.instead[token.start] = written
             self.heeded += [token] * (written is None)
         if not kind or kind in _FOLLOWED or kind in ROUTINES:
@@ -226,11 +229,19 @@ class Needs:
         if verb == "PREPARE" and postgres:
             return
         if verb == "CALL":
-            self._expression(tokens[1:], _Need.NOTHING, rows=True)
+            self._blank_rows(tokens)
+            self._expression(tokens[1:], _Need.NOTHING)
             self._arguments(tokens[-1].value.upper(), [])
         elif self._dialect is Dialect.SQLSERVER and key_at(tokens, 1) != "(":
             name, arguments = flows.executed(tokens)
             self._blank_rows(arguments)
+            for *_, word in filter(None, items(arguments)):  # A bare word stands for itself.
+                if (
+                    word.kind in ("word", "quoted")
+                    and word.key[:1] != "@"
+                    and word.key not in _NO_VALUES
+                ):
+                    self.instead[word.start] = f"'{BLANK}'"
             self._arguments(name, list(items(arguments)))
         elif postgres or key_at(tokens, 1) in ("(", "IMMEDIATE") or verb == "PREPARE":
             start = {"PREPARE": 3, "EXECUTE": 1 + (key_at(tokens, 1) == "IMMEDIATE")}.get(verb, 1)
@@ -248,6 +259,8 @@ class Needs:
         if not routine or self._depth > MAX_DEPTH // 8:
             self._plain(tokens)
             return
+        if routine.quoted:
+            self._plain(tokens)
         self._keep(routine.names)
         body = self._body(routine)
         self.called |= body.called
@@ -276,9 +289,8 @@ class Needs:
     def _within(self, text: str) -> "Needs":
         return Needs(text, self._dialect, self._routines, self._depth + 1)
 
-    def _expression(self, tokens: Tokens, need: _Need, *, rows: bool = False) -> None:
-        """With `rows`, even a small number is taken for a value."""
-        if rows or key_at(tokens, 0) in DATA:
+    def _expression(self, tokens: Tokens, need: _Need) -> None:
+        if key_at(tokens, 0) in DATA:
             self._blank_rows(tokens)
         asks, rows_from = flows.sources(tokens, self._dialect)
         if asks:
@@ -303,7 +315,7 @@ class Needs:
     def _group(self, tokens: Tokens, index: int, inside: Tokens, need: _Need) -> None:
         """Parentheses, after the name of a function or by themselves."""
         name, arguments = tokens[index].value.upper(), list(items(inside))
-        if name == "(" or key_at(tokens, index - 1) in (")", "AS"):
+        if name == "(" or key_at(tokens, index - 1) in ("AS", "::", "INTO"):
             self._expression(inside, need)
         elif name.lower() in relayed.DBLINK:
             self._dblink(arguments)
@@ -313,18 +325,22 @@ class Needs:
         elif name == "SET_CONFIG" and inside and inside[0].value == "search_path":
             self._keep(inside)
         elif name in self._routines or not is_builtin(name):
-            gleaned = _Need.NOTHING if name in self._routines else min(need, _Need.STATEMENTS)
-            self._expression(inside, gleaned)
-            self._arguments(name, arguments)
+            self._arguments(name, arguments, min(need, _Need.STATEMENTS))
         elif need and (pieces := self._started(texts.of_call(name, arguments))):
             self._statement(pieces)
+        elif name == "REPLACE" and len(arguments) == 3:
+            self._filled(arguments[0], arguments[1], arguments[2], need=need)
         else:
             self._expression(inside, need)
 
-    def _arguments(self, routine: str, arguments: Sequence[Tokens]) -> None:
+    def _arguments(
+        self, routine: str, arguments: Sequence[Tokens], gleaned: _Need = _Need.NOTHING
+    ) -> None:
         inputs = self._routines.get(routine, _SYSTEM_PROCEDURES.get(routine))
         if inputs is None:
             self.called.update([routine] * bool(arguments))
+            for argument in arguments:
+                self._expression(argument, gleaned)
             return
         self.matters = True
         self.wanted.update(name for name in inputs if name.startswith("@"))
@@ -333,8 +349,18 @@ class Needs:
         for place, argument in enumerate(arguments, start=1):
             place = min(place, last or place)
             named = key_at(argument, 1) in ("=", ":")
-            if (argument[0].value.upper() if named else f"${place}") in inputs:
-                self._expression(argument, _Need.ALL)
+            needed = (argument[0].value.upper() if named else f"${place}") in inputs
+            self._expression(argument, _Need.ALL if needed else _Need.NOTHING)
+
+    def _filled(self, template: Tokens, field: Tokens, value: Tokens, *, need: _Need) -> None:
+        """A statement that changes no table is as quiet with its field left in."""
+        self._quiet = None
+        self._expression(template, need)
+        if self._quiet and [token.kind for token in field] == ["string"]:
+            self._rewrite(field[0], f"{BLANK} field")
+        else:
+            for argument in (field, value):
+                self._expression(argument, need)
 
     def _dblink(self, arguments: Sequence[Tokens]) -> None:
         """Of a connection string, where it leads."""
@@ -376,13 +402,14 @@ class Needs:
         return key_at(tokens, index - 1) == "=" and tokens[index - 2].value.lower() in ID_COLUMNS
 
     def _blank_rows(self, tokens: Tokens) -> None:
+        """Here even a small number is a value."""
         for index, token in enumerate(tokens):
             if token.kind == "number" and not definitions.is_a_size(tokens, index):
                 self.instead[token.start] = f"'{BLANK}'"
 
     def _keep(self, tokens: Tokens) -> None:
         self.heeded += tokens
-        self.instead |= {token.start: None for token in tokens if token.kind in LITERALS}
+        self.instead |= dict.fromkeys(token.start for token in tokens)
 
     def _rewrite(self, string: Token, value: str) -> None:
         written = self._text[string.start : string.end]

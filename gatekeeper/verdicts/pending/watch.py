@@ -10,11 +10,12 @@ from pydantic import ValidationError
 
 from gatekeeper.config.sections import Config
 from gatekeeper.kafka.polling import sent_at
+from gatekeeper.kafka.signatures import Signer, signer, signers
 from gatekeeper.kafka.tail import Follower, Tail
 from gatekeeper.kafka.topics import RECENT_BEATS, Topics
 from gatekeeper.logs import get_logger
 from gatekeeper.model.errors import Unavailable
-from gatekeeper.model.events import Observation, Reply
+from gatekeeper.model.events import Command, Observation, Reply
 from gatekeeper.model.verdicts import Heartbeat
 from gatekeeper.verdicts.pending.queue import RECENT_REPLIES, CommandQueue, Sent
 
@@ -31,6 +32,7 @@ class CommandWatch:
 
     def __init__(self, config: Config, partitions: range) -> None:
         self._config, self._topics, self._partitions = config, Topics(config), partitions
+        self._signers = signers(config)
         self._lock = threading.Lock()
         self._queue, self._caught_up = CommandQueue(), False
         self._stop = threading.Event()
@@ -86,4 +88,14 @@ class CommandWatch:
                 self._queue.hear_reply(Reply.model_validate_json(value), partition, at)
             elif _OF_A_COMMAND in value:
                 sent = Observation.model_validate_json(value)
-                self._queue.hear_observation(sent, partition, offset, at)
+                self._queue.hear_observation(self._as_signed(sent, value), partition, offset, at)
+
+    def _as_signed(self, sent: Observation, record: bytes) -> Observation:
+        """A command must not be shown under a name that the decider will not give it."""
+        who = (
+            signer(record, self._signers, self._topics.observations) if self._signers else Signer()
+        )
+        if who and not who.token:
+            return sent
+        commands = (event for event in sent.events if isinstance(event, Command))
+        return sent.but(events=[each.but(actor=who.name) for each in commands] if who else ())

@@ -2,11 +2,9 @@
 
 from typing import NamedTuple
 
-from pydantic import SecretStr
-
-from gatekeeper.config.http import Role, TokenSettings
+from gatekeeper.config.http import Role
 from gatekeeper.config.sections import Config
-from gatekeeper.kafka.signatures import signer
+from gatekeeper.kafka.signatures import Signer, signer, signers
 from gatekeeper.kafka.topics import Topics
 from gatekeeper.model.events import Command, Event, Observation, Sighting
 from gatekeeper.model.routes import Route
@@ -22,21 +20,11 @@ class Denial(NamedTuple):
     cause: str
 
 
-class _Signer(NamedTuple):
-    name: str = ""
-    token: TokenSettings | None = None
-    """None for the worker itself."""
-
-
 class Authority:
     """With no `signing.key` it takes every observation as it is."""
 
     def __init__(self, config: Config) -> None:
-        signing, self._topic = config.signing, Topics(config).observations
-        self._signers: dict[SecretStr, _Signer] = {}
-        if signing.key and signing.enforce:
-            self._signers = {t.token: _Signer(name, t) for name, t in config.http.tokens.items()}
-            self._signers |= dict.fromkeys((signing.key, *signing.other_keys), _Signer())
+        self._signers, self._topic = signers(config), Topics(config).observations
 
     def allowed(self, observation: Observation, record: bytes) -> Observation | Denial:
         """The observation as it is to be decided."""
@@ -45,7 +33,7 @@ class Authority:
         who = signer(record, self._signers, self._topic)
         if who and not who.token:
             return observation
-        token = who and who.token
+        token = who.token if who else None
         role = token.role if token and token.covers(observation.source) else Role.READER
         needed = max(map(_needs, observation.events), key=list(Role).index, default=Role.READER)
         if not role.covers(needed):
@@ -75,7 +63,7 @@ def _as_report(sighting: Sighting) -> Sighting:
     return Sighting(**shown, reported=True)
 
 
-def _denied(who: _Signer | None, role: Role, needed: Role) -> str:
+def _denied(who: Signer | None, role: Role, needed: Role) -> str:
     if who:
         return f"{who.name} has the role {role} for this source, and this needs {needed}"
     return (
