@@ -1,20 +1,30 @@
-"""A broker with TLS, client certificates, SASL, and the ACLs that docs/security.md lists."""
+"""A broker with TLS, client certificates, SASL and OAuth, and the ACLs of docs/security.md."""
 
+import os
 from collections.abc import Container, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 import trustme
 from confluent_kafka import admin
 
 from tests.stack.broker import Broker
+from tests.stack.issuer import AUDIENCE, ISSUER, Issuer
 from tests.stack.servers import wait_until
 from tests.worker.certificates import certificate_pem, key_pem
 
 PASSWORD = "right-s3cret"
 USERS = ("worker", "operator", "reader", "relay")
 
-_LISTENERS = {"TLS": "SSL", "MTLS": "SSL", "LOGIN": "SASL_PLAINTEXT", "TLSLOGIN": "SASL_SSL"}
+_LISTENERS = {
+    "TLS": "SSL",
+    "MTLS": "SSL",
+    "LOGIN": "SASL_PLAINTEXT",
+    "TLSLOGIN": "SASL_SSL",
+    "OAUTH": "SASL_SSL",
+}
+_OAUTH = "org.apache.kafka.common.security.oauthbearer.OAuthBearer"
 _SCRAM = (admin.ScramMechanism.SCRAM_SHA_256, admin.ScramMechanism.SCRAM_SHA_512)
 
 
@@ -50,7 +60,7 @@ def grants(namespace: str, source: str, from_group: str | None) -> list[tuple[st
 
 
 @contextmanager
-def secured_broker(home: Path, authority: trustme.CA) -> Iterator[Broker]:
+def secured_broker(home: Path, authority: trustme.CA, issuer: Issuer) -> Iterator[Broker]:
     leaf = authority.issue_cert("127.0.0.1")
     (home / "broker.pem").write_text(key_pem(leaf) + certificate_pem(leaf))
     authority.cert_pem.write_to_path(home / "ca.pem")
@@ -69,18 +79,48 @@ def secured_broker(home: Path, authority: trustme.CA) -> Iterator[Broker]:
         "ssl.principal.mapping.rules": "RULE:^.*CN=([a-z]+).*$/$1/,DEFAULT",
         "listener.name.mtls.ssl.client.auth": "required",
         "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+        "listener.name.oauth.sasl.enabled.mechanisms": "OAUTHBEARER",
+        "listener.name.oauth.oauthbearer.sasl.jaas.config": (
+            f'{_OAUTH}LoginModule required unsecuredLoginStringClaim_sub="unused";'
+        ),
+        "listener.name.oauth.oauthbearer.sasl.server.callback.handler.class": (
+            f"{_OAUTH}ValidatorCallbackHandler"
+        ),
+        # With any such limit, the broker ends a connection when its token expires.
+        "listener.name.oauth.oauthbearer.connections.max.reauth.ms": 3_600_000,
+        "sasl.oauthbearer.jwks.endpoint.url": f"{issuer.url}/keys",
+        "sasl.oauthbearer.expected.audience": AUDIENCE,
+        "sasl.oauthbearer.expected.issuer": ISSUER,
+        "sasl.oauthbearer.clock.skew.seconds": 0,
+        # Or clients with expired tokens keep the machine busy with handshakes.
+        "connection.failed.authentication.delay.ms": 1000,
+        "group.consumer.heartbeat.interval.ms": 300,
+        "group.consumer.min.heartbeat.interval.ms": 300,
     }
     for listener in ("login", "tlslogin"):
         modules = {"plain": plain, "scram-sha-256": scram, "scram-sha-512": scram}
         for mechanism, module in modules.items():
             properties[f"listener.name.{listener}.{mechanism}.sasl.jaas.config"] = module
-    with Broker(home, properties, _LISTENERS) as broker:
+    allowed = f"-Dorg.apache.kafka.sasl.oauthbearer.allowed.urls={issuer.url}/keys"
+    with ExitStack() as running:
+        with patch.dict(os.environ, JDK_JAVA_OPTIONS=allowed):
+            broker = running.enter_context(Broker(home, properties, _LISTENERS))
         client = admin.AdminClient({"bootstrap.servers": broker.bootstrap})
         for mechanism in _SCRAM:
             info = admin.ScramCredentialInfo(mechanism, 4096)
             logins = [admin.UserScramCredentialUpsertion(u, info, PASSWORD.encode()) for u in USERS]
             _finish(client.alter_user_scram_credentials(logins))
         yield broker
+
+
+def with_tokens(broker: Broker, source: dict) -> dict:
+    """The `kafka` section of a client that gets its tokens as `source` says."""
+    return source | {
+        "bootstrap.servers": broker.addresses["OAUTH"],
+        "security.protocol": "SASL_SSL",
+        "sasl.mechanisms": "OAUTHBEARER",
+        "ssl.ca.location": str(broker.home / "ca.pem"),
+    }
 
 
 def prepare(

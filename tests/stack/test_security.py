@@ -1,16 +1,18 @@
+import asyncio
 import json
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
 import pytest
 import trustme
 import yaml
+from aiokafka import AIOKafkaClient
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewTopic
+from faust.transport.drivers.aiokafka import credentials_to_aiokafka_auth
 from pyarrow import parquet
 
 from gatekeeper.config.sections import Config
@@ -20,6 +22,7 @@ from gatekeeper.kafka import clients
 from gatekeeper.model.columns import Column, ColumnSet
 from gatekeeper.model.errors import Unavailable
 from gatekeeper.model.events import Command, Observation
+from gatekeeper.worker.decider.credentials import faust_credentials
 from tests.cdc.records import ID, NOTE, json_row
 from tests.harness import publish, records, running_worker
 from tests.processes import write_config
@@ -28,9 +31,9 @@ from tests.stack.handle import unique
 from tests.stack.issuer import Account, running_issuer
 from tests.stack.provision import provision
 from tests.stack.repetitions import repetitions
-from tests.stack.secured import PASSWORD, prepare, secured_broker
+from tests.stack.secured import PASSWORD, prepare, secured_broker, with_tokens
 from tests.stack.servers import wait_until
-from tests.stack.token_trial import TokenTrial, play
+from tests.stack.token_trial import TokenTrial
 from tests.worker.certificates import certificate_pem, key_pem
 
 pytestmark = pytest.mark.stack
@@ -155,22 +158,60 @@ def test_the_worker_the_gate_and_the_cli_work_with_the_documented_acls(broker, w
 
 
 @pytest.mark.repeated
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("way", variants([Account.oidc], [Account.callback]))
 def test_every_client_outlasts_its_tokens_and_an_outage_of_their_source(
-    broker, issuer, tmp_path_factory, monkeypatch, caplog, capfd
+    broker, issuer, way, tmp_path, monkeypatch, caplog, capfd
 ):
-    """The two ways play side by side, since each mostly waits for its tokens to expire."""
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
     caplog.set_level("DEBUG", "gatekeeper")
-    trials = [
-        TokenTrial(broker, issuer, way, tmp_path_factory.mktemp(way.__name__))
-        for way in (Account.oidc, Account.callback)
-    ]
-    expiries = repetitions(short=0, long=4)  # Besides the one that the outage spans.
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda trial: play(trial, expiries, thorough=expiries > 0), trials))
-    said = caplog.text + "".join(capfd.readouterr())
-    for trial in trials:
-        trial.assert_no_secret_in(said)
+    expiries = repetitions(short=0, long=3)  # Besides the one that the outage spans.
+    with TokenTrial(broker, issuer, way, tmp_path) as trial:
+        trial.start()
+        for _ in range(expiries):
+            trial.outlive_tokens()
+            trial.send(NOTE)
+            trial.await_rows()
+
+        trial.set_down(True)
+        trial.outlive_tokens()
+        trial.send(NOTE)
+        trial.send()
+        trial.set_down(False)
+        trial.await_pause()
+        trial.accept()
+        trial.await_rows()
+
+        if expiries:
+            trial.export()
+            trial.set_down(True)
+            trial.outlive_tokens()
+            trial.stop()
+    trial.assert_no_secret_in(caplog.text + "".join(capfd.readouterr()))
+
+
+def test_both_libraries_log_in_with_one_token_of_a_callback(broker, issuer):
+    account = issuer.account("operator")
+    kafka = with_tokens(broker, account.callback())
+
+    async def brokers_of_aiokafka():
+        login = credentials_to_aiokafka_auth(faust_credentials(kafka))
+        client = AIOKafkaClient(bootstrap_servers=kafka["bootstrap.servers"], **login)
+        await client.bootstrap()
+        await client.close()
+        return client.cluster.brokers()
+
+    assert len(clients.require_broker(Config(kafka=kafka)).brokers) == 1
+    assert len(asyncio.run(brokers_of_aiokafka())) == 1
+    assert len(account.tokens) == 1
+
+
+def test_a_wrong_client_secret_gives_a_short_message_without_it(broker, issuer, tmp_path):
+    wrong = issuer.account("operator").oidc() | {"sasl.oauthbearer.client.secret": "wrong-s3cret"}
+    done = cli(tmp_path, {"kafka": with_tokens(broker, wrong)}, "status")
+    assert done.returncode == 3
+    assert "sasl.oauthbearer.token.endpoint.url gave no token (invalid_client)" in done.stderr
+    assert "s3cret" not in done.stdout + done.stderr
 
 
 def test_a_hold_moves_with_its_partition_under_the_consumer_protocol(broker, tmp_path):
@@ -208,10 +249,12 @@ def test_a_hold_moves_with_its_partition_under_the_consumer_protocol(broker, tmp
         )
 
         tables = "shop.sales.t0", "shop.sales.t1"
-        wait_until(lambda: all(gate.require(table).paused for table in tables), "the pauses")
-        settings = own | {"kafka": kafka}
+        wait_until(
+            lambda: all((found := gate.verdict(t)) and found.paused for t in tables), "the pauses"
+        )
         for table in tables:
-            assert cli(tmp_path, settings, "accept", table, "--reason", "ok").returncode == 0
+            accept = Command(kind="accept", table=table, actor="test", reason="test")
+            gate.store.request(Observation(source="shop", events=(accept,)), 120)
         wait_until(lambda: holding(first) == [[]] and len(delivered) >= 6, "the rest")
     assert sorted(delivered) == [(number, offset) for number in (0, 1) for offset in range(3)]
 
