@@ -295,8 +295,8 @@ class GatedConsumer:
         try:
             self._client.close()
         finally:
-            self._client = self._offsets.client = new
-            self._astray = False
+            self._client, self._astray = new, False
+            self._offsets.move_to(new)
             if self._subscribe_again:
                 self._stopped.clear()
                 self._forget({*self._backlogs, *self._reached})

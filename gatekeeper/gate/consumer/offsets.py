@@ -28,10 +28,13 @@ class StoredOffsets:
     """
 
     def __init__(self, client: Consumer, *, automatic: bool) -> None:
-        self.client, self._automatic = client, automatic
+        self._client, self._automatic = client, automatic
         self._unwritten: dict[Partition, int] = {}
         """What the caller has yet to store."""
         self._skipped_to: dict[Partition, int] = {}
+
+    def move_to(self, client: Consumer) -> None:
+        self._client = client
 
     def advance(self, advances: Mapping[Partition, Advance]) -> None:
         if self._automatic:
@@ -52,7 +55,7 @@ class StoredOffsets:
             self._skipped_to.pop(partition, None)
             return
         try:
-            self.client.store_offsets(offsets=[partition.at(at + 1)])
+            self._client.store_offsets(offsets=[partition.at(at + 1)])
         except BaseException:
             self.take_back({partition: Advance(at, at + 1, at + 1)})
             raise
@@ -88,4 +91,4 @@ class StoredOffsets:
     def _store(self, places: Mapping[Partition, int]) -> None:
         offsets: list[TopicPartition] = [partition.at(place) for partition, place in places.items()]
         if offsets:
-            self.client.store_offsets(offsets=offsets)
+            self._client.store_offsets(offsets=offsets)
