@@ -46,6 +46,8 @@ def recodings(state: TableState, index: int) -> dict[str, Recoding]:
     eras = [era for era in state.eras[: index + 1] if era.shape]
     if len(eras) < 2 or not state.eras[index].shape:
         return {}
+    if not any(e.encodings or e.renames or any(r.knows.encoded for r in e.views) for e in eras):
+        return {}  # Only those give a column several forms or names.
     stages = [_Stage(era, state.shapes[era.shape or ""], _sent(state, era)) for era in eras]
     suspects = _suspects(stages)
     found = (

@@ -56,7 +56,7 @@ def stretches(state: TableState, terms: Terms, oldest: int | None = None) -> lis
             let_through = era.standing is not Standing.HELD
             shown = (told[-1].fingerprints if told else ()) if let_through else None
         if heritage:
-            shown = with_inherited(era, shown, heritage)
+            shown = with_inherited(state, era, shown, heritage)
         fingerprints = None if shown is None else tuple(shown)
         key, consumers = record_key(state, len(told)) if keyed else None, writers(state, terms, era)
         # To compare each era's columns with its neighbours' at every step would cost the most.

@@ -12,6 +12,7 @@ FEWEST_ERAS = 2
 MAX_STORED_COLUMNS = 50_000
 """Over all of a table's shapes, each of which is written again at every change."""
 
+_ROWS_KEPT = 8
 _UPDATES_KEPT = MAX_ERAS // 4
 _ROUTINE = {Rule.ROWS_REMOVED, Rule.ROWS_ADDED}
 
@@ -21,7 +22,8 @@ def trimmed(state: TableState, terms: Terms, most: int | None = None) -> TableSt
     while True:
         named = {state.baseline, state.registered, *state.lineage}
         named.update(pending.shape for pending in state.unregistered)
-        named.update(shape for era in state.eras for shape in era.fingerprints)
+        named.update(shape for era in state.eras for shape in (*era.fingerprints, *era.inherited))
+        named.update(shape for _, *shapes in state.retired_rows for shape in shapes)
         named.update(era.joining.shape for era in state.eras if era.joining)
         shapes = {name: shape for name, shape in state.shapes.items() if name in named}
         bulky = sum(len(shape.columns) for shape in shapes.values()) > MAX_STORED_COLUMNS
@@ -57,7 +59,14 @@ def _retire_oldest(state: TableState, terms: Terms) -> TableState:
         for route, view in oldest.views.items()
         if route.knows.rows and following.shape and view in (second.fingerprints or ())
     }
-    return state.but(retired=retired).with_era(1, views=inherited | following.views)
+    # Or they may look so again after a later statement, whose era must then list them as its own.
+    rows = {view: (route, view, shape) for route, view, shape in state.retired_rows}
+    for route, view in oldest.views.items():
+        if route.knows.rows and oldest.shape:
+            rows.pop(view, None)
+            rows[view] = route, view, oldest.shape
+    state = state.but(retired=retired, retired_rows=list(rows.values())[-_ROWS_KEPT:])
+    return state.with_era(1, views=inherited | following.views)
 
 
 def _mere_update(state: TableState) -> int | None:

@@ -180,7 +180,7 @@ def _admitted(state: TableState, told: list[Stretch], terms: Terms) -> dict[str,
         # Only a contract that was edited since makes an era's writers other than they would be now.
         if contracts:
             names = tuple(n for n in names if not objections(state, era, n, consumers[n], terms))
-        for shape in (stretch.fingerprints or ()) if era.shape else era.inherited:
+        for shape in (stretch.fingerprints or ()) if era.shape or era.inherited else ():
             others = admitted.setdefault(shape, names)
             if others != names:
                 admitted[shape] = tuple(sorted({*others, *names}))

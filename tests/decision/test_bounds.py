@@ -1,14 +1,18 @@
 """What is stored stays small over a long life, by its bytes, and no answer changes for that."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from gatekeeper.decision import archiving, judging, trimming
 from gatekeeper.decision.ledger import applied
 from gatekeeper.decision.ledger.records import StateRecords
+from gatekeeper.model.admission import Claim, admit
 from gatekeeper.model.errors import InputError
 from gatekeeper.model.events import Script, Unfollowed
+from gatekeeper.model.identity import TableName
 from gatekeeper.model.positions import SUBMITTED, Position
-from tests.decision.story import TABLE, Story, ddl, row
+from tests.decision.story import TABLE, Story, binlog, ddl, row
 
 KEY = "id bigint PRIMARY KEY"
 
@@ -16,6 +20,7 @@ KEY = "id bigint PRIMARY KEY"
 @pytest.fixture
 def _short_memory(monkeypatch):
     monkeypatch.setattr(trimming, "MAX_ERAS", 6)
+    monkeypatch.setattr(trimming, "_ROWS_KEPT", 1)
     monkeypatch.setattr(judging, "MAX_LINEAGE", 6)
     monkeypatch.setattr(archiving, "MAX_RETIRED", 3)
     monkeypatch.setattr(applied, "MAX_RECENT", 8)
@@ -54,7 +59,9 @@ def test_an_old_row_is_reported_and_then_has_the_answer_that_it_always_had():
     story = Story().tell(ddl(10, whole), row(11, whole), ddl(20, cut), row(21, cut), ddl(30, whole))
     for n in range(20):  # Each of these is refused too, and pushes the first ones out.
         story.tell(ddl(100 + 2 * n, f"{KEY}, c{n} int"), ddl(101 + 2 * n, f"{whole}, d int"))
-    story.tell(*(ddl(200 + n, f"{whole}, d int, e varchar({n + 1})") for n in range(20)))
+    for n in range(20):
+        grown = ", ".join([whole, "d int", *(f"e{e} int" for e in range(n + 1))])
+        story.tell(ddl(200 + 2 * n, grown), row(201 + 2 * n, grown))
     revision, old = story.verdict.revision, [row(12, whole), row(22, cut)]
     assert not {each.shape.fingerprint for each in old} & story.verdict.admitted.keys()
     # A row that leaves columns out is refused by any retired era that is.
@@ -125,3 +132,32 @@ def test_the_hold_for_a_lost_script_is_not_taken_for_history_nor_made_twice():
     lost = Unfollowed(table=TABLE, position=sent(0, named=False).position, cause="too large")
     story.tell(lost).sql("CREATE TABLE t (c int, d int)").tell(lost)
     assert story.actions == ["resume", "resume", "pause", "resume"]
+
+
+def refuses(verdict, seen, at):
+    known = SimpleNamespace(
+        unjudged=lambda _: (), owners=lambda *_: [TABLE], verdict=lambda _: verdict
+    )
+    claim = Claim(TableName("shop", TABLE), seen.shape.fingerprint, at)
+    return bool(admit(claim, None, known).obstacle)
+
+
+@pytest.mark.usefixtures("_short_memory")
+@pytest.mark.parametrize("rows_were_seen", [True, False])
+def test_a_late_row_of_a_retired_era_lets_no_refused_one_through(rows_were_seen):
+    """A shortened varchar leaves rows as they look."""
+    long, short = f"{KEY}, name varchar(100)", f"{KEY}, name varchar(9)"
+    story = Story().tell(ddl(10, long), *[row(11, long)] * rows_were_seen, ddl(20, short))
+    story.tell(*map(widened, range(6)), row(15, long))
+    assert refuses(story.verdict, row(25, short), binlog(25))
+    assert not refuses(story.tell(row(200, long)).verdict, row(200, long), binlog(200))
+
+
+@pytest.mark.usefixtures("_short_memory")
+def test_a_refused_era_looks_like_rows_that_only_a_retired_one_had():
+    long, short = f"{KEY}, name varchar(100)", f"{KEY}, name varchar(9)"
+    story = Story().tell(ddl(10, long), row(11, long))
+    story.tell(*(ddl(20 + n, f"{long}, more varchar({n + 1})") for n in range(6)))
+    story.tell(ddl(40, short), ddl(50, f"{long}, more text"))
+    unplaced = Position(text="rows/0@7", log="rows/0", order=(7,))
+    assert refuses(story.verdict, row(0, short), unplaced)

@@ -1,7 +1,7 @@
 """What a sighting does to a table's state."""
 
 from gatekeeper.decision.hindsight import follow_through, settle_past
-from gatekeeper.decision.inheriting import is_inherited
+from gatekeeper.decision.inheriting import absorbed, is_inherited
 from gatekeeper.decision.judging import renamed, settle
 from gatekeeper.decision.kinship import kinship
 from gatekeeper.decision.objections import with_breaches
@@ -69,7 +69,9 @@ def _applied(state: TableState, sighting: Sighting, terms: Terms) -> tuple[Table
             news = not set(judged.present.findings) <= set(tied.present.findings)
             return _with_rewrites(judged, index, sighting, terms), news
         case Before(index):
-            return _inserted(state, index, sighting, terms), False
+            return absorbed(state, index, sighting) or _inserted(
+                state, index, sighting, terms
+            ), False
         case After():
             state = _appended(state, sighting, terms)
     if not before.eras:
@@ -119,9 +121,10 @@ def _predates_all(state: TableState, sighting: Sighting) -> bool:
     Eras from 10 and from 20 are retired, the second refused, and the next began at 30. Were a late
     row at 15 to move that start, the refused rows from 20 on would lie in an admitted era.
     """
-    oldest = state.eras[0]
-    earlier = state.retired and (order(sighting.position, oldest) or 0) < 0
-    return bool(earlier and oldest.stated and not sighting.adopt and sighting.position.log != CLOCK)
+    oldest, at = state.eras[0], sighting.position
+    if not (state.retired and oldest.stated) or sighting.adopt or at.log == CLOCK:
+        return False
+    return (order(at, oldest) or 0) < 0 or at.is_from_before(oldest.starts[0])
 
 
 def _among_the_retired(state: TableState, sighting: Sighting) -> TableState:
@@ -161,10 +164,12 @@ def _tied(state: TableState, index: int, sighting: Sighting, terms: Terms) -> Ta
         state = follow_through(settle_past(state, index, terms), index, terms)
     if sighting.route.knows.rows and era.first_row and sighting.position.precedes(era.first_row):
         state = state.with_era(index, first_row=sighting.position)
+    # A row in another log may be of a retired era too, so it tells no start of the oldest.
+    doubtful = index == 0 and state.retired and era.stated and sighting.route.knows.rows
     return state.with_era(
         index,
         views=era.views | {sighting.route: sighting.shape.fingerprint},
-        starts=placement.with_start(era, sighting),
+        starts=era.starts if doubtful else placement.with_start(era, sighting),
         ddl=era.ddl or sighting.ddl,
         record_key=sighting.record_key if era.record_key is None else era.record_key,
         by_updates=era.by_updates and sighting.excerpt is not None,
