@@ -21,7 +21,11 @@ def releases(before: TableState, after: TableState, terms: Terms) -> bool:
         return False
     now = verdict(after, terms)
     lost = _refusals(was) - _refusals(now)
-    return bool(lost) or was.restarts != now.restarts or not _keeps_bounds(was, now)
+    moved = was.restarts != now.restarts or not _keeps_bounds(was, now)
+    # Some readers go by a row's schema id alone, or by its fingerprint.
+    ids = (after.schema_ids.get(id_, shape) != shape for id_, shape in before.schema_ids.items())
+    shapes = ({*now.admitted.get(shape, ())} - {*names} for shape, names in was.admitted.items())
+    return bool(lost) or moved or any(ids) or any(shapes)
 
 
 def _refusals(of: Verdict) -> set[tuple[object, ...]]:

@@ -154,6 +154,12 @@ def test_a_report_does_not_move_a_revert_back_over_the_refused_rows():
     assert decider.send(probe(1, OLD).but(position=binlog(501))).eras == before.eras
 
 
+def test_a_report_does_not_give_the_schema_id_of_refused_rows_to_an_admitted_shape():
+    decider = held()
+    before = decider.send(row(510, CUT).but(schema_id="7"), secret=KEY)
+    assert decider.send(row(120, OLD).but(schema_id="7")).schema_ids == before.schema_ids
+
+
 def test_a_made_up_shape_is_nothing_to_fold_the_next_statement_on():
     decider = Decider(ddl(100, OLD), Unfollowed(table=TABLE, position=binlog(200), cause="lost"))
     decider.send(probe(10**13, CUT))
