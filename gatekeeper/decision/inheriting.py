@@ -12,7 +12,7 @@ from gatekeeper.model.positions import Position
 
 
 def with_inherited(
-    era: Era, shown: Iterable[str] | None, heritage: tuple[str, ...]
+    state: TableState, era: Era, shown: Iterable[str] | None, heritage: tuple[str, ...]
 ) -> Iterable[str] | None:
     """`heritage` is the latest that any era has.
 
@@ -20,10 +20,10 @@ def with_inherited(
     a refused era that has had no row of its own may have any of those.
     """
     if era.inherited:
-        return dict.fromkeys((*((shown or ()) if era.shape else ()), *era.inherited))
+        return state.with_aliases((*((shown or ()) if era.shape else ()), *era.inherited))
     refused = era.shape and (era.standing is Standing.HELD or era.breached)
     if refused and not any(route.knows.rows for route in era.views):
-        return dict.fromkeys((*(shown or ()), *heritage))
+        return state.with_aliases((*(shown or ()), *heritage))
     return shown
 
 
@@ -35,6 +35,20 @@ def is_inherited(state: TableState, sighting: Sighting) -> bool:
         return False
     eras = (state.eras[index] for index in possible(at, state.eras))
     return any(shape in era.inherited and _had_begun(era, at) for era in eras)
+
+
+def absorbed(state: TableState, index: int, sighting: Sighting) -> TableState | None:
+    """For a row that comes before the era at `index`, and looks like no other.
+
+    If the era before is refused and its shape is lost, the row may be its own. Judged by itself it
+    would not show a rescale, and pass.
+    """
+    era = state.eras[index - 1]
+    is_lost = index and era.inherited and not era.shape and era.standing is Standing.HELD
+    if not (is_lost and sighting.route.knows.rows):
+        return None
+    shown = tuple(dict.fromkeys((*era.inherited, sighting.shape.fingerprint)))
+    return state.with_era(index - 1, inherited=shown)
 
 
 def _had_begun(era: Era, at: Position) -> bool:

@@ -136,6 +136,9 @@ def breaches(
         found = (
             Finding(rule=Rule.CONTRACT, severity=Severity.BREAKING, message=message, hint=hint),
         )
+    elif era.inherited and name in era.breached:
+        message = "it was refused these rows, and their shape was lost with the worker's state"
+        found = (Finding(rule=Rule.CONTRACT, severity=Severity.BREAKING, message=message),)
     else:
         return []
     return weighed((f.but(consumer=name, message=f"{name}: {f.message}") for f in found), terms)

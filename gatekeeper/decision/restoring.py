@@ -39,16 +39,15 @@ _UNEXPLAINED = _doubt(
 def accounts_for(found: Verdict, published: Verdict) -> bool:
     """Whether a verdict that was decided anew is the published one, or one that follows from it."""
     eras = {_outline(era) for era in found.eras}
-    ahead = found.eras[-1:] and published.eras and found.eras[-1].name != published.eras[-1].name
+    ahead = bool(published.eras) and found.fingerprint != published.fingerprint
+    # A verdict of the first release lists no eras, and so cannot show that this one is further on.
+    alike = (found.fingerprint, found.action) == (published.fingerprint, published.action)
     return (
-        bool(published.eras)
+        (bool(published.eras) or alike)
         and all(_outline(era) in eras for era in published.eras if era.starts)
         and all({*found.admitted.get(s, ())} <= {*names} for s, names in published.admitted.items())
         and bool(_manual_pause(found)) == bool(_manual_pause(published))
-        and (
-            bool(ahead)
-            or (found.baseline, found.columns) == (published.baseline, published.columns)
-        )
+        and (ahead or (found.baseline, found.columns) == (published.baseline, published.columns))
     )
 
 

@@ -8,7 +8,7 @@ from gatekeeper.config.rulebook import rulebook
 from gatekeeper.config.sections import Config
 from gatekeeper.decision.ledger.rebuilding import Rebuilder
 from gatekeeper.decision.ledger.records import StateRecords
-from gatekeeper.model.events import Observation
+from gatekeeper.model.tables import Dialect
 from tests.decision.story import TABLE, Story, ddl, row
 
 OLD = "id bigint PRIMARY KEY, total decimal(10,2), note varchar(40)"
@@ -20,9 +20,8 @@ def lose(story, *, history=True):
     for entry in story.history if history else ():
         entries[entry.table].append(entry)
     story.store, before = StateRecords(), story.verdict
-    rebuilder = Rebuilder(rulebook(Config()), story.store, {TABLE: before}, entries)
-    rebuilder.learn_dialects([Observation(source="shop", events=(ddl(0, OLD),))])
-    rebuilder.finish()
+    dialects = {"shop": Dialect.MYSQL}
+    Rebuilder(rulebook(Config()), story.store, {TABLE: before}, entries, dialects).finish()
     after = story.restart().verdict
     assert (after.revision, after.action) == (before.revision, before.action)
     return story

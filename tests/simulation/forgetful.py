@@ -8,6 +8,7 @@ from gatekeeper.decision.ledger.records import StateRecords
 from gatekeeper.worker.decider.resubmissions import Resubmissions
 from tests.simulation import today
 from tests.simulation.run import Simulation
+from tests.simulation.source import SOURCE
 
 
 class Product(today.Product):
@@ -29,11 +30,13 @@ class Product(today.Product):
         for entry in self.history:
             history[entry.table].append(entry)
         self.records = StateRecords()
-        rebuilder = Rebuilder(self.rules, self.records, self.verdicts, history)
+        events = (event for observation in self.decided for event in observation.events)
+        dialects = dict(
+            zip([SOURCE], filter(None, (getattr(e, "dialect", None) for e in events)), strict=False)
+        )
+        rebuilder = Rebuilder(self.rules, self.records, self.verdicts, history, dialects)
         for observation in self.decided if self.keeps_observations else ():
             rebuilder.replay(observation, datetime.now(UTC), decided=True)
-        if not self.keeps_observations:
-            rebuilder.learn_dialects(self.decided)
         rebuilder.finish()
         Resubmissions(self.records).close_past(self.verdicts.values())
         super().restart(rewind)

@@ -4,7 +4,7 @@ Deciding the observations again gives a table's state whole, if they reach back 
 verdict is the judge of that. A table that comes out otherwise is worked back from its verdict.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
@@ -45,32 +45,29 @@ class Rebuilder:
         records: StateRecords,
         verdicts: Mapping[TableId, Verdict],
         history: Mapping[TableId, Sequence[HistoryEntry]],
+        dialects: Mapping[str, Dialect],
     ) -> None:
-        """`records` has whatever is left of the state, and becomes the new one."""
+        """`records` has whatever is left of the state, and becomes the new one. `dialects` are by
+        source, as far as they are known: no verdict names one."""
         self._rulebook, self._records, self._history = rulebook, records, history
         self._ledger = Ledger(rulebook, records, registry=True)
         self._latest: dict[TableId, Verdict] = {t: entries[-1] for t, entries in history.items()}
         for table, told in verdicts.items():
             if told.revision >= self._latest.get(table, told).revision:
                 self._latest[table] = told
-        self._dialects: dict[str, Dialect] = {}
+        self._dialects = dict(dialects)
         self._settled(self._ledger.retry_registry(len(self._ledger.tables())))
         self._agreeing = set(filter(self._agrees, self._ledger.tables()))
         self._kept = records.savepoint()
-
-    def learn_dialects(self, observations: Iterable[Observation]) -> None:
-        """No verdict names one."""
-        for observation in observations:
-            for event in observation.events:
-                if isinstance(event, Script | Sighting) and event.dialect:
-                    self._dialects[observation.source] = event.dialect
 
     def replay(self, observation: Observation, at: datetime, *, decided: bool) -> bool:
         """Whether it was decided before the loss: as is known, or as a verdict shows.
 
         Those after the last such one are undone, for the worker to decide and publish.
         """
-        self.learn_dialects([observation])
+        for event in observation.events:
+            if isinstance(event, Script | Sighting) and event.dialect:
+                self._dialects[observation.source] = event.dialect
         outcome = self._settled(self._ledger.decide(observation, at, lambda *_: None))
         for table in {verdict.table for verdict in outcome.verdicts}:
             agrees = self._agrees(table)

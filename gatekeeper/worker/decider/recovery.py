@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import UTC, datetime
 
 from confluent_kafka import KafkaException
 from pydantic import ValidationError
 
+from gatekeeper.cdc.submitted import SubmittedDdl
 from gatekeeper.config.rulebook import rulebook
 from gatekeeper.config.sections import Config
 from gatekeeper.decision.ledger.rebuilding import Rebuilder, Rebuilt
@@ -18,7 +19,7 @@ from gatekeeper.kafka.terms import TermsLog
 from gatekeeper.kafka.topics import ensure_topics
 from gatekeeper.model.errors import InputError, Unavailable
 from gatekeeper.model.events import Observation
-from gatekeeper.model.tables import TableId
+from gatekeeper.model.tables import Dialect, TableId
 from gatekeeper.model.verdicts import HistoryEntry, Verdict
 from gatekeeper.policy.rulebook import Rulebook
 from gatekeeper.worker.decider.authority import Authority, Denial
@@ -68,6 +69,11 @@ class _Recovery:
             if (entry := HistoryEntry.read(table, message.value() or b"")).readable:
                 self._history[table].append(entry)
         self._answered = {key_text(message) for message in remains.read(topics.replies, number)}
+        self._dialects: dict[str, Dialect] = {}
+        for message in remains.read(topics.ddl, 0):
+            with suppress(ValidationError):
+                sent = SubmittedDdl.model_validate_json(message.value() or b"")
+                self._dialects[sent.source] = sent.dialect
         self._beat = next(reversed(remains.heartbeats(number)), None)
         self._told = [*self._verdicts.values(), *(each[-1] for each in self._history.values())]
         self._published_at = max((each.at.timestamp() for each in self._told if each.at), default=0)
@@ -77,7 +83,7 @@ class _Recovery:
         progress = journal.progress.but(next_offset=start)
         if not self._told:
             self._require_whole_log()
-        rebuilder = Rebuilder(rules, journal.records, self._verdicts, self._history)
+        rebuilder = Rebuilder(rules, journal.records, self._verdicts, self._history, self._dialects)
         resubmissions = Resubmissions(journal.records)
         for record in kept(journal, start) if self._told else ():
             if observation := self._own(record):
