@@ -23,6 +23,7 @@ _PRIVATE_OBJECTS = keywords(
     "USER ROLE LOGIN SERVER SUBSCRIPTION CREDENTIAL CERTIFICATE MASTER SYMMETRIC ASYMMETRIC"
 )
 _DEFAULT_SCHEMAS = {Dialect.POSTGRES: ("public",), Dialect.SQLSERVER: ("dbo",)}
+_HALF_A_PAIR = re.compile(r"[\ud800-\udfff]")
 _COPIED_ROWS = re.compile(r"(?sm).*?(?=^\\\.$)")
 
 
@@ -61,6 +62,8 @@ def blanked(script: Script, ask: Callable[[Inquiry], Inputs]) -> Script:
 
     `ask` is called only if it passes values to a routine that it does not itself define.
     """
+    if _HALF_A_PAIR.search(script.ddl):
+        return script  # No record can hold it, and to mend it would be to guess at a name.
     text, strangers = blank(script.ddl, script.dialect)
     inquiry = Inquiry(dialect=script.dialect, routines=tuple(sorted(strangers)))
     if strangers and (routines := ask(inquiry)):
