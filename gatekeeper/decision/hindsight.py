@@ -36,6 +36,11 @@ def settle_past(state: TableState, index: int, terms: Terms) -> TableState:
     findings: tuple[Finding, ...] = ()
     if old:
         findings = _judged(state, index, old, _renames_at(state, index), terms)
+    elif state.retired and era.standing is Standing.HELD and breaking(era.findings):
+        return state  # The era that it broke with is retired, and no other can clear it.
+    elif state.retired and state.baseline and not any(each.stood for each in state.eras):
+        # The hold has outlasted the eras that are kept, so the baseline is the one before them all.
+        findings = judge(state.shapes[state.baseline], shape, terms)
     elif later and era.standing is Standing.HELD:
         # It may be the table's first shape, or a trimmed era's whose statement was let through.
         after = state.shapes[later[0].shape or ""]

@@ -161,3 +161,15 @@ def test_a_refused_era_looks_like_rows_that_only_a_retired_one_had():
     story.tell(ddl(40, short), ddl(50, f"{long}, more text"))
     unplaced = Position(text="rows/0@7", log="rows/0", order=(7,))
     assert refuses(story.verdict, row(0, short), unplaced)
+
+
+@pytest.mark.usefixtures("_short_memory")
+def test_a_late_row_ends_no_hold_that_has_outlasted_the_kept_eras():
+    def without_note(n):
+        return ", ".join([KEY, *(f"c{c} int" for c in range(n))])
+
+    story = Story().tell(ddl(10, f"{without_note(20)}, note text"))
+    story.tell(*(row(100 + 10 * n, without_note(20 - 2 * n)) for n in range(8)))
+    late = row(145, without_note(11))
+    assert story.tell(late).verdict.action == "pause"
+    assert not any(era.consumers for era in story.verdict.eras if era.starts)
