@@ -12,6 +12,7 @@ from gatekeeper.kafka import clients
 from gatekeeper.kafka.clients import TIMEOUT
 from gatekeeper.kafka.embedded import is_embedded
 from gatekeeper.kafka.polling import Partition, offset
+from gatekeeper.kafka.settings import layered
 from gatekeeper.model.translations import TRANSLATED_HEADER
 from gatekeeper.relay.deadlines import in_time
 
@@ -51,7 +52,7 @@ class Transactions:
             message_timeout_ms=TRANSACTION_TIMEOUT_MS,
             linger_ms=LINGER_MS,
             # A record may be over its topic's limit unless it is compressed, as its source was.
-            compression_type=config.kafka.get("compression.type", "lz4"),
+            compression_type=layered(config.kafka).get("compression.type", "lz4"),
             allow_auto_create_topics=is_embedded(clients.require_broker(config)),
             # The queue holds one transaction's records, which come from a bounded fetch queue.
             queue_buffering_max_messages=0,

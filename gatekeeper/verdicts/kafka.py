@@ -14,6 +14,7 @@ from gatekeeper.kafka.capacity import is_too_large
 from gatekeeper.kafka.embedded import is_embedded
 from gatekeeper.kafka.polling import Partition, key_text
 from gatekeeper.kafka.renewal import OnDelivery, RenewableProducer
+from gatekeeper.kafka.settings import layered
 from gatekeeper.kafka.signatures import signed
 from gatekeeper.kafka.tail import Follower, Tail
 from gatekeeper.kafka.topics import RECENT_BEATS, Topics, ensure_topics
@@ -51,7 +52,7 @@ class KafkaVerdicts:
                 "gatekeeper serve creates it"
             )
         # A script of several megabytes fits the topic compressed, and every decider reads gzip.
-        codec = "none" if config.kafka.get("compression.type") == "none" else "gzip"
+        codec = "none" if layered(config.kafka).get("compression.type") == "none" else "gzip"
         self._producer = RenewableProducer(
             config, message_timeout_ms=int(clients.TIMEOUT * 1000), compression_type=codec
         )
