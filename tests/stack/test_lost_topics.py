@@ -1,6 +1,6 @@
 """The worker's own topics are deleted on the real broker, under it and behind its back."""
 
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 
 import pytest
 from confluent_kafka import TopicPartition
@@ -56,7 +56,9 @@ def add_column(config, gate, name):
 
 
 def standing(config):
-    return {verdict.table: (verdict.revision, verdict.action) for verdict in read_verdicts(config)}
+    """None while the verdicts are lost."""
+    with suppress(Unavailable):
+        return {each.table: (each.revision, each.action) for each in read_verdicts(config)}
 
 
 def test_a_running_worker_mends_all_but_its_state_which_is_then_recovered(given, tmp_path):
@@ -68,7 +70,7 @@ def test_a_running_worker_mends_all_but_its_state_which_is_then_recovered(given,
         losses_in_turn = [MENDED, *([role] for role in MENDED)][: repetitions(short=1, long=11)]
         for number, roles in enumerate(losses_in_turn, 1):
             delete(config, *roles)
-            wait_until(lambda n=number: worker.log.read_text().count("owning a") > n, roles, 120)
+            wait_until(lambda n=number: worker.log.read_text().count('"serving"') > n, roles, 120)
             add_column(config, gate, f"c{number}")
             assert standing(config) == {ORDERS: (2, "pause"), PEOPLE: (1 + number, "resume")}
             assert all(f"{config.namespace}.{role}" in worker.log.read_text() for role in roles)
@@ -106,9 +108,10 @@ def test_a_copy_with_other_ids_and_offsets_goes_on_where_the_original_was(given)
     restore(copy, [m for m in backup if m.topic() != Topics(config).verdicts])
     with pytest.raises(Unavailable, match="verdicts was lost"):
         read_verdicts(copy)
-    with running_worker(copy), Gate(copy) as gate:
-        assert standing(copy) == before
-        add_column(copy, gate, "age")
+    with running_worker(copy):
+        assert wait_until(lambda: standing(copy), "the verdicts") == before
+        with Gate(copy) as gate:
+            add_column(copy, gate, "age")
     told = [(e["table"], e["revision"]) for _, e in records(copy, Topics(copy).history)]
     assert sorted(told) == [(ORDERS, 1), (ORDERS, 2), *((PEOPLE, n) for n in range(1, 5))]
 
