@@ -4,21 +4,23 @@ Either way they are renewed on a thread of the client's, so one that is idle nee
 """
 
 import logging
+import os
 import pkgutil
 import re
 import sys
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 from confluent_kafka import KafkaError
 
 from gatekeeper.kafka.settings import Settings
-from gatekeeper.kafka.tokens import RETRY_AFTER, Token, Tokens, tokens_of
 from gatekeeper.model.errors import InputError, Unavailable
+from gatekeeper.oauth.endpoint import known_cause
+from gatekeeper.oauth.tokens import RETRY_AFTER, Token, Tokens
 
 CALLBACK = "oauth_cb"
 
@@ -26,17 +28,6 @@ _MILLISECONDS_FROM = 10**11
 """As seconds this is the year 5138, and as milliseconds 1973. AWS's signer gives milliseconds."""
 
 _QUOTES_ENDPOINT = re.compile(r"Failed to (retrieve \w+|acquire SASL OAUTHBEARER) token")
-_KNOWN_CAUSES = re.compile(
-    r"invalid_(request|client|grant|scope)|unauthorized_client|unsupported_grant_type"
-    r"|Could(n't| not) (resolve host|connect)|Failed to (connect|create JWT assertion)|timed out"
-    r"|SSL certificate|Failed to decode JWT|Expected JSON (JWT )?response"
-)
-
-
-def known_cause(answer: str) -> str:
-    """What may be repeated of a token endpoint's failure. The rest may echo our request."""
-    found = _KNOWN_CAUSES.search(answer)
-    return f" ({found[0]})" if found else ""
 
 
 def _discreet(text: str) -> str:
@@ -83,6 +74,17 @@ class Callback:
         raise Unavailable(
             f"{CALLBACK} must return (token, time of expiry[, principal, extensions])"
         )
+
+
+@lru_cache(maxsize=64)
+def tokens_of(callback: Callback) -> Tokens:
+    """The clients of a process share those of one callback."""
+    return Tokens(callback, "Kafka")
+
+
+if hasattr(os, "register_at_fork"):
+    # A fetch that was under way has no thread in the child, and would never end.
+    os.register_at_fork(after_in_child=tokens_of.cache_clear)
 
 
 def with_tokens(given: Settings) -> Settings:

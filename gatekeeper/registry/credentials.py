@@ -3,37 +3,22 @@
 No message here quotes a secret, nor a token server's own words, which may repeat one.
 """
 
-import math
 import ssl
-import threading
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
+from urllib.parse import urlencode
 
 import httpx
 from pydantic import Field, SecretStr, ValidationError
 
 from gatekeeper.config.registry import OAuthSettings, RegistrySettings
-from gatekeeper.logs import get_logger
 from gatekeeper.model.base import Value
 from gatekeeper.model.errors import InputError, Unavailable
-
-RENEW_AFTER = 0.8
-"""Of a token's lifetime. The rest is for trying again while the token server is down."""
-
-ASK_EVERY = 1.0
-"""Seconds, at least, between a failure or a refused token's renewal and the next request."""
-
-_ERROR_CODES = frozenset(
-    {
-        *("invalid_request", "invalid_client", "invalid_grant", "invalid_scope"),
-        *("unauthorized_client", "unsupported_grant_type"),
-    }
-)
-
-_log = get_logger(__name__)
+from gatekeeper.oauth.endpoint import request_token
+from gatekeeper.oauth.tokens import Token, Tokens
 
 
 def checked_url(secret: SecretStr, key: str, example: str) -> httpx.URL:
@@ -66,7 +51,9 @@ def authentication(settings: RegistrySettings, url: httpx.URL) -> httpx.Auth | N
             "registry: give only one of a username and password, token, token_file and oauth"
         )
     if settings.oauth:
-        return _Bearer(ClientCredentials(settings.oauth, settings.timeout, settings.ca_file))
+        source = _ClientCredentials(settings.oauth, settings.timeout, settings.ca_file)
+        tokens = Tokens(source, "the registry")
+        return _Bearer(lambda refused=None: tokens.valid(refused).value)
     if settings.token_file:
         return _Bearer(_TokenFile(settings.token_file))
     if settings.token:
@@ -81,13 +68,13 @@ def _is_token(text: str) -> bool:
     return bool(text) and text.isascii() and text.isprintable()
 
 
-class _Tokens(Protocol):
+class _TokenGetter(Protocol):
     def __call__(self, refused: str | None = None) -> str:
         """The present one: if it can be, another than `refused`. Raises `Unavailable`."""
 
 
 class _Bearer(httpx.Auth):
-    def __init__(self, tokens: _Tokens) -> None:
+    def __init__(self, tokens: _TokenGetter) -> None:
         self._tokens = tokens
 
     def auth_flow(self, request: httpx.Request) -> Generator[httpx.Request, httpx.Response, None]:
@@ -122,77 +109,32 @@ class _Grant(Value):
     """Where the server does not say, a token that expires sooner is renewed once it is refused."""
 
 
-class ClientCredentials:
-    """OAuth's grant for programs. Threads may share it, and then share one request."""
+class _ClientCredentials:
+    """OAuth's grant for programs, as a source of tokens."""
 
-    def __init__(
-        self,
-        settings: OAuthSettings,
-        timeout: float,
-        ca_file: Path | None = None,
-        clock: Callable[[], float] = time.monotonic,
-    ) -> None:
+    def __init__(self, settings: OAuthSettings, timeout: float, ca_file: Path | None) -> None:
         key, example = "registry.oauth.token_url", "https://login.example.com/oauth2/token"
         self._url = checked_url(settings.token_url, key, example).copy_with(userinfo=b"")
-        self._settings, self._timeout, self._ca_file = settings, timeout, ca_file
-        self._clock = clock
-        self._lock = threading.Lock()
-        self._token = self._failure = ""
-        self._renew_at = self._expires_at = self._quiet_until = -math.inf
+        self._login = settings.client_id, settings.client_secret.get_secret_value()
+        scope = {"scope": settings.scope} if settings.scope else {}
+        self._form = urlencode({"grant_type": "client_credentials", **scope})
+        self._timeout, self._ca_file = timeout, ca_file
 
-    def __call__(self, refused: str | None = None) -> str:
-        # While one thread renews a token that is still good, the others go on with it.
-        must_wait = refused == self._token or self._clock() >= self._expires_at
-        if not self._lock.acquire(blocking=must_wait):
-            return self._token
+    def __call__(self) -> Token:
         try:
-            now, was_refused = self._clock(), refused == self._token
-            if (was_refused or now >= self._renew_at) and now >= self._quiet_until:
-                self._renew(now, was_refused)
-            if self._failure and (refused == self._token or self._clock() >= self._expires_at):
-                raise Unavailable(self._failure)
-            return self._token
-        finally:
-            self._lock.release()
-
-    def _renew(self, now: float, was_refused: bool) -> None:
-        try:
-            grant = self._request()
-        except Unavailable as error:
+            return self._request()
+        except (Unavailable, OSError) as error:
             server = self._url.copy_with(query=None, fragment=None)
-            failure = f"cannot get a token for the registry from {server}: {error}"
-            if failure != self._failure:
-                _log.warning("the registry's token was not renewed", cause=failure)
-            self._failure = failure
-        else:
-            self._token, self._failure = grant.access_token.get_secret_value(), ""
-            self._renew_at = now + RENEW_AFTER * grant.expires_in
-            self._expires_at = now + grant.expires_in
-        if self._failure or was_refused:
-            self._quiet_until = self._clock() + ASK_EVERY
+            raise Unavailable(f"{server} gave none: {error}; check registry.oauth") from None
 
-    def _request(self) -> _Grant:
-        scope = {"scope": self._settings.scope} if self._settings.scope else {}
-        try:
-            response = httpx.post(
-                self._url,
-                data={"grant_type": "client_credentials", **scope},
-                auth=(self._settings.client_id, self._settings.client_secret.get_secret_value()),
-                headers={"Accept": "application/json"},
-                verify=self._trust() if self._url.scheme == "https" else False,
-                timeout=self._timeout,
-            )
-        except (httpx.HTTPError, OSError) as error:
-            # A protocol error quotes the line that it could not read, which may hold the token.
-            said = "" if isinstance(error, httpx.ProtocolError) else str(error)
-            raise Unavailable(said or type(error).__name__) from None
-        if not response.is_success:
-            raise Unavailable(f"it answered {response.status_code}{_error_code(response)}")
+    def _request(self) -> Token:
+        asked_at = time.time()
+        body = request_token(str(self._url), self._form, self._login, self._trust(), self._timeout)
         with suppress(ValidationError):
-            grant = _Grant.model_validate_json(response.content)
-            if _is_token(grant.access_token.get_secret_value()):
-                return grant
-        raise Unavailable("its answer holds no token; check registry.oauth.token_url")
+            grant = _Grant.model_validate_json(body)
+            if _is_token(value := grant.access_token.get_secret_value()):
+                return Token(value, asked_at + grant.expires_in)
+        raise Unavailable("its answer holds no token")
 
     def _trust(self) -> ssl.SSLContext:
         """A private registry often has a public token server, so both authorities count."""
@@ -200,10 +142,3 @@ class ClientCredentials:
         if self._ca_file:
             context.load_verify_locations(self._ca_file)
         return context
-
-
-def _error_code(response: httpx.Response) -> str:
-    with suppress(ValueError, LookupError, TypeError):
-        if (code := response.json()["error"]) in _ERROR_CODES:
-            return f" ({code}); check registry.oauth"
-    return ""

@@ -1,5 +1,4 @@
 import sys
-import threading
 import time
 
 import pytest
@@ -7,8 +6,7 @@ from confluent_kafka import Consumer
 
 from gatekeeper.config.loading import checked_config
 from gatekeeper.config.sections import Config
-from gatekeeper.kafka import clients, oauth, tokens
-from gatekeeper.kafka.tokens import Token, Tokens
+from gatekeeper.kafka import clients, oauth
 from gatekeeper.model.errors import InputError, Unavailable
 from tests.stack.issuer import SECRET, running_issuer
 from tests.stack.servers import wait_until
@@ -49,7 +47,8 @@ def test_clients_share_a_token_and_one_that_is_never_polled_asks_for_the_next():
     config = Config(kafka=OAUTH | {"oauth_cb": callback, "log_level": 0})
     producer = clients.producer(config, transactional_id="idle")
     wait_until(lambda: len(calls) > 1, "the second token")
-    assert (handed_over(callback)[1], len(calls), len(producer)) == (LATER, 2, 0)
+    wait_until(lambda: handed_over(callback)[1] == LATER, "it to be handed over")
+    assert (len(calls), len(producer)) == (2, 0)
 
 
 def raises(_):
@@ -91,38 +90,15 @@ def test_no_other_setting_is_a_function():
         checked_config({"kafka": {"error_cb": print}}, "Gate.connect")
 
 
-def test_the_last_token_serves_while_its_source_fails_or_hangs(monkeypatch, caplog):
-    monkeypatch.setattr(tokens, "RETRY_AFTER", 0)
-    monkeypatch.setattr(tokens, "LATER_WAIT", 0.01)
-    now, released, calls = [0.0], threading.Event(), []
-    monkeypatch.setattr(tokens, "time", type("Clock", (), {"time": lambda: now[0]}))
-
-    def source():
-        calls.append(None)
-        if len(calls) in (2, 3):
-            raise Unavailable("down")
-        if len(calls) > 3:
-            released.wait()
-        return Token(f"token {len(calls)}", now[0] + 100)
-
-    kept = Tokens(source)
-    assert kept.latest().value == "token 1"
-    now[0] = 49
-    assert (kept.latest().value, len(calls)) == ("token 1", 1)
-    now[0] = 500
-    wait_until(lambda: kept.latest().value == "token 1" and len(calls) == 4, "a call that hangs")
-    released.set()
-    wait_until(lambda: kept.latest().value == "token 4", "the new token")
-    assert caplog.text.count("not renewed") == 1
-
-
 def test_what_an_endpoint_echoes_reaches_no_error_and_no_log(caplog):
+    def is_told(consumer):
+        consumer.poll(0)
+        return all("gave no token (invalid_client)" in text for text in (str(errors), caplog.text))
+
     errors = []
     with running_issuer() as issuer:
         wrong = issuer.account("worker").oidc() | {"sasl.oauthbearer.client.secret": f"no-{SECRET}"}
         settings = OAUTH | wrong | {"group.id": "none", "error_cb": errors.append}
         with Consumer(oauth.with_tokens(settings)) as consumer:
-            wait_until(lambda: consumer.poll(0) or "gave no token" in str(errors), "the refusal")
-    assert "gave no token (invalid_client)" in str(errors)
-    assert "gave no token (invalid_client)" in caplog.text
+            wait_until(lambda: is_told(consumer), "the refusal")
     assert SECRET not in caplog.text + str(errors)

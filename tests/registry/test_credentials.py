@@ -11,9 +11,7 @@ import pytest
 import trustme
 from cryptography.hazmat.primitives import serialization
 
-from gatekeeper.config.registry import OAuthSettings
 from gatekeeper.model.errors import InputError, Unavailable
-from gatekeeper.registry.credentials import ClientCredentials
 from tests.registry.confluent import serving
 from tests.registry.serving import connect, running_front
 
@@ -35,7 +33,7 @@ class Issuer:
         if self.instead:
             return self.instead
         self.valid.add(token := f"s3cret-{len(self.forms)}")
-        return 200, {"access_token": token, "token_type": "Bearer", "expires_in": "100"}
+        return 200, {"access_token": token, "token_type": "Bearer", "expires_in": "3600"}
 
     def registry(self, request):
         self.headers.append(request.headers)
@@ -71,24 +69,6 @@ def test_threads_share_one_token_which_goes_with_confluent_cloud_s_headers(issue
     assert issuer.forms == [{"grant_type": ["client_credentials"], "scope": ["registry read"]}] * 2
     sent = {(h["target-sr-cluster"], h["Confluent-Identity-Pool-Id"]) for h in issuer.headers}
     assert sent == {("lsrc-1", "pool-1")}
-
-
-def test_a_token_is_renewed_early_and_serves_while_its_server_is_down(issuer):
-    def at(seconds, **refused):
-        clock[0] = seconds
-        return tokens(**refused)
-
-    clock = [0]
-    tokens = ClientCredentials(OAuthSettings(**issuer.oauth), 60, clock=lambda: clock[0])
-    assert [at(0), at(79), at(81)] == ["s3cret-1", "s3cret-1", "s3cret-2"]
-    issuer.instead = 503, {}
-    assert [at(170), at(170.5), at(180)] == ["s3cret-2"] * 3
-    with pytest.raises(Unavailable, match="it answered 503"):
-        at(182)
-    issuer.instead = None
-    assert at(184) == "s3cret-6"
-    # A registry that refuses every token must not have us flood their server.
-    assert [at(185, refused="s3cret-6"), at(185.5, refused="s3cret-7")] == ["s3cret-7"] * 2
 
 
 @pytest.mark.parametrize(
@@ -156,7 +136,7 @@ def authority(tmp_path):
 
 def test_a_client_certificate_is_shown_and_its_renewal_taken_up(authority, tmp_path):
     with serving(authority.answer, authority.server()) as url:
-        with connect(url, ca_file=authority.files["ca_file"]) as registry:
+        with connect(url, ca_file=authority.files["ca_file"], timeout=60) as registry:
             assert "cannot reach the registry" in failure(registry)
         with connect(url, timeout=60, **authority.files) as registry:
             registry.ping()

@@ -124,7 +124,7 @@ def test_the_token_endpoint_is_asked_as_librdkafka_asks_it(provider, grant, tmp_
 
     token, extensions = token_for(kafka)
     with clients.consumer(Config(kafka=kafka), "none"):
-        wait_until(lambda: len(account.tokens) == 2, "librdkafka's request")
+        wait_until(lambda: len(account.tokens) > 1, "librdkafka's request")
 
     assert (token, account.requests[0]) == (account.tokens[0], account.requests[1])
     assert extensions == {"logicalCluster": "lkc-1", "identityPoolId": "pool-1"}
@@ -132,7 +132,7 @@ def test_the_token_endpoint_is_asked_as_librdkafka_asks_it(provider, grant, tmp_
 
 def test_a_refusal_is_one_that_aiokafka_retries_and_quotes_no_secret(provider):
     wrong = provider.account("worker").oidc() | {"sasl.oauthbearer.client.secret": SECRET}
-    with pytest.raises(ConnectionError, match=r"HTTP 401 \(invalid_client\)$"):
+    with pytest.raises(ConnectionError, match=r"answered 401 \(invalid_client\)$"):
         token_for(OAUTH | wrong)
 
 

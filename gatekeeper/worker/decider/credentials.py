@@ -4,7 +4,6 @@ import asyncio
 import logging
 import ssl
 import tempfile
-import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,8 +14,8 @@ from faust.types.auth import CredentialsT
 
 from gatekeeper.kafka import oauth
 from gatekeeper.kafka.settings import Settings, layered
-from gatekeeper.kafka.tokens import Tokens, tokens_of
 from gatekeeper.model.errors import InputError, Unavailable
+from gatekeeper.oauth.tokens import Tokens
 from gatekeeper.worker.decider.oidc import TokenEndpoint
 
 _PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
@@ -50,14 +49,14 @@ class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
         self._tokens, self._configured, self._extensions = tokens, extensions, extensions
 
     async def token(self) -> str:
-        """It retries a ConnectionError, where any other would end its tasks."""
+        """Never an expired one: aiokafka would take the broker's refusal for a welcome.
+
+        It retries a ConnectionError, where any other would end its tasks.
+        """
         try:
-            token = await asyncio.to_thread(self._tokens.latest)
+            token = await asyncio.to_thread(self._tokens.valid)
         except Unavailable as error:
             raise ConnectionError(str(error)) from None
-        if token.expires_at <= time.time():
-            # It would take the broker's refusal for a welcome, and fail on its next request.
-            raise ConnectionError("the token for Kafka has expired")
         self._extensions = {**self._configured, **token.extensions}
         return token.value
 
@@ -83,13 +82,13 @@ def faust_credentials(kafka: Mapping[str, object]) -> CredentialsT | None:
 
 def _tokens(given: Settings, settings: dict[str, str]) -> Tokens:
     if oauth.CALLBACK in given:
-        return tokens_of(oauth.Callback.of(given))
+        return oauth.tokens_of(oauth.Callback.of(given))
     if not oauth.is_oidc(given):
         raise oauth.no_source()
     trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     with _loading("https.ca.*"):
         _trust(trust, settings, "https")
-    return Tokens(TokenEndpoint.of(settings, trust))
+    return Tokens(TokenEndpoint.of(settings, trust), "Kafka")
 
 
 def _sasl(settings: dict[str, str], context: ssl.SSLContext | None) -> CredentialsT:

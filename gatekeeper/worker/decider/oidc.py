@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
-import httpx
-
 from gatekeeper.kafka.clients import TIMEOUT
-from gatekeeper.kafka.oauth import CALLBACK, known_cause
-from gatekeeper.kafka.tokens import Token
+from gatekeeper.kafka.oauth import CALLBACK
 from gatekeeper.model.errors import InputError, Unavailable
+from gatekeeper.oauth.endpoint import request_token
+from gatekeeper.oauth.tokens import Token
 
 _PREFIX = "sasl.oauthbearer."
 _JWT_BEARER = "urn:ietf:params:oauth:grant-type:jwt-bearer"
@@ -56,20 +55,20 @@ class TokenEndpoint:
 
     def __call__(self) -> Token:
         try:
-            response = self._ask()
-        except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
-            raise _no_token(type(error).__name__) from None  # Its text may quote the URL.
-        if not response.is_success:
-            raise _no_token(f"HTTP {response.status_code}{known_cause(response.text)}")
+            body = self._ask()
+        except Unavailable as error:
+            raise _no_token(str(error)) from None
+        except OSError as error:
+            raise _no_token(f"assertion.file: {error.strerror}") from None
         try:
-            answer = response.json()
+            answer = json.loads(body)
             value = answer.get("access_token") or answer["id_token"]
             claims = json.loads(base64.urlsafe_b64decode(value.split(".")[1] + "=="))
             return Token(value, float(claims["exp"]))
         except (ValueError, LookupError, TypeError, AttributeError):
             raise _no_token("its answer has no JWT with an expiry") from None
 
-    def _ask(self) -> httpx.Response:
+    def _ask(self) -> bytes:
         own, login = self.settings, None
         form, scope = f"grant_type={own['grant.type']}", own.get("scope")
         if own["grant.type"] == _JWT_BEARER:
@@ -79,17 +78,8 @@ class TokenEndpoint:
         else:
             # librdkafka does not escape this grant's scope, so the config may have done so.
             login = own["client.id"], own["client.secret"]
-        return httpx.post(
-            own["token.endpoint.url"],
-            content=f"{form}&scope={scope}" if scope else form,
-            headers={
-                "accept": "application/json",
-                "content-type": "application/x-www-form-urlencoded",
-            },
-            auth=login,
-            verify=self.trust,
-            timeout=TIMEOUT,
-        )
+        form += f"&scope={scope}" if scope else ""
+        return request_token(own["token.endpoint.url"], form, login, self.trust, TIMEOUT)
 
 
 def _no_token(cause: str) -> Unavailable:

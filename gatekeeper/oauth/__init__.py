@@ -1,0 +1,1 @@
+"""Bearer tokens, for Kafka and for the registry alike."""
