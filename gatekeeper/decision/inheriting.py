@@ -11,18 +11,21 @@ from gatekeeper.model.events import Sighting
 from gatekeeper.model.positions import Position
 
 
+def heritage_of(state: TableState) -> tuple[str, ...]:
+    """Those by which a row could pass."""
+    return tuple(
+        shape for era in state.eras if era.standing is not Standing.HELD for shape in era.inherited
+    )
+
+
 def with_inherited(
     state: TableState, era: Era, shown: Iterable[str] | None, heritage: tuple[str, ...]
 ) -> Iterable[str] | None:
-    """`heritage` is the latest that any era has.
-
-    A rescale after the loss leaves rows as they look, and no comparison can show that any more. So
-    a refused era that has had no row of its own may have any of those.
-    """
+    """A rescale after the loss leaves rows as they look, and no comparison can show that any more.
+    So a refused era that has had no row of its own may have any of the `heritage`."""
     if era.inherited:
         return state.with_aliases((*((shown or ()) if era.shape else ()), *era.inherited))
-    refused = era.shape and (era.standing is Standing.HELD or era.breached)
-    if refused and not any(route.knows.rows for route in era.views):
+    if era.shape and _refuses(era) and not any(route.knows.rows for route in era.views):
         return state.with_aliases((*(shown or ()), *heritage))
     return shown
 
@@ -49,6 +52,10 @@ def absorbed(state: TableState, index: int, sighting: Sighting) -> TableState | 
         return None
     shown = tuple(dict.fromkeys((*era.inherited, sighting.shape.fingerprint)))
     return state.with_era(index - 1, inherited=shown)
+
+
+def _refuses(era: Era) -> bool:
+    return era.standing is Standing.HELD or bool(era.breached)
 
 
 def _had_begun(era: Era, at: Position) -> bool:

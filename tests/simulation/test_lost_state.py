@@ -10,6 +10,6 @@ def test_a_state_rebuilt_from_the_observations_keeps_every_promise(seed):
     assert ForgetfulSimulation(seed, Replaying).run()["rows"] > 0
 
 
-@pytest.mark.parametrize("seed", [2, 123, 204, 215])
+@pytest.mark.parametrize("seed", [2, 204, 215, 304])
 def test_a_state_worked_back_from_the_verdicts_admits_no_refused_row_and_loses_none(seed):
     assert ForgetfulSimulation(seed, Product).run()["rows"] > 0
