@@ -3,10 +3,10 @@
 import signal
 import threading
 import time
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 
 import pytest
-from confluent_kafka import OFFSET_END, TopicPartition
+from confluent_kafka import OFFSET_END, KafkaException, TopicPartition
 from confluent_kafka.admin import ConfigResource, NewPartitions
 from prometheus_client import REGISTRY
 
@@ -109,8 +109,9 @@ class Scene:
             operate(gate, table.id)
 
     def committed(self, table):
+        """None while the group has no coordinator."""
         group = f"{self.cluster.config.namespace}.relay.{self.name}"
-        with closing(self.cluster.consumer(group)) as consumer:
+        with closing(self.cluster.consumer(group)) as consumer, suppress(KafkaException):
             return consumer.committed([TopicPartition(table.topic, 0)], 60)[0].offset
 
 
