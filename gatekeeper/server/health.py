@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
+from typing import Protocol, runtime_checkable
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
@@ -10,9 +11,18 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, REGISTRY, generate_lates
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from gatekeeper.model.tables import TableId
 from gatekeeper.server.overview import Overview, State
 from gatekeeper.verdicts.store import VerdictStore
 from gatekeeper.worker.worker import Service
+
+_MOST_NAMED = 20
+
+
+@runtime_checkable
+class Deciding(Protocol):
+    def troubled(self) -> dict[TableId, str]:
+        """The tables that it holds for their size or an error of ours, each with its trouble."""
 
 
 class BoardMetrics(Collector):
@@ -87,9 +97,10 @@ class ServiceMetrics(Collector):
 def router(
     services: Sequence[Service], *more: Collector, holds: HoldMetrics | None = None
 ) -> APIRouter:
-    """Anyone may scrape, but only one who may read the verdicts is told the `holds` by name."""
+    """Anyone may scrape, but only one who may read the verdicts is told of a table by name."""
     routes = APIRouter(include_in_schema=False)
     collectors = [REGISTRY, ServiceMetrics(services), *more]
+    deciders = [service for service in services if isinstance(service, Deciding)]
 
     # The probes stay on the event loop. Requests that wait for a silent decider can fill the
     # thread pool, and that must not get this process restarted.
@@ -98,8 +109,13 @@ def router(
         return _probe({service.name: service.stuck() for service in services})
 
     @routes.api_route("/readyz", methods=["GET", "HEAD"])
-    async def readiness() -> JSONResponse:
-        return _probe({service.name: service.stuck() or service.unready() for service in services})
+    async def readiness(request: Request) -> JSONResponse:
+        faults = {service.name: service.stuck() or service.unready() for service in services}
+        # They fail no probe: every other table goes on, and another pod would do no better.
+        if troubled := sorted(each for decider in deciders for each in decider.troubled().items()):
+            named = dict(troubled[:_MOST_NAMED]) if request.user else {}
+            return _probe(faults, troubled={"count": len(troubled), "tables": named})
+        return _probe(faults)
 
     @routes.get("/metrics")
     def metrics(request: Request) -> Response:
@@ -110,7 +126,7 @@ def router(
     return routes
 
 
-def _probe(faults: dict[str, str | None]) -> JSONResponse:
+def _probe(faults: dict[str, str | None], **more: object) -> JSONResponse:
     ok = not any(faults.values())
     services = {name: fault or "ok" for name, fault in faults.items()}
-    return JSONResponse({"ok": ok, "parts": services}, 200 if ok else 503)
+    return JSONResponse({"ok": ok, "parts": services, **more}, 200 if ok else 503)

@@ -62,6 +62,22 @@ def test_an_outage_fails_readiness_and_only_being_stuck_fails_liveness(tmp_path)
         assert {client.get(p).status_code for p in ("/", "/subjects", "/openapi.json")} == {404}
 
 
+def test_a_table_in_trouble_fails_no_probe_and_is_named_to_whoever_may_read(tmp_path):
+    decider, tables = Reporting("decider"), {"shop.sales.big": "it cannot be decided"}
+    decider.troubled = tables.copy
+    server = HttpServer(configured(tmp_path, {"tokens": TOKENS}), None, None, [decider])
+    reader = {"Authorization": f"Bearer {TOKENS['dashboard']['token']}"}
+    with Worker([server]), httpx.Client(base_url=server.url, timeout=60) as client:
+
+        def told(headers):
+            return client.get("/readyz", headers=headers).raise_for_status().json()
+
+        assert told(reader)["troubled"] == {"count": 1, "tables": tables}
+        assert told({})["troubled"] == {"count": 1, "tables": {}}
+        tables.clear()
+        assert told(reader) == {"ok": True, "parts": {"decider": "ok"}}
+
+
 def test_metrics_follow_the_holds(tmp_path):
     with serving(configured(tmp_path, tables={"*.audit": {"on_drift": "warn"}})) as api:
         api.apply(CREATE_ORDERS, "CREATE TABLE audit (a INT, b INT)")

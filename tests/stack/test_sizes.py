@@ -57,7 +57,7 @@ def test_a_huge_enum_lives_on_a_default_broker_and_is_held_alone_on_a_smaller_on
     ensure_topics(config)
     limit(config, 1_048_588, topics.observations, *topics.decided)
     with closing(open_verdicts(config)) as store:
-        with running_worker(config):
+        with running_worker(config) as worker:
             run(store, f"CREATE TABLE small (id int); CREATE TABLE big (id int, {enum(3000)})")
             for more in range(1, 8):
                 run(store, f"ALTER TABLE big MODIFY {enum(3000 + more)}")
@@ -71,6 +71,7 @@ def test_a_huge_enum_lives_on_a_default_broker_and_is_held_alone_on_a_smaller_on
             run(store, "ALTER TABLE big ADD n int; ALTER TABLE small ADD n int")
             assert "too large" in store.verdict(BIG).findings[0].message
             assert (store.verdict(SMALL).revision, store.verdict(SMALL).paused) == (2, False)
+            assert list(wait_until(worker.services[-1].troubled, "the trouble")) == [BIG]
 
         limit(config, 1_048_588, *topics.decided)
         with running_worker(config):

@@ -65,7 +65,9 @@ def test_a_verdict_that_cannot_fit_is_a_hold_until_the_topics_take_more(desk):
     assert largest(desk) <= ROOM
 
     assert narrow(desk).turn().history() == [("change", "pause")]
+    assert desk.decider.troubled() == {TABLE: "its verdict is too large for Kafka"}
     assert narrow(desk, 10 * ROOM).turn().history()[1:] == [("config", "resume")]
+    assert not desk.decider.troubled()
     assert last(desk)["admitted"][huge.shape.fingerprint] == ["*"]
 
 
@@ -123,6 +125,7 @@ def test_a_table_that_cannot_be_decided_waits_for_a_release_that_can(
     assert "ZeroDivisionError" in last(desk)["findings"][0]["message"]
     assert desk.history(OTHER) == [("change", "resume")]
     assert [bool(reply["refusal"]) for reply in desk.read("replies")] == [True, True]
+    assert desk.decider.troubled() == {TABLE: "it cannot be decided"}
 
     monkeypatch.undo()
     desk.restart()

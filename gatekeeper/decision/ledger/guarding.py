@@ -96,8 +96,9 @@ class GuardedTables(Tables):
             self._attempt(table, partial(self._resume, table), out)
         super().reopen(out)
 
-    def troubled(self) -> int:
-        return super().troubled() + len(self._suspended)
+    def troubled(self) -> dict[TableId, str]:
+        suspended = map(TableId, self._suspended)
+        return super().troubled() | dict.fromkeys(suspended, "it cannot be decided")
 
     def foreseen(self, table: TableId) -> TableState:
         """As a new table's if it cannot be read, since other tables' events ask for it too."""

@@ -188,8 +188,8 @@ class Ledger:
         self._tables.reopen(out := Outcome(now))
         return out
 
-    def troubled(self) -> int:
-        """How many of those there are."""
+    def troubled(self) -> dict[TableId, str]:
+        """Those tables, each with its trouble."""
         return self._tables.troubled()
 
     def retire(self, before: datetime, now: datetime, most: int) -> Outcome:

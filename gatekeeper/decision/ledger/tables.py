@@ -191,8 +191,8 @@ class Tables:
         for table in list(map(TableId, self._oversized)):
             self.submit(table, "", NewTerms(), None, out)
 
-    def troubled(self) -> int:
-        return len(self._oversized)
+    def troubled(self) -> dict[TableId, str]:
+        return dict.fromkeys(map(TableId, self._oversized), "its verdict is too large for Kafka")
 
     def retire(self, before: datetime, most: int, out: Outcome) -> None:
         """Of the tables that have been gone since then, forgets the dropped and erases the rest."""

@@ -12,6 +12,7 @@ from gatekeeper.kafka import clients
 from gatekeeper.kafka.terms import TermsLog
 from gatekeeper.kafka.topics import ensure_topics
 from gatekeeper.model.errors import Unavailable
+from gatekeeper.model.tables import TableId
 from gatekeeper.registry.protocol import Registry
 from gatekeeper.registry.subjects import Subjects
 from gatekeeper.worker.decider.agent import build_app
@@ -72,6 +73,9 @@ class Decider:
             return "joining its consumer group"
         problems = (f"partition {n}: {o.problem}" for n, o in self._tenures.items() if o.problem)
         return next(problems, None)
+
+    def troubled(self) -> dict[TableId, str]:
+        return {t: why for tenure in self._tenures.values() for t, why in tenure.troubled.items()}
 
     def stuck(self) -> str | None:
         late = time.monotonic() - STUCK_AFTER

@@ -112,6 +112,9 @@ class PartitionDecider:
         journal.commit(batch.outputs, progress.but(next_offset=offset, last=self._last))
         batch.committed(clock.now())
 
+    def troubled(self) -> dict[TableId, str]:
+        return self._ledger.troubled()
+
     def _take_up_terms(self) -> None:
         current = self._terms.current
         if current is None or current.number == self._amendment:
@@ -144,7 +147,6 @@ class PartitionDecider:
             batch.add(self._ledger.stop_awaiting_statements(shown, now))
             self._sweep(batch, now)
         batch.add(self._ledger.retry_registry(MAX_TABLES_A_CHORE, self._registrar.asked, now))
-        metrics.TROUBLED_TABLES.labels(self._journal.partition).set(self._ledger.troubled())
         self._next_chores = self._clock.monotonic() + CHORE_INTERVAL - self._stagger
         self._stagger = 0
 

@@ -11,6 +11,7 @@ from gatekeeper.config.sections import Config
 from gatekeeper.kafka.terms import TermsLog
 from gatekeeper.logs import get_logger
 from gatekeeper.model.errors import Unavailable
+from gatekeeper.model.tables import TableId
 from gatekeeper.worker import metrics
 from gatekeeper.worker.decider.authority import Authority
 from gatekeeper.worker.decider.inbox import Inbox
@@ -51,6 +52,8 @@ class Tenure(threading.Thread):
         self.assigned = True
         """False during a rebalance, when the partition may be on its way to another worker."""
         self.problem: str | None = "reading its state"
+        self.troubled: dict[TableId, str] = {}
+        """As of the last commit. It is replaced whole, so any thread may read it."""
         self.failure: BaseException | None = None
         self.active_at = time.monotonic()
 
@@ -105,4 +108,5 @@ class Tenure(threading.Thread):
         while not self._released.is_set():
             self.active_at = time.monotonic()
             decider.turn()
-            self.problem = None
+            self.problem, self.troubled = None, decider.troubled()
+            metrics.TROUBLED_TABLES.labels(self._partition).set(len(self.troubled))
