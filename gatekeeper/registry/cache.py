@@ -74,6 +74,9 @@ class SchemaCache:
 
     def __call__(self, ref: SchemaRef) -> str:
         """The Avro text. `Unavailable` means ask again; `InputError`, that it cannot be had."""
+        if not self._registry.has_contexts:
+            # Then a topic's first record needs no answer if another topic has shown its id.
+            ref = SchemaRef(ref.id)
         entry = self._entries.get(ref) or self._first(ref)
         if self._is_due(entry):
             self._check(ref, entry)

@@ -44,6 +44,7 @@ class Registry:
         self.endpoint, self._apicurio = endpoint, apicurio
         self._contexts = contexts or Contexts()
         self._finder = SchemaFinder(self.ask, contexts)
+        self.has_contexts = contexts is not None
 
     @property
     def is_apicurio(self) -> bool:
