@@ -11,18 +11,11 @@ from gatekeeper.model.events import Sighting
 from gatekeeper.model.positions import Position
 
 
-def heritage_of(state: TableState) -> tuple[str, ...]:
-    """Those by which a row could pass."""
-    return tuple(
-        shape for era in state.eras if era.standing is not Standing.HELD for shape in era.inherited
-    )
-
-
 def with_inherited(
     state: TableState, era: Era, shown: Iterable[str] | None, heritage: tuple[str, ...]
 ) -> Iterable[str] | None:
     """A rescale after the loss leaves rows as they look, and no comparison can show that any more.
-    So a refused era that has had no row of its own may have any of the `heritage`."""
+    So a refused era that has had no row of its own may have any of the `heritage` of all eras."""
     if era.inherited:
         return state.with_aliases((*((shown or ()) if era.shape else ()), *era.inherited))
     if era.shape and _refuses(era) and not any(route.knows.rows for route in era.views):

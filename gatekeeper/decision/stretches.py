@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple, Self
 
 from gatekeeper.decision.agreement import could_pass_for, respelled
-from gatekeeper.decision.inheriting import heritage_of, with_inherited
+from gatekeeper.decision.inheriting import with_inherited
 from gatekeeper.decision.objections import writers
 from gatekeeper.decision.state import Era, Standing, TableState
 from gatekeeper.decision.timeline.rekeying import record_key
@@ -44,7 +44,7 @@ def stretches(state: TableState, terms: Terms, oldest: int | None = None) -> lis
     """One for each era, or at least for so many of the `oldest`."""
     told: list[Stretch] = []
     rows, keyed = _Rows.of(state), not state.has_statements
-    heritage = heritage_of(state)
+    heritage = tuple(shape for era in state.eras for shape in era.inherited)
     shapes = [state.shapes.get(era.shape or "", _NO_COLUMNS) for era in state.eras]
     steps = zip([shapes[0], *shapes[:-1]], shapes, [*shapes[1:], shapes[-1]], strict=True)
     for era, recounted, step in zip(state.eras, _recounts(state), steps, strict=True):
@@ -55,7 +55,7 @@ def stretches(state: TableState, terms: Terms, oldest: int | None = None) -> lis
         elif era.had(Rule.SHAPE_UNKNOWN):
             let_through = era.standing is not Standing.HELD
             shown = (told[-1].fingerprints if told else ()) if let_through else None
-        if heritage or era.inherited:
+        if heritage:
             shown = with_inherited(state, era, shown, heritage)
         fingerprints = None if shown is None else tuple(shown)
         key, consumers = record_key(state, len(told)) if keyed else None, writers(state, terms, era)
