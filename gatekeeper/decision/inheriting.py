@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from gatekeeper.decision.state import Era, Standing, TableState
 from gatekeeper.model.eras import order, possible
 from gatekeeper.model.events import Sighting
+from gatekeeper.model.findings import Finding, Rule, Severity
 from gatekeeper.model.positions import Position
 
 
@@ -39,12 +40,26 @@ def absorbed(state: TableState, index: int, sighting: Sighting) -> TableState | 
     If the era before is refused and its shape is lost, the row may be its own. Judged by itself it
     would not show a rescale, and pass.
     """
-    era = state.eras[index - 1]
-    is_lost = index and era.inherited and not era.shape and era.standing is Standing.HELD
-    if not (is_lost and sighting.route.knows.rows):
+    if not (era := _lost_before(state, index)):
+        return None
+    if order(sighting.position, era) == 0 and sighting.route.knows.statements:
+        return state  # It began that era, and is sent again.
+    if not (era.standing is Standing.HELD and sighting.route.knows.rows):
         return None
     shown = tuple(dict.fromkeys((*era.inherited, sighting.shape.fingerprint)))
     return state.with_era(index - 1, inherited=shown)
+
+
+def doubts(state: TableState, index: int) -> tuple[Finding, ...]:
+    """For an era that turns up late at this index, with nothing before it to be compared with."""
+    message = "the shape before this one was lost with the worker's state"
+    doubt = Finding(rule=Rule.SHAPE_UNKNOWN, severity=Severity.BREAKING, message=message)
+    return (doubt,) if _lost_before(state, index) else ()
+
+
+def _lost_before(state: TableState, index: int) -> Era | None:
+    era = state.eras[index - 1]
+    return era if index and era.inherited and not era.shape else None
 
 
 def _refuses(era: Era) -> bool:

@@ -1,7 +1,7 @@
 """What a sighting does to a table's state."""
 
 from gatekeeper.decision.hindsight import follow_through, settle_past
-from gatekeeper.decision.inheriting import absorbed, is_inherited
+from gatekeeper.decision.inheriting import absorbed, doubts, is_inherited
 from gatekeeper.decision.judging import renamed, settle
 from gatekeeper.decision.kinship import kinship
 from gatekeeper.decision.objections import with_breaches
@@ -202,7 +202,7 @@ def _inserted(state: TableState, index: int, sighting: Sighting, terms: Terms) -
         state, shape = rekeyed(state, neighbour, sighting, shape)
     state, shape = with_implied(state, sighting, shape, known)
     era = _era(sighting, shape).but(
-        incidents=rewrites.of_new_era(state, index, sighting.renames, {})
+        incidents=(*rewrites.of_new_era(state, index, sighting.renames, {}), *doubts(state, index))
     )
     eras = (*state.eras[:index], era, *state.eras[index:])
     state = settle_past(state.knowing(shape).but(eras=eras), index, terms)
