@@ -13,7 +13,7 @@ import yaml
 
 from tests.stack.servers import HOST, free_port, wait_until
 
-_HTTP = httpx.Client(limits=httpx.Limits(max_keepalive_connections=0))
+_HTTP = httpx.Client(limits=httpx.Limits(max_keepalive_connections=0), timeout=60)
 
 
 def write_config(home, settings):

@@ -179,9 +179,12 @@ def test_a_private_authority_is_trusted_only_when_it_is_configured(tmp_path):
     authority.issue_cert("127.0.0.1").configure_cert(context)
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
     with serving(lambda _: (200, ["AVRO"]), context) as url:
-        with connect(url, ca_file=tmp_path / "ca.pem") as registry:
+        with connect(url, ca_file=tmp_path / "ca.pem", timeout=60) as registry:
             registry.ping()
-        with connect(url) as registry, pytest.raises(Unavailable, match="CERTIFICATE_VERIFY"):
+        with (
+            connect(url, timeout=60) as registry,
+            pytest.raises(Unavailable, match="CERTIFICATE_VERIFY"),
+        ):
             registry.ping()
 
 

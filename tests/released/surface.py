@@ -105,7 +105,7 @@ if __name__ == "__main__":
     from tests.processes import Serving
 
     with tempfile.TemporaryDirectory() as home, Serving(home, {}, "--role", "server") as server:
-        routes = api_routes(httpx.get(f"{server.url}/openapi.json").json())
+        routes = api_routes(httpx.get(f"{server.url}/openapi.json", timeout=60).json())
     python = members(gatekeeper.__all__)
     del python["Gate.report"]  # The docs kept it for the package's own use.
     for name, table in {

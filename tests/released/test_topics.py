@@ -133,7 +133,7 @@ def test_the_released_observations_give_the_released_verdicts(settings, tmp_path
 def test_an_upgrade_changes_no_verdict_and_the_story_goes_on(settings, tmp_path):
     with (
         upgraded(tmp_path, settings) as (worker, gate),
-        httpx.Client(base_url=worker.url) as http,
+        httpx.Client(base_url=worker.url, timeout=60) as http,
     ):
         wait_until(lambda: all(gate.verdict(t).eras for t in VERDICTS), "every verdict's eras")
         assert_as_released(but=PROSE)

@@ -81,6 +81,7 @@ def running_cluster(home: Path) -> Iterator[Cluster]:
         running.enter_context(cluster.api)
         etcd = {
             "data-dir": home / "etcd/data",
+            "unsafe-no-fsync": "true",  # A busy disk would fail the API's requests.
             "listen-client-urls": clients,
             "advertise-client-urls": clients,
             "listen-peer-urls": peers,

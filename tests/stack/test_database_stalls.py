@@ -148,13 +148,13 @@ def test_slow_work_is_waited_for(on_each):
 
 
 def test_a_backend_that_is_stopped_in_mid_query_has_stalled(databases, monkeypatch):
-    monkeypatch.setattr(watchdog, "PATIENCE", 1.0)
     db = databases["postgres"]
     with connect(db.url) as session, ThreadPoolExecutor() as pool:
         ((backend,),) = session.rows("SELECT pg_backend_pid()")
         running = pool.submit(session.rows, sleeping(db, 600))
         assert await_sleeper(db) == backend
         os.kill(backend, signal.SIGSTOP)
+        monkeypatch.setattr(watchdog, "PATIENCE", 1.0)  # Any sooner, a slow answer would do too.
         try:
             assert isinstance(running.exception(60), Stalled)
         finally:

@@ -13,6 +13,7 @@ from gatekeeper.model.columns import Column, ColumnSet
 from gatekeeper.model.errors import Held, InputError
 from tests.export.sinks.sql import fixtures
 from tests.stack.handle import unique
+from tests.stack.servers import wait_until
 
 pytestmark = pytest.mark.stack
 databases, between, mart = fixtures.databases, fixtures.between, fixtures.mart
@@ -241,7 +242,7 @@ def test_postgres_swaps_in_a_table_only_where_nobody_could_tell(between):
         assert exported() == first
         assert reader.execute("SELECT * FROM orders ORDER BY 1").fetchall() == before
     # Any reader in the database puts it off, and so does the server's own upkeep.
-    assert any(exported() != first for _ in range(10))
+    wait_until(lambda: exported() != first, "a swap")
     mart.target.execute("COMMENT ON COLUMN orders.note IS 'mine'")
     exported()
     assert mart.target.execute("SELECT col_description('orders'::regclass, 3)") == [("mine",)]

@@ -157,7 +157,8 @@ def test_a_hold_moves_with_its_partition_and_warns_of_retention(stack, tmp_path,
         written = int(time.time() * 1000) - hour * 3 // 4
         producer.produce(topic, json_row(fields, pos=pos), timestamp=written)
     assert producer.flush(30) == 0
-    settings = config.kafka | QUICK_REBALANCE | {"group.id": unique()}
+    # The usual session: a member that lost a short one would be given its first row again.
+    settings = config.kafka | {"group.id": unique(), "heartbeat.interval.ms": 200}
     delivered = []
 
     def poll_until(condition, what, *consumers):

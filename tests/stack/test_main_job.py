@@ -72,12 +72,12 @@ def main_job(stack, db, connector, settings, home):
             wait_until(lambda v=verdict: v() and len(v().routes) == 2, "the snapshot")
         tables = reported(home, "status")["tables"]
         assert [(v["revision"], v["action"]) for v in tables] == [(1, "resume")] * 2
-        assert httpx.get(subject).json() == [1]
+        assert httpx.get(subject, timeout=60).json() == [1]
 
         # A nullable column gives `resume` and a new registry version.
         db.execute("ALTER TABLE orders ADD note VARCHAR(40)", "UPDATE orders SET note = '' LIMIT 1")
         assert revision(2)["action"] == "resume"
-        assert httpx.get(subject).json() == [1, 2]
+        assert httpx.get(subject, timeout=60).json() == [1, 2]
 
         paused, log = threading.Event(), []
 

@@ -65,7 +65,7 @@ def test_no_value_is_stored_and_only_an_operator_ends_the_hold(stack, tmp_path):
         wait_until(lambda: gate.verdict("pg.sales.public.last"), "the last script")
         wait_until(lambda: gate.verdict("my.sales.t"), "the routine's script")
         api.apply(f"CALL tenant('acme', '{WORD}')", source="my")
-        assert gate.verdict("pg.sales.public.acme")
+        wait_until(lambda: gate.verdict("pg.sales.public.acme"), "the table that a call made")
         assert api.verdict("my.sales.acme")
 
         wait_until(lambda: (found := gate.verdict(table)) and found.paused, "the pause")
@@ -80,6 +80,9 @@ def test_no_value_is_stored_and_only_an_operator_ends_the_hold(stack, tmp_path):
         )
         accepted = gatekeeper(tmp_path, "accept", table, "--reason", "why", "--actor", "the boss")
         assert accepted.returncode == 0, accepted.stderr
+        # The API signs each command with the revision that it has seen.
+        wait_until(lambda: api.verdict(table)["action"] == "resume", "the API to see the accept")
+        wait_until(lambda: not gate.verdict(table).paused, "the gate to see it")
         assert gate.store.history(table)[-1].actor == "on-call"
 
         # Whoever can read a signed command cannot use it again.

@@ -139,12 +139,12 @@ def test_the_worker_the_gate_and_the_cli_work_with_the_documented_acls(broker, w
     with running_worker(Config(**settings("worker"))), Gate(reader, "a_query") as gate:
         alter("CREATE TABLE orders (id BIGINT PRIMARY KEY, total DECIMAL(10,2))")
         alter("ALTER TABLE orders DROP total")
-        wait_until(lambda: (found := gate.verdict(TABLE)) and found.paused, "the pause", 60)
+        wait_until(lambda: (found := gate.verdict(TABLE)) and found.paused, "the pause")
         if way is scram_512_over_tls:  # The broker takes the reader's accept, and the worker not.
             accept = Command(kind="accept", table=TABLE, actor="anyone")
             gate.store.send(Observation(source="shop", events=(accept,)))
             letters = partial(records, Config(**settings("operator")), f"{namespace}.dead-letters")
-            wait_until(letters, "the refusal", 60)
+            wait_until(letters, "the refusal")
             assert gate.verdict(TABLE).paused
 
         accepted = cli(tmp_path, settings("operator"), "accept", TABLE, "--reason", "ok", "--json")
@@ -154,7 +154,7 @@ def test_the_worker_the_gate_and_the_cli_work_with_the_documented_acls(broker, w
 
         shape = ColumnSet(columns=[Column(name="id", type="int64")])
         assert gate.admit("a_query", shape, 60).revision == 1
-        wait_until(lambda: gate.store.silence() is not None, "a heartbeat", 60)
+        wait_until(lambda: gate.store.silence() is not None, "a heartbeat")
 
 
 @pytest.mark.repeated
@@ -361,10 +361,15 @@ def test_a_wrong_password_gives_a_short_message_without_it(broker, way, command,
 
 
 def test_a_broker_of_an_unknown_authority_is_not_trusted(broker, tmp_path, monkeypatch):
-    monkeypatch.setattr(clients, "TIMEOUT", 3)
+    def is_distrusted():
+        """A busy broker may not get to its handshake within one attempt."""
+        with pytest.raises(Unavailable) as raised:
+            clients.require_broker(Config(kafka=tls(broker, "worker", tmp_path) | stranger))
+        return "certificate verify failed" in str(raised.value)
+
+    monkeypatch.setattr(clients, "TIMEOUT", 1)
     stranger = {"ssl.ca.pem": trustme.CA().cert_pem.bytes().decode()}
-    with pytest.raises(Unavailable, match="certificate verify failed"):
-        clients.require_broker(Config(kafka=tls(broker, "worker", tmp_path) | stranger))
+    wait_until(is_distrusted, "the handshake to fail")
 
 
 @pytest.mark.parametrize(

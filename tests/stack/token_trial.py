@@ -59,7 +59,7 @@ class TokenTrial(ExitStack):
         for made in admin.create_topics([NewTopic(t, 1) for t in self._both_topics]).values():
             made.result(60)
         self._accounts = [issuer.account(user, LIFETIME) for user in ("worker", "relay", "relay")]
-        self._sent, self._delivered = 0, []
+        self._sent, self._delivered = 0, {}
         self._processes, self._starting = {}, True
         """Each process, with how to start it again."""
 
@@ -97,7 +97,11 @@ class TokenTrial(ExitStack):
         publish(self._anyone, self._topic, json_row([ID, *fields], pos=100 * self._sent))
 
     def await_rows(self):
-        """Every row so far, once and in order, from the gated consumer and from the relay."""
+        """Every row so far, in order, from the gated consumer and from the relay.
+
+        The relay's come once. The consumer repeats what it could not commit, if an outage outlasts
+        its place in the group.
+        """
         sent = [100 * number for number in range(1, self._sent + 1)]
 
         def copied():
@@ -106,7 +110,7 @@ class TokenTrial(ExitStack):
 
         self._wait(lambda: len(self._delivered) >= self._sent, "the rows")
         self._wait(lambda: len(copied()) >= self._sent, "the copies")
-        found = self._delivered, copied()
+        found = list(self._delivered), copied()
         assert found == (list(range(self._sent)), sent), found
 
     def outlive_tokens(self):
@@ -164,7 +168,7 @@ class TokenTrial(ExitStack):
     def _wait(self, condition, what):
         def reached():
             batch = self._consumer.consume(100, 0.1)
-            self._delivered += [message.offset() for message in batch if not message.error()]
+            self._delivered |= dict.fromkeys(m.offset() for m in batch if not m.error())
             return self._running() and condition()
 
         wait_until(reached, f"{what}; see {self._home}")

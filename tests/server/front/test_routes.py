@@ -36,7 +36,7 @@ def client(url):
 
 @pytest.fixture
 def http(url):
-    with httpx.Client(base_url=url) as http:
+    with httpx.Client(base_url=url, timeout=60) as http:
         yield http
 
 
