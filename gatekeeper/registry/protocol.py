@@ -101,7 +101,8 @@ class Registry:
             if found.issuperset(page):
                 break
             found.update(page)
-        if self._apicurio and len(found) == _PAGE:
+        # Over a page too: each registration between two calls moves another name into the first.
+        if self._apicurio and len(found) >= _PAGE:
             found.update(self._apicurio.subjects(_PAGE))
         names = map(self._contexts.relative, found)
         return sorted(subject for subject in names if subject.startswith(prefix))

@@ -155,17 +155,20 @@ def test_subjects_are_listed_past_a_registry_s_own_page_size():
     assert registry.subjects() == names
 
 
-def test_subjects_are_listed_past_where_apicurio_2_stops():
+@pytest.mark.parametrize("registered_meanwhile", [[], ["a"]])
+def test_subjects_are_listed_past_where_apicurio_2_stops(registered_meanwhile):
     def answer(request):
         if "/ccompat/" in request.path:
-            return 200, names[:1000]
+            first = sorted(names)[:1000]
+            names.extend(name for name in registered_meanwhile if name not in names)
+            return 200, first
         query = dict(parse_qsl(urlsplit(request.path).query))
         page = names[int(query["offset"]) :][: int(query["limit"])]
         return 200, {"artifacts": [{"id": name} for name in page], "count": len(names)}
 
     names = [f"s{i:04}" for i in range(2100)]
     with serving(answer) as url, connect(f"{url}/apis/ccompat/v6", timeout=60) as registry:
-        assert registry.subjects() == names
+        assert registry.subjects() == sorted(names)
 
 
 def test_a_schema_that_is_not_avro_is_bad_input():
