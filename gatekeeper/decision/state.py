@@ -185,7 +185,7 @@ class Published(Value):
     paused_since: datetime | None = None
 
 
-class Shelf(Value):
+class Archived(Value):
     """Fingerprints that have left the verdict, and that have the same writers."""
 
     writers: tuple[str, ...]
@@ -208,7 +208,7 @@ class TableState(Value):
     """The admissions of eras that were trimmed away."""
     retired_rows: Annotated[tuple[tuple[Route, str, str], ...], ABSENT_IF_EMPTY] = ()
     """How the last of those eras' rows looked: a route, its fingerprint, and the era's shape."""
-    archive: Annotated[tuple[Shelf, ...], ABSENT_IF_EMPTY] = ()
+    archive: Annotated[tuple[Archived, ...], ABSENT_IF_EMPTY] = ()
     """The oldest of the admissions. None of them is among `shapes`."""
     baseline: str | None = None
     lineage: tuple[str, ...] = ()
@@ -332,11 +332,11 @@ class TableState(Value):
 
     def recalling(self, *fingerprints: str) -> Self:
         """With those of these that are in the archive back among the retired."""
-        back = {n: shelf.writers for shelf in self.archive for n in fingerprints if shelf.has(n)}
+        back = {n: group.writers for group in self.archive for n in fingerprints if group.has(n)}
         if not back:
             return self
         left = ((s, [n for n in s.fingerprints.split() if n not in back]) for s in self.archive)
-        archive = [shelf.but(fingerprints=" ".join(names)) for shelf, names in left if names]
+        archive = [group.but(fingerprints=" ".join(names)) for group, names in left if names]
         return self.but(archive=archive, retired=self.retired | back)
 
     def with_era(self, index: int, **changes: object) -> Self:

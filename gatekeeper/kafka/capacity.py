@@ -32,14 +32,23 @@ def capacities(config: Config, *topics: str) -> dict[str, int]:
     It does not count on compression, which a topic's `compression.type` may undo. A topic whose
     limit is not told, for lack of a grant or of the setting, is taken to have Kafka's default.
     """
-    admin, told = clients.admin(config), dict.fromkeys(topics, MAX_MESSAGE_BYTES + _FRAMING)
+    told = topic_settings(config, *topics)
+    limits = {
+        t: int(told[t].get("max.message.bytes", MAX_MESSAGE_BYTES + _FRAMING)) for t in topics
+    }
+    sent = int(config.kafka.get("message.max.bytes", clients.MAX_MESSAGE_BYTES))
+    return {topic: min(sent, limit) - _FRAMING for topic, limit in limits.items()}
+
+
+def topic_settings(config: Config, *topics: str) -> dict[str, dict[str, str]]:
+    """As far as the broker tells them. Blocks while it asks."""
+    admin = clients.admin(config)
+    told: dict[str, dict[str, str]] = {topic: {} for topic in topics}
     with suppress(KafkaException):
         if not is_embedded(admin.list_topics(topics[0], timeout=clients.TIMEOUT)):
             asked = [ConfigResource(ResourceType.TOPIC, name) for name in topics]
             answers = admin.describe_configs(asked, request_timeout=clients.TIMEOUT)
             for topic, answer in answers.items():
-                entry = None if answer.exception() else answer.result().get("max.message.bytes")
-                if entry and entry.value:
-                    told[topic.name] = int(entry.value)
-    sent = int(config.kafka.get("message.max.bytes", clients.MAX_MESSAGE_BYTES))
-    return {topic: min(sent, limit) - _FRAMING for topic, limit in told.items()}
+                entries = {} if answer.exception() else answer.result()
+                told[topic.name] = {key: each.value for key, each in entries.items() if each.value}
+    return told

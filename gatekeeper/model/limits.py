@@ -17,5 +17,5 @@ MAX_MESSAGE_BYTES = 1_000_000
 
 
 def clipped(text: str, most: int = 500) -> str:
-    """For words that may quote a name of any length, in a record that must fit."""
+    """For words that may quote a name of any length, in a message or a record that must fit."""
     return text if len(text) <= most else f"{text[: most - 3]}..."

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from gatekeeper.model.columns import Column, ColumnSet
 from gatekeeper.model.findings import Rule
 from gatekeeper.model.helpers import successor_of
+from gatekeeper.model.limits import clipped
 from gatekeeper.model.types import Field, List, Map, Record, Type, Union
 from gatekeeper.policy import harm
 from gatekeeper.policy.facets import comparable_types, differ_in_encoding
@@ -196,8 +197,7 @@ def _nullability(old: bool, new: bool, path: str) -> Iterator[Change]:
 
 def brief(type_: Type) -> str:
     """The type's text, cut where a long enum or record would bury the message."""
-    text = str(type_)
-    return text if len(text) <= 80 else f"{text[:77]}..."
+    return clipped(str(type_), 80)
 
 
 def _became(old: Type, new: Type, example: str | None) -> str:

@@ -10,6 +10,7 @@ from pydantic import Field, ValidationError
 
 from gatekeeper.model.base import Value
 from gatekeeper.model.errors import Unavailable
+from gatekeeper.model.limits import clipped
 
 ROOTS = ("subjects", "schemas", "compatibility", "config", "mode")
 MEDIA_TYPE = "application/vnd.schemaregistry.v1+json"
@@ -52,7 +53,7 @@ class Rejected(Unavailable):
     """The registry answered with an error. To a caller that expects none, that is no answer."""
 
     def __init__(self, status: int, code: int, reason: str) -> None:
-        super().__init__(f"the registry answered {status}: {reason[:500]}")
+        super().__init__(f"the registry answered {status}: {clipped(reason)}")
         self.status = status
         """Branch on this first: registries agree on the HTTP status more than on `code`."""
         self.code = code
@@ -67,7 +68,7 @@ class Rejected(Unavailable):
     def unquoted(self) -> str:
         """The message for a verdict. A registry may quote a default, or the whole schema."""
         reason = _QUOTATION.sub("... ", self.reason).strip()
-        return f"the registry answered {self.status}: {reason[:300]}"
+        return f"the registry answered {self.status}: {clipped(reason, 300)}"
 
 
 def schema_body(text: str) -> dict[str, str]:

@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 
 from gatekeeper.decision.registration import Outage, Refusal, Registration, Result, Unfit
 from gatekeeper.model.errors import GatekeeperError, Unavailable
+from gatekeeper.model.limits import clipped
 from gatekeeper.model.verdicts import Subject
 from gatekeeper.registry.protocol import Registry
 from gatekeeper.registry.rest import Call, Rejected
@@ -186,5 +187,5 @@ class _Batch:
 
 def _refusal(name: str, version: int, messages: Sequence[str] | None) -> Refusal:
     # Only the first is a reason for certain: Confluent appends the whole old schema to them.
-    reason = f": {messages[0][:300]}" if messages else ""
+    reason = f": {clipped(messages[0], 300)}" if messages else ""
     return Refusal(f"the registry holds it incompatible with version {version} of {name}{reason}")

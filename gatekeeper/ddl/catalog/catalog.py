@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from gatekeeper.ddl.catalog.records import Attribute, Record, Table, UserType
-from gatekeeper.ddl.catalog.search import Search, as_stored
+from gatekeeper.ddl.catalog.search import WordIndex, as_stored
 from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.tables import Dialect, TableId, table_id
 from gatekeeper.model.types import Choice, List
@@ -28,7 +28,7 @@ class Catalog:
         self.source, self.lower_case = source, lower_case
         self._records = records
         self._journals: list[Journal] = []
-        self._search = Search(records)
+        self._word_index = WordIndex(records)
 
     def spelled(self, name: str) -> str:
         """The name of a table, a schema or a database, as its server knows it."""
@@ -96,7 +96,7 @@ class Catalog:
     def mentioning(self, kind: type[R], *names: str) -> list[R]:
         """The records that hold each of these names anywhere, and perhaps some longer name's."""
         needles = list(map(as_stored, names))
-        found = ((key, self._records[key]) for key in self._search.candidates(*names))
+        found = ((key, self._records[key]) for key in self._word_index.candidates(*names))
         return [
             kind.model_validate_json(record)
             for key, record in found
@@ -106,7 +106,7 @@ class Catalog:
 
     def remove_under(self, prefix: str) -> None:
         """Removes a database or a schema, with all that is in it."""
-        for key in self._search.candidates(prefix):
+        for key in self._word_index.candidates(prefix):
             if key.startswith((f"{prefix}.", f"{prefix}#")):
                 self._write(key, None)
 
@@ -141,7 +141,7 @@ class Catalog:
             self._records.pop(key, None)
         elif text != before:
             self._records[key] = text
-        self._search.written(key)
+        self._word_index.written(key)
 
     def _key(self, kind: type[Record], id_: str) -> str | None:
         if (key := id_ + kind.suffix) in self._records:

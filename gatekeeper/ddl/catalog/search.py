@@ -16,7 +16,7 @@ def as_stored(text: str) -> str:
     return json.dumps(text)[1:-1]
 
 
-class Search:
+class WordIndex:
     """It must be told of every write to the records."""
 
     def __init__(self, records: Mapping[str, str]) -> None:

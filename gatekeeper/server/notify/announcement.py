@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from urllib.parse import quote
 
 from gatekeeper.model.findings import Finding
+from gatekeeper.model.limits import clipped
 from gatekeeper.model.verdicts import ANYONE, HistoryEntry
 from gatekeeper.operations.relaying import rewritings
 from gatekeeper.server.notify.news import Audience, Kind, Story, everyone, stories
@@ -93,5 +94,4 @@ def _link(table: str, page_url: str | None) -> str:
 
 def _text(words: str) -> str:
     """On one line, and with no `<`, through which a name could mention a channel or hide a link."""
-    line = html.escape(" ".join(words.split()), quote=False)
-    return line if len(line) <= _MAX_CHARS else f"{line[:_MAX_CHARS]}…"
+    return clipped(html.escape(" ".join(words.split()), quote=False), _MAX_CHARS)

@@ -21,6 +21,7 @@ from typing import Literal, TypeAlias
 
 from gatekeeper.model.base import Value
 from gatekeeper.model.errors import InputError
+from gatekeeper.model.limits import clipped
 
 Record: TypeAlias = tuple[str, str | None]
 """A key and its text, or None for its removal."""
@@ -95,4 +96,6 @@ def _joined(name: str, parts: list[str]) -> Record:
 
 
 def _damaged(key: str) -> InputError:
-    return InputError(f"the state topic lacks a part of {key[:200]}; restore it from a backup")
+    return InputError(
+        f"the state topic lacks a part of {clipped(key, 200)}; restore it from a backup"
+    )

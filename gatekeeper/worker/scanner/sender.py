@@ -2,12 +2,11 @@
 
 import gzip
 
-from confluent_kafka import KafkaError, KafkaException, Message, Producer
-from confluent_kafka.admin import ConfigResource, ResourceType
+from confluent_kafka import KafkaError, Message, Producer
 
 from gatekeeper.config.sections import Config
 from gatekeeper.kafka import clients
-from gatekeeper.kafka.capacity import capacity
+from gatekeeper.kafka.capacity import capacity, topic_settings
 from gatekeeper.kafka.topics import Topics
 from gatekeeper.model.errors import Unavailable
 from gatekeeper.model.limits import MAX_MESSAGE_BYTES
@@ -65,13 +64,8 @@ class Sender:
 
     def _keeps_gzip(self) -> bool:
         """A topic with another `compression.type` unpacks a record, and then measures it again."""
-        admin = clients.admin(self._config)
-        topic = ConfigResource(ResourceType.TOPIC, self._topics.observations)
-        try:
-            told = admin.describe_configs([topic], request_timeout=clients.TIMEOUT)[topic].result()
-        except KafkaException:
-            return False
-        return "compression.type" in told and told["compression.type"].value in ("producer", "gzip")
+        (settings,) = topic_settings(self._config, self._topics.observations).values()
+        return settings.get("compression.type") in ("producer", "gzip")
 
     def _on_delivery(self, error: KafkaError | None, _: Message) -> None:
         self._failure = self._failure or error
