@@ -238,10 +238,16 @@ def test_a_source_that_is_made_again_is_not_taken_for_the_old_one(cluster, scene
     again.write(2)
     with scene.member() as member:
 
-        def work_until(offset):
-            wait_until(lambda: member.work() or member.committed.get(source) == offset, "a commit")
+        def has_noticed():
+            """At its next commit; or at a rebalance, if its client looked between the two."""
+            try:
+                member.work()
+            except Unavailable as error:
+                assert "was deleted" in str(error)
+                return True
+            return any(stop.partition == source and not stop.table for stop in member.stops())
 
-        work_until(2)
+        wait_until(lambda: member.work() or member.committed.get(source) == 2, "a commit")
         before = again.copied(2)
         # Unseen, and longer than it was, so that the old offset is a valid one of the new topic.
         member._consumer.pause([source.plain()])
@@ -250,8 +256,7 @@ def test_a_source_that_is_made_again_is_not_taken_for_the_old_one(cluster, scene
         again.write(5, producer=(writer := clients.producer(cluster.config)))
         assert writer.flush(60) == 0
         member._consumer.resume([source.plain()])
-        with pytest.raises(Unavailable, match="was deleted"):
-            work_until(5)
+        wait_until(has_noticed, "the relay to notice")
     with scene.relay():
         scene.hold(again, "made again")
         free.write()
