@@ -87,6 +87,11 @@ _POSTGRES = [
             "s := 'ALTER ROLE app'; s := s || ' PASSWORD ''?'''; EXECUTE s",
             "EXECUTE format('ALTER TABLE t ADD %I text CHECK (body <> %L) DEFAULT %L',"
             " 'a', secret, 'kept')",
+            "IF secret = '' THEN RAISE EXCEPTION 'none'; END IF",
+            "IF length(secret) < 8 THEN RAISE NOTICE 'weak'; secret := md5(secret); END IF",
+            "IF secret <> '' THEN s := format('ALTER ROLE app PASSWORD %L', secret); EXECUTE s;"
+            " END IF; s := 'ALTER TABLE t ADD a int'; EXECUTE s",
+            "EXECUTE format('ALTER DATABASE %I SET app.key = %s', 'db', quote_literal(secret))",
             "EXECUTE 'UPDATE t SET body = $1' USING '?'",
             "EXECUTE replace('ALTER ROLE app PASSWORD ''{p}''', '{p}', '?')",
             "UPDATE t SET body = '?'::varchar(20), total = #::numeric(10,2), tags[1] = '?'",
@@ -100,6 +105,13 @@ _POSTGRES = [
 _MYSQL = [
     "CALL tenant('acme', '?')",
     "SET @secret = '?', @n = 'acme'; CALL tenant(@n, @secret)",
+    "SET @b = 'Use code ? today'; INSERT INTO t (body) VALUES (@b); ALTER TABLE t ADD a int",
+    "CREATE TABLE c AS SELECT id FROM t WHERE id IN(#,#)",
+    """CREATE PROCEDURE p(name text, secret text) BEGIN
+    IF LENGTH(secret) < 8 THEN SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'weak'; END IF;
+    SET @s = CONCAT('CREATE TABLE ', name, ' (id int)'); PREPARE s FROM @s; EXECUTE s;
+    IF secret IS NOT NULL THEN SET @s = CONCAT('CREATE USER u IDENTIFIED BY ', QUOTE(secret));
+    PREPARE s FROM @s; EXECUTE s; END IF; END; CALL p('acme', '?')""",
     "CALL enrol('?', \"?\", #, x'ca')",
     "CREATE TABLE f (a int) ENGINE=FEDERATED DEFAULT CHARSET=utf8 CONNECTION='mysql://u:?@h/d/t'",
     "CREATE TABLE f (a char(4) DEFAULT 'kept' COMMENT '?') COMMENT \"?\" CONNECTION \"?\"",
@@ -130,6 +142,11 @@ _MYSQL = [
 
 _SQLSERVER = [
     "EXEC tenant 'acme', N'?'",
+    "DECLARE @b text = 'Update it to ?' INSERT INTO t VALUES (1, @b) ALTER TABLE t ADD a int",
+    """DECLARE @p varchar(99) = '?', @s nvarchar(99) = 'ALTER TABLE t ADD a int' EXEC(@s)
+    IF @p IS NULL THROW 50000, 'none', 1;
+    IF @p <> '' BEGIN SET @s = 'CREATE LOGIN l WITH PASSWORD = ' + QUOTENAME(@p, '''')
+    EXEC sp_executesql @s END""",
     "EXEC tenant acme, ? ALTER TABLE t ADD a AS (body + '?')",
     "EXEC dbo.tenant @secret = '?', @name = 'acme'",
     "EXEC sp_addlinkedsrvlogin 's', 'false', NULL, '?', '?' EXEC enrol #",

@@ -107,6 +107,33 @@ CORPUS = [
         BEGIN FOREACH a IN ARRAY actions LOOP EXECUTE 'ALTER TABLE t ' || a; END LOOP; END $$""",
         "CALL apply('ADD role text', 'ALTER role SET DEFAULT ''x''', 'ADD b varchar(100000)')",
     ),
+    (
+        "mysql",
+        """CREATE TABLE t (a int, b int); CREATE PROCEDURE p() BEGIN
+        SET @s = CONCAT('ALTER TABLE ', @t, ' DROP b'); PREPARE s FROM @s; EXECUTE s; END""",
+        "SET @t = 't'; CALL p()",
+    ),
+    (
+        "mysql",
+        """CREATE TABLE t (a int, b int);
+        CREATE PROCEDURE p() BEGIN CALL run('ALTER TABLE t DROP b'); END""",
+        """CREATE PROCEDURE run(q text) BEGIN SET @q = q; PREPARE s FROM @q; EXECUTE s; END;
+        CALL p()""",
+    ),
+    (
+        "postgres",
+        "CREATE TABLE t (a int, b int)",
+        """DO $$ DECLARE mode text := 'new'; step text := 'x'; c text := 'a'; e text := 'no'; BEGIN
+        IF mode = 'new' THEN step := 'y'; END IF; IF step = 'y' THEN c := 'b'; END IF;
+        BEGIN IF e = 'yes' THEN RAISE 'stop'; END IF; EXECUTE 'ALTER TABLE t DROP ' || c;
+        EXCEPTION WHEN others THEN NULL; END; END $$""",
+    ),
+    (
+        "sqlserver",
+        "CREATE TABLE t (a int)",
+        """DECLARE @m char(1) = 'a', @n char(1) = 'a' IF @m = 'b' RETURN
+        IF @n = 'c' PRINT 'x' ELSE ALTER TABLE t ADD b int""",
+    ),
 ]  # fmt: skip
 
 

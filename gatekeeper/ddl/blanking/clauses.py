@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import TypeAlias
 
-from gatekeeper.ddl.procedural.nodes import Branch, walk
+from gatekeeper.ddl.procedural.nodes import Branch, Loop, Node
 from gatekeeper.ddl.sqlserver.batches import read_nodes
 from gatekeeper.ddl.syntax.cursor import Cursor, keywords
 from gatekeeper.ddl.syntax.lexer import Lexer, Token, Unreadable
@@ -22,7 +22,7 @@ LOOPS = keywords("FOR FOREACH")
 
 _OPENERS = keywords("BEGIN NOT ATOMIC ELSE LOOP REPEAT EXCEPTION THEN ;")
 _NESTING = {"(": 1, "[": 1, "CASE": 1, ")": -1, "]": -1, "END": -1}
-_IF = Token("word", "IF", "IF", -1, -1)
+_IF, _END, _RETURN = (Token("word", word, word, -1, -1) for word in ("IF", "END", "RETURN"))
 
 
 def lexed(text: str, dialect: Dialect) -> list[Token]:
@@ -73,11 +73,7 @@ def clauses(tokens: Tokens, dialect: Dialect) -> Iterator[Tokens]:
     """A condition starts with its keyword, such as IF."""
     if dialect is Dialect.SQLSERVER:
         with suppress(Unreadable):
-            for node in list(walk(read_nodes(Cursor(tokens, dialect)))):
-                if isinstance(node, Statement):
-                    yield node.tokens
-                elif isinstance(node, Branch) and node.condition:
-                    yield [_IF, *node.condition.tokens]
+            yield from _of_a_batch(read_nodes(Cursor(tokens, dialect)))
             return
     start, postgres = 0, dialect is Dialect.POSTGRES
     while start < len(tokens):
@@ -109,6 +105,22 @@ def guarded(block: Sequence[Tokens], index: int) -> range | None:
         if not depth:
             return range(index + 1, end)
     return None
+
+
+def _of_a_batch(nodes: Sequence[Node]) -> Iterator[Tokens]:
+    """As the other dialects would write them, with an END IF. Any jump reads as a RETURN."""
+    for node in nodes:
+        match node:
+            case Statement():
+                yield node.tokens
+            case Branch():
+                yield [_IF, *(node.condition.tokens if node.condition else ())]
+                yield from _of_a_batch([*node.then, *node.otherwise])
+                yield [_END, _IF]
+            case Loop():
+                yield from _of_a_batch(node.body)
+            case _:
+                yield [_RETURN]
 
 
 def _opening(keys: list[str], *, postgres: bool) -> int:

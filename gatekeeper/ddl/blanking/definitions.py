@@ -37,7 +37,8 @@ def needed(
     mysql, of_columns = dialect in MYSQL, kind in ("TABLE", "TYPE", "DOMAIN", "")
     generates = of_columns and dialect is not Dialect.SQLSERVER
     index = values_until = 0
-    names_items = mysql and any(token.key == "SELECT" for token in tokens)
+    query = next((n for n, token in enumerate(tokens) if token.key == "SELECT"), len(tokens))
+    naming = range(query, reach(tokens, query, keywords("FROM WHERE")) if mysql else query)
     while index < len(tokens):
         token, before = tokens[index], key_at(tokens, index - 1)
         if (end := _past_needed(tokens, index, mysql=mysql, generated=generates)) > index:
@@ -49,7 +50,7 @@ def needed(
         if token.kind in LITERALS and kind == "PUBLICATION" and valued:
             yield token, _digest(token)  # Only whether a row filter has changed is asked.
         elif token.kind == "number" and of_columns:
-            yield token, _of_its_type(tokens, index, named=names_items) if valued else None
+            yield token, _of_its_type(tokens, index, named=index in naming) if valued else None
         elif token.kind == "string" and (
             kind in ("TYPE", "PUBLICATION")
             or _is_a_setting(tokens, index, mysql=mysql)

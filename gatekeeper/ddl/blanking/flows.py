@@ -1,7 +1,9 @@
 """Where a clause takes its values from, and which variables it puts them in."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import pairwise
 from typing import NamedTuple
 
 from gatekeeper.ddl.blanking.clauses import CONDITIONS, LOOPS, Tokens, items, key_at, reach
@@ -16,7 +18,12 @@ _QUERIES = keywords("SELECT PERFORM WITH VALUES FETCH")
 _STARTS_THE_TABLES = keywords("FROM INSERT UPDATE DELETE MERGE")
 _BEFORE_A_TABLE = keywords("FROM JOIN INTO UPDATE ,")
 _AFTER_THE_TABLES = keywords("WHERE SET VALUES GROUP ORDER SELECT RETURNING")
-_JUMPS = keywords("RETURN EXIT CONTINUE LEAVE ITERATE RAISE SIGNAL RESIGNAL")
+_JUMPS = keywords("RETURN EXIT CONTINUE LEAVE ITERATE")
+_RAISES = keywords("RAISE SIGNAL RESIGNAL")
+_LEVELS = keywords("DEBUG LOG INFO NOTICE WARNING")
+_RUNS_A_VARIABLE = re.compile(
+    r"(?:PREPARE \S+ FROM|EXEC(?:UTE)?(?: IMMEDIATE| \(|(?: SYS \.)? SP_EXECUTESQL)?) (\S+)(?: \))?"
+)
 _ASSIGNS = keywords("= : DEFAULT FOR")
 
 
@@ -49,10 +56,29 @@ def of(clause: Tokens, dialect: Dialect) -> Iterator[Flow]:
         yield Flow(_names(clause[:1]), clause[reach(clause, 0, _ASSIGNS) + 1 :])
 
 
-def steers(clause: Tokens, dialect: Dialect) -> bool:
-    """Whether it sets a variable, or decides what runs next."""
-    jumps = key_at(clause, 0) in _JUMPS
-    return jumps or any(flow.source for flow in (of(clause, dialect) if clause else ()))
+def assigned(clause: Tokens, dialect: Dialect) -> frozenset[str]:
+    own = of(clause, dialect) if clause and clause[0].key not in _RAISES else ()
+    return frozenset(target for flow in own if flow.source for target in flow.targets)
+
+
+def jumps(clause: Tokens, *, handled: bool) -> bool:
+    """Whether it decides what runs next. With no handler, a script is taken never to raise."""
+    raises = key_at(clause, 0) in _RAISES and key_at(clause, 1) not in _LEVELS
+    return key_at(clause, 0) in _JUMPS or (raises and handled)
+
+
+def has_a_handler(tokens: Tokens) -> bool:
+    keys = [token.key for token in tokens]
+    return not {("EXCEPTION", "WHEN"), ("HANDLER", "FOR")}.isdisjoint(pairwise(keys))
+
+
+def run_at_once(pair: Sequence[Tokens], dialect: Dialect) -> Flow | None:
+    """Of `SET @s = ...` and `PREPARE p FROM @s`, the assignment."""
+    words = " ".join(token.value.upper() for token in pair[-1][:8])
+    if len(pair) < 2 or not pair[0] or not (runs := _RUNS_A_VARIABLE.fullmatch(words)):
+        return None
+    own = list(of(pair[0], dialect))
+    return own[0] if [flow.targets for flow in own] == [{runs[1]}] else None
 
 
 def sources(query: Tokens, dialect: Dialect) -> tuple[bool, int]:

@@ -63,6 +63,8 @@ _OF_AN_OBJECT = re.compile(
     r"@(?:\w*_)?(?:DB|DATABASE|SCHEMA|TABLE|TBL|COLUMN|COL|INDEX)_?(?:NAME)?"
 )
 """A later script of the connection may read such a variable, as it may one that holds SQL."""
+_EFFECT = "=EFFECT"
+"""Stands among the variables for whatever a block does to tables."""
 
 
 class _Need(IntEnum):
@@ -90,7 +92,10 @@ class Needs:
         self.called: set[str] = set()
         """The routines that it gives values to, and that nothing is known of."""
         self._flows: list[flows.Flow] = []
-        self._conditions: list[Tokens] = []
+        self._conditions: list[flows.Flow] = []
+        """Each bears on the variables that are set under it."""
+        self._lasting = dialect in MYSQL
+        """Whether its `@variables` may outlive it, as those of MySQL's routines do."""
         self._begun: dict[str, str] = {}
         """The variables that hold the start of a statement that changes no table."""
         self._quiet: str | None = None
@@ -100,7 +105,10 @@ class Needs:
         return list(blanks(self._text, self._dialect, self.instead))
 
     def read_script(self) -> "Needs":
-        for statement in statements(self._text, self._dialect):
+        found = list(statements(self._text, self._dialect))
+        if not self._depth:
+            self._lasting = len(found) == 1
+        for statement in found:
             if statement.tokens and statement.tokens[0].key.startswith("\\"):
                 continue
             tokens = statement.tokens
@@ -120,37 +128,60 @@ class Needs:
         return self._settled(results)
 
     def _read(self, tokens: Tokens) -> None:
-        """A condition counts unless all that it guards is idle, as a CREATE ROLE is."""
-        block, idle = list(clauses(tokens, self._dialect)), []
-        for clause in block:
-            before, self.matters = self.matters, False
+        """A condition is needed only if something that it guards is, which a CREATE ROLE is not."""
+        block, handled = list(clauses(tokens, self._dialect)), flows.has_a_handler(tokens)
+        bearings: list[frozenset[str]] = []
+        while (index := len(bearings)) < len(block):
+            if self._runs_quietly(block[index : index + 2]):
+                bearings += [frozenset()] * 2
+                continue
+            clause, before, self.matters = block[index], self.matters, False
             self._clause(clause)
-            idle.append(not (self.matters or flows.steers(clause, self._dialect)))
+            acts = self.matters or flows.jumps(clause, handled=handled)
+            bearings.append(flows.assigned(clause, self._dialect).union([_EFFECT] * acts))
             self.matters |= before
         for index, clause in enumerate(block):
             if key_at(clause, 0) in CONDITIONS:
-                within = guarded(block, index) if self._dialect is not Dialect.SQLSERVER else None
-                if within is None or not all(idle[n] for n in within):
-                    self._conditions.append(clause)
+                within = guarded(block, index)
+                on = [_EFFECT] if within is None else (each for n in within for each in bearings[n])
+                self._conditions.append(flows.Flow(frozenset(on), clause))
+
+    def _runs_quietly(self, pair: Sequence[Tokens]) -> bool:
+        """Reads the two if one puts a statement that changes no table in a variable, and the other
+        runs it. The same variable may hold DDL elsewhere, on which neither bears."""
+        if not (flow := flows.run_at_once(pair, self._dialect)):
+            return False
+        trial = self._within(self._text)
+        trial._expression(flow.source, _Need.ALL)
+        if not trial._quiet or trial.matters or trial.wanted - {"="}:  # That of `:=`.
+            return False
+        for clause in pair:
+            self._plain(clause)
+        self._expression(flow.source, _Need.ALL)
+        self._flows.append(flow)  # A later clause may add to it.
+        return True
 
     def _settled(self, results: Iterable[str] = ()) -> "Needs":
         """Follows what is wanted back to where it comes from."""
-        guards_seen = False
         while True:
-            if self.matters and not guards_seen:
-                guards_seen = True
-                self.wanted.update(results)
-                for condition in self._conditions:
-                    self._expression(condition, _Need.ALL)
-            due = [flow for flow in self._flows if not self.wanted.isdisjoint(flow.targets)]
-            if not due:
+            if self.matters:
+                self.wanted.update((_EFFECT, *results))
+            conditions, due = self._due(self._conditions), self._due(self._flows)
+            if not (conditions or due):
                 return self
-            self._flows = [flow for flow in self._flows if self.wanted.isdisjoint(flow.targets)]
+            for condition in conditions:
+                self._expression(condition.source, _Need.ALL)
             for flow in due:
                 self._quiet = None
                 self._expression(flow.source, _Need.ALL)
                 for target in flow.targets:
                     self._begun[target] = self._quiet or ""
+
+    def _due(self, waiting: list[flows.Flow]) -> list[flows.Flow]:
+        """Takes out those that lead to what is wanted."""
+        due = [flow for flow in waiting if not self.wanted.isdisjoint(flow.targets)]
+        waiting[:] = [flow for flow in waiting if self.wanted.isdisjoint(flow.targets)]
+        return due
 
     def _clause(self, tokens: Tokens) -> None:
         if not tokens:
@@ -220,7 +251,9 @@ class Needs:
         self._expression(tokens, _Need.ALL if calls else _Need.NOTHING)
         for flow in flows.of(tokens, self._dialect):
             self._flows.append(flow)
-            sql = any(t.kind == "string" and texts.is_statement(t.value) for t in flow.source)
+            # Only where it may be needed, as 'Use code 1234' reads like SQL too.
+            strings = (t.value for t in flow.source if t.kind == "string" and self._lasting)
+            sql = any(map(texts.is_statement, strings))
             lasting = (target for target in flow.targets if target.startswith("@"))
             self.wanted.update(each for each in lasting if sql or _OF_AN_OBJECT.fullmatch(each))
 
@@ -231,7 +264,8 @@ class Needs:
         if verb == "CALL":
             self._blank_rows(tokens)
             self._expression(tokens[1:], _Need.NOTHING)
-            self._arguments(tokens[-1].value.upper(), [])
+            if tokens[-1].key != ")":
+                self._arguments(tokens[-1].value.upper(), [])
         elif self._dialect is Dialect.SQLSERVER and key_at(tokens, 1) != "(":
             name, arguments = flows.executed(tokens)
             self._blank_rows(arguments)
@@ -338,9 +372,12 @@ class Needs:
     ) -> None:
         inputs = self._routines.get(routine, _SYSTEM_PROCEDURES.get(routine))
         if inputs is None:
-            self.called.update([routine] * bool(arguments))
-            for argument in arguments:
-                self._expression(argument, gleaned)
+            # MySQL's also read the variables of the connection.
+            given = arguments or (self._dialect in MYSQL and "@" in self._text)
+            self.called.update([routine] * bool(given))
+            for argument in arguments:  # A later script may define it, to run what it is given.
+                ddl = any(map(texts.is_for_a_table, argument))
+                self._expression(argument, _Need.STATEMENTS if ddl else gleaned)
             return
         self.matters = True
         self.wanted.update(name for name in inputs if name.startswith("@"))

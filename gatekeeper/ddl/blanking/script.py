@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 from gatekeeper.ddl.blanking.clauses import lexed
@@ -23,7 +24,7 @@ _ROUNDS = MAX_DEPTH // 8
 class Blanked(NamedTuple):
     text: str
     strangers: frozenset[str]
-    """The routines that it passes values to, and that neither it nor `routines` told of."""
+    """The routines that it may pass values to, and that neither it nor `routines` told of."""
 
 
 def blank(text: str, dialect: Dialect, routines: Inputs | None = None) -> Blanked:
@@ -56,7 +57,8 @@ def inputs(routines: Iterable[Routine], dialect: Dialect) -> Inputs:
             names = [parameter.name.upper() for parameter in definition.parameters]
             outputs = [p.name.upper() for p in definition.parameters if p.mode.endswith("OUT")]
             body = Needs(definition.body, dialect, dict(known), depth=1)
-            body.read_body(lexed(definition.body, dialect), (RESULT, *outputs))
+            with suppress(RecursionError):  # Nor does the fold follow what is nested so deep.
+                body.read_body(lexed(definition.body, dialect), (RESULT, *outputs))
             if body.matters:
                 known[name] = sorted({*known.get(name, ()), *inputs_of(body, names)})
         if known == before:

@@ -34,6 +34,11 @@ _STATEMENT = re.compile(
         | backup | restore | start ) \s
     | change \s+ (?: master | replication ) \b )"""
 )
+_FOR_A_TABLE = re.compile(r"(?i)\s*+(?:alter|create|drop|rename|truncate)\s++table\s")
+
+
+def is_for_a_table(token: Token) -> bool:
+    return token.kind == "string" and bool(_FOR_A_TABLE.match(token.value))
 
 
 def is_statement(text: str) -> bool:
@@ -104,7 +109,13 @@ def _operand(tokens: Tokens) -> list[Piece]:
         return [Piece(token.value, token) for token in tokens]
     if tokens and tokens[0].kind == "string" and key_at(tokens, 1) == "::":
         return [Piece(tokens[0].value, tokens[0])]
-    return [Piece(f"'{HOLE}'" if key_at(tokens, 0) in _QUOTES else HOLE, hole=tokens)]
+    return [Piece(f"'{HOLE}'" if _quotes(tokens) else HOLE, hole=tokens)]
+
+
+def _quotes(tokens: Tokens) -> bool:
+    """Whether it gives a literal. SQL Server's way is `QUOTENAME(@password, '''')`."""
+    by_name = key_at(tokens, 0) == "QUOTENAME" and [t.value for t in tokens[-2:]] == ["'", ")"]
+    return by_name or key_at(tokens, 0) in _QUOTES
 
 
 def _formatted(template: list[Piece], arguments: list[Tokens]) -> Iterator[Piece]:
@@ -119,5 +130,7 @@ def _formatted(template: list[Piece], arguments: list[Tokens]) -> Iterator[Piece
                 continue
             place = int(field[1] or place + 1)
             argument = arguments[place - 1] if 0 < place <= len(arguments) else ()
-            yield Piece(f"'{HOLE}'" if field[2] == "L" else HOLE, hole=argument)
+            yield Piece(
+                f"'{HOLE}'" if field[2] == "L" or _quotes(argument) else HOLE, hole=argument
+            )
         yield Piece(piece.text[copied:], piece.string, copied, piece.hole)
