@@ -21,6 +21,7 @@ from gatekeeper.worker.decider.batch import Batch
 from gatekeeper.worker.decider.journal import Input
 from gatekeeper.worker.decider.registrar import Registrar
 from gatekeeper.worker.decider.room import Room
+from gatekeeper.worker.decider.routing import home
 from tests.decision.story import TABLE, bare_row, binlog, ddl, probe, row
 from tests.server.serving import TOKENS
 
@@ -126,6 +127,19 @@ def test_a_token_gives_its_own_name_and_a_producer_is_told_what_it_lacks():
     decider.send(ACCEPT, secret=token("on-call"))
     assert '"actor":"on-call"' in decider.said
     assert "anyone" not in decider.said
+
+
+@pytest.mark.parametrize(("secret", "action"), [(token("on-call"), "resume"), (None, "pause")])
+def test_a_forwarded_record_is_its_writers_and_not_the_forwarders(secret, action):
+    decider, elsewhere = held(), 1 - home("shop", 2)
+    batch = Batch(
+        Ledger(Rulebook()), Registrar(list, None, None), Room(decider.topics), elsewhere, 2
+    )
+    record = Input(0, decider.record(ACCEPT, secret=secret), 0)
+    batch.decide(record, None, lambda each: each, Authority(decider.config))
+    (forward,) = batch.forwards
+    assert decider.take(forward.value).action == action
+    assert ('"actor":"on-call"' in decider.said) == bool(secret)
 
 
 def test_a_signature_does_not_cover_another_record():

@@ -78,7 +78,8 @@ class Inquiries:
             self._follow_replies()
             asked = _Asked(asked.request) if asked else _Asked()
             self._open = dict([*self._open.items(), (place, asked)][-_MOST_OPEN:])
-            self._outbox.inquire(source, asked.request, inquiry)
+            if not self._outbox.inquire(source, asked.request, inquiry):
+                asked.answered.set()  # With nothing. The script meets the same limit next.
             asked.answered.wait(BRIEFLY)
         if not (asked and asked.answered.is_set()):
             raise Unavailable("a script calls a routine, and the decider is yet to tell of it")

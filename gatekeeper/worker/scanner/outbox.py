@@ -112,9 +112,12 @@ class Outbox:
         so the decider answers only if that one is done with."""
         self._observe(Observation(source=source, events=(), request=request))
 
-    def inquire(self, source: str, request: str, inquiry: Inquiry) -> None:
-        """At once, and so ahead of whatever is unsent."""
-        self._observe(Observation(source=source, events=(), request=request, inquiry=inquiry))
+    def inquire(self, source: str, request: str, inquiry: Inquiry) -> bool:
+        """At once, and so ahead of whatever is unsent. False if the broker would not take it."""
+        observation = Observation(source=source, events=(), request=request, inquiry=inquiry)
+        if fits := _is_name(source) and 0 < _size(inquiry) <= self._room(observation):
+            self._observe(observation)
+        return fits
 
     def has_unsent(self, source: str) -> bool:
         return source in self._runs
@@ -154,7 +157,7 @@ class Outbox:
         self._sender.send(topic, key.encode(), value.encode())
 
 
-def _size(event: Event) -> int:
+def _size(event: Event | Inquiry) -> int:
     """In bytes, or 0 if it holds half of a surrogate pair, which JSON input can escape."""
     try:
         return len(event.model_dump_json().encode())

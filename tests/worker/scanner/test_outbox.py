@@ -2,9 +2,11 @@
 
 from types import SimpleNamespace
 
+import pytest
+
 from gatekeeper.config.sections import Config
 from gatekeeper.kafka.topics import Topics
-from gatekeeper.model.events import Observation, RowsRemoved
+from gatekeeper.model.events import Inquiry, Observation, RowsRemoved
 from gatekeeper.worker.scanner.outbox import MAX_EVENTS, Outbox
 from tests.decision.story import TABLE, binlog
 
@@ -27,6 +29,18 @@ def sent(*observations, room=1_000_000):
 def test_a_transaction_and_its_end_go_as_one():
     told = ("7", 1, False), ("7", 2, False), ("7", 0, True), (None, 1, False), (None, 1, False)
     assert sent(*told) == [("7", 3, True), (None, 2, False)]
+
+
+@pytest.mark.parametrize(
+    ("source", "routine", "fits"),
+    [("s", "P", True), ("s" * 5000, "P", False), ("s", "P" * 5000, False)],
+    ids=["short", "source", "routine"],
+)
+def test_an_inquiry_that_the_broker_would_refuse_is_not_sent(source, routine, fits):
+    values = []
+    sender = SimpleNamespace(room=4000, send=lambda topic, key, value: values.append(value))
+    inquiry = Inquiry(dialect="mysql", routines=[routine])
+    assert Outbox(sender, Topics(Config())).inquire(source, "r", inquiry) == bool(values) == fits
 
 
 def test_an_end_that_comes_alone_is_sent():
