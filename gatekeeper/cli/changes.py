@@ -4,7 +4,7 @@ from datetime import UTC
 
 import typer
 
-from gatekeeper.cli.options import ConfigFile, Json, opened_verdicts
+from gatekeeper.cli.options import ConfigFile, Json, opened_verdicts, tell_of_losses
 from gatekeeper.cli.output import (
     emit_json,
     show_findings,
@@ -23,6 +23,7 @@ def changes(json: Json = False, config_file: ConfigFile = None) -> None:
     from gatekeeper.verdicts.store import every_verdict
 
     with opened_verdicts(config_file) as store:
+        tell_of_losses(config_file)
         silence = store.silence()
         found = grouped(every_verdict(store))
     if json:

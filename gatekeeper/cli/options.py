@@ -57,3 +57,12 @@ def opened_verdicts(config_file: Path | None) -> "closing[VerdictStore]":
     from gatekeeper.verdicts.connect import open_verdicts
 
     return closing(open_verdicts(load_config(config_file)))
+
+
+def tell_of_losses(config_file: Path | None) -> None:
+    """Raises `Unavailable` if the verdicts are not all there."""
+    from gatekeeper.config.loading import load_config
+    from gatekeeper.verdicts.connect import losses
+
+    if loss := losses(load_config(config_file)):
+        typer.echo(f"warning: {loss}", err=True)

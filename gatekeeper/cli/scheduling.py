@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gatekeeper.cli.options import ConfigFile, Json, Pattern
+from gatekeeper.cli.options import ConfigFile, Json, Pattern, tell_of_losses
 from gatekeeper.cli.output import MOST_LISTED, emit_json, silence_told, styled
 from gatekeeper.model.errors import Held, InputError, Unavailable
 from gatekeeper.model.verdicts import ANYONE
@@ -88,6 +88,7 @@ def asking(
 
     config = load_config(config_file)
     with closing(open_for_gate(config)) as store:
+        tell_of_losses(config_file)
         yield Question(consumer, store, Job(config, store, consumer, pattern), ignore_silence)
 
 

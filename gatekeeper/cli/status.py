@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from gatekeeper.cli.changes import show_change
-from gatekeeper.cli.options import ConfigFile, Json, Pattern, opened_verdicts
+from gatekeeper.cli.options import ConfigFile, Json, Pattern, opened_verdicts, tell_of_losses
 from gatekeeper.cli.output import (
     MOST_LISTED,
     emit_json,
@@ -66,7 +66,7 @@ def status(
 
 def _for_all(pattern: str | None, config_file: Path | None, *, only_held: bool, json: bool) -> int:
     with opened_verdicts(config_file) as store:
-        _tell_of_losses(config_file)
+        tell_of_losses(config_file)
         # Hearing the relays takes a moment, and the verdicts should be no older than that.
         configured = store.relays()
         verdicts = matching(store, pattern) if pattern else list(every_verdict(store))
@@ -79,15 +79,6 @@ def _for_all(pattern: str | None, config_file: Path | None, *, only_held: bool, 
             typer.echo(tally(verdicts))
         warn_of_silence(store.silence())
     return 1 if paused or stopped else 0
-
-
-def _tell_of_losses(config_file: Path | None) -> None:
-    """Raises `Unavailable` if the verdicts are not all there."""
-    from gatekeeper.config.loading import load_config
-    from gatekeeper.verdicts.connect import losses
-
-    if loss := losses(load_config(config_file)):
-        typer.echo(f"warning: {loss}", err=True)
 
 
 def _report(

@@ -9,7 +9,13 @@ import typer
 from gatekeeper.cli.options import ConfigFile, Json
 
 
-def recover(json: Json = False, config_file: ConfigFile = None) -> None:
+def recover(
+    partial: Annotated[
+        bool, typer.Option("--partial", help="Go on even if some tables may have left no trace.")
+    ] = False,
+    json: Json = False,
+    config_file: ConfigFile = None,
+) -> None:
     """Rebuild the worker's state from its other topics, once serve says that it is lost."""
     from gatekeeper.cli.logs import configure_logs
     from gatekeeper.cli.output import emit_json, styled
@@ -18,7 +24,7 @@ def recover(json: Json = False, config_file: ConfigFile = None) -> None:
     from gatekeeper.worker.decider import recovery
 
     configure_logs(logging.ERROR)
-    partitions = list(recovery.recover(load_config(config_file)))
+    partitions = list(recovery.recover(load_config(config_file), partial=partial))
     tables = sorted(table for partition in partitions for table in partition)
     if json:
         emit_json({"partitions": len(partitions), "tables": [each._asdict() for each in tables]})

@@ -57,6 +57,10 @@ class Remains:
             with suppress(Forbidden):
                 yield from self._tail.read([TopicPartition(topic, number, start)])
 
+    def start(self, topic: str, number: int) -> int:
+        """Above 0 once records have expired."""
+        return sum(self._offsets.starts([Partition(topic, number)], TIMEOUT).values())
+
     def heartbeats(self, number: int) -> list[Heartbeat]:
         """The latest few."""
         messages = self.read(self._topics.heartbeats, number, RECENT_BEATS)
@@ -68,7 +72,7 @@ class Remains:
         for topic in (topics.verdicts, topics.history):
             if next(self.read(topic, number), None) is not None:
                 return f"{topic} has records"
-        if any(self._offsets.starts([Partition(topics.observations, number)], TIMEOUT).values()):
+        if self.start(topics.observations, number):
             return f"{topics.observations} no longer has its first records"
         if any(beat.next_offset for beat in self.heartbeats(number)):
             return f"{topics.heartbeats} tells of decided observations"

@@ -274,3 +274,5 @@ class Heartbeat(Value):
     at: datetime
     next_offset: int | None = None
     """The first of the partition's observations that was still undecided."""
+    tables: Annotated[int | None, ABSENT_IF_EMPTY] = None
+    """How many had a state at the commit before. `recover` knows by it that it found them all."""

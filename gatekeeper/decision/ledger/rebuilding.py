@@ -4,7 +4,7 @@ Deciding the observations again gives a table's state whole, if they reach back 
 verdict is the judge of that. A table that comes out otherwise is worked back from its verdict.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from gatekeeper.decision.ledger.ledger import Ledger
 from gatekeeper.decision.ledger.records import StateRecords
 from gatekeeper.decision.ledger.tables import Outcome, Tables
 from gatekeeper.decision.publishing import as_published
-from gatekeeper.decision.registration import RegistryAnswer
+from gatekeeper.decision.registration import Registration, RegistryAnswer, Result
 from gatekeeper.decision.restoring import accounts_for, restored
 from gatekeeper.decision.state import TableState, Unregistered
 from gatekeeper.model.events import Observation, Script, Sighting
@@ -46,22 +46,24 @@ class Rebuilder:
         verdicts: Mapping[TableId, Verdict],
         history: Mapping[TableId, Sequence[HistoryEntry]],
         dialects: Mapping[str, Dialect],
+        register: Callable[[Sequence[Registration]], list[Result]] | None = None,
     ) -> None:
         """`records` has whatever is left of the state, and becomes the new one. `dialects` are by
-        source, as far as they are known: no verdict names one."""
+        source, as far as they are known: no verdict names one. The registry is asked only if no
+        verdict is left to say what it answered."""
         self._rulebook, self._records, self._history = rulebook, records, history
         self._ledger = Ledger(rulebook, records, registry=True)
         self._latest: dict[TableId, Verdict] = {t: entries[-1] for t, entries in history.items()}
         for table, told in verdicts.items():
             if told.revision >= self._latest.get(table, told).revision:
                 self._latest[table] = told
-        self._dialects = dict(dialects)
+        self._dialects, self._register = dict(dialects), None if self._latest else register
         self._settled(self._ledger.retry_registry(len(self._ledger.tables())))
         self._agreeing = set(filter(self._agrees, self._ledger.tables()))
         self._kept = records.savepoint()
 
-    def replay(self, observation: Observation, at: datetime, *, decided: bool) -> bool:
-        """Whether it was decided before the loss: as is known, or as a verdict shows.
+    def replay(self, observation: Observation, at: datetime, *, decided: bool | None) -> bool:
+        """Whether it was decided before the loss: as is known, or given None, as a verdict shows.
 
         Those after the last such one are undone, for the worker to decide and publish.
         """
@@ -71,11 +73,12 @@ class Rebuilder:
         outcome = self._settled(self._ledger.decide(observation, at, lambda *_: None))
         for table in {verdict.table for verdict in outcome.verdicts}:
             agrees = self._agrees(table)
-            decided |= agrees and table not in self._agreeing
+            if decided is None and agrees and table not in self._agreeing:
+                decided = True
             (self._agreeing.add if agrees else self._agreeing.discard)(table)
         if decided:
             self._kept = self._records.savepoint()
-        return decided
+        return bool(decided)
 
     def finish(self, *, trusted: bool = True) -> list[Rebuilt]:
         """If the records that it began with were not `trusted`, every table is worked back."""
@@ -92,16 +95,19 @@ class Rebuilder:
             if told := tables.verdict(table):
                 origin = Origin.OBSERVATIONS if exact else Origin.VERDICT
                 rebuilt.append(Rebuilt(table, origin, told.paused))
-        for table in set(tables.names()) - self._latest.keys():  # Nobody has heard of it yet.
-            tables.put(tables.get(table).but(published=None))
+        for table in sorted(set(tables.names()) - self._latest.keys()):
+            if told := tables.verdict(table):
+                rebuilt.append(Rebuilt(table, Origin.OBSERVATIONS, told.paused))
+            if self._latest:  # Nobody has heard of it yet.
+                tables.put(tables.get(table).but(published=None))
         return rebuilt
 
     def _settled(self, outcome: Outcome) -> Outcome:
-        """No registry is asked: the verdicts say what it answered."""
         while asked := outcome.registrations:
             outcome.registrations = []
-            for registration in asked:
-                outcome.extend(self._ledger.hear(RegistryAnswer(registration, None)))
+            results = self._register(asked) if self._register else [None] * len(asked)
+            for answer in map(RegistryAnswer, asked, results):
+                outcome.extend(self._ledger.hear(answer))
         return outcome
 
     def _agrees(self, table: TableId) -> bool:

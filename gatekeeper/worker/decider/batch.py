@@ -99,8 +99,8 @@ class Batch:
         if outcome.history:
             self._sent_at.append(record.sent_at)
 
-    def heartbeat(self, now: datetime, next_offset: int) -> None:
-        beat = Heartbeat(partition=self._partition, at=now, next_offset=next_offset)
+    def heartbeat(self, now: datetime, next_offset: int, tables: int | None) -> None:
+        beat = Heartbeat(partition=self._partition, at=now, next_offset=next_offset, tables=tables)
         self._put(self._topics.heartbeats, str(self._partition), beat.model_dump_json())
 
     def committed(self, now: datetime) -> None:

@@ -63,6 +63,7 @@ class Decider:
         finally:
             tenures = self._tenures.values()
             self._assign(set())
+            self._joined = False  # With no partition left to be unready, it would look ready.
             for tenure in tenures:
                 tenure.join(clients.TIMEOUT)
             self._shared.terms.close()

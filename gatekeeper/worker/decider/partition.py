@@ -103,7 +103,7 @@ class PartitionDecider:
         if beat or lull:
             self._do_chores(batch, offset, now)
         if beat:
-            batch.heartbeat(now, offset)
+            batch.heartbeat(now, offset, journal.progress.tables)
             self._next_heartbeat = clock.monotonic() + HEARTBEAT_INTERVAL
         judged_by = {"rulebook": self._rules, "amendment": self._amendment}
         progress = journal.progress.but(**{"rulebook": None} if self._stale else judged_by)

@@ -22,19 +22,26 @@ from gatekeeper.model.events import Observation
 from gatekeeper.model.tables import Dialect, TableId
 from gatekeeper.model.verdicts import HistoryEntry, Verdict
 from gatekeeper.policy.rulebook import Rulebook
+from gatekeeper.registry.connect import open_registry
+from gatekeeper.registry.subjects import Subjects
 from gatekeeper.worker.decider.authority import Authority, Denial
 from gatekeeper.worker.decider.journal import Input, Journal
 from gatekeeper.worker.decider.reconciling import Comparison, present_ids
+from gatekeeper.worker.decider.registrar import Register
 from gatekeeper.worker.decider.resubmissions import Resubmissions
 from gatekeeper.worker.decider.resuming import kept
 from gatekeeper.worker.decider.room import Room
 from gatekeeper.worker.decider.routing import foreign_tables, home
 
+CLOCK_SKEW = 1.0
+"""Seconds by which an observation may be stamped later than its verdict."""
 
-def recover(config: Config) -> Iterator[list[Rebuilt]]:
+
+def recover(config: Config, *, partial: bool = False) -> Iterator[list[Rebuilt]]:
     """The tables of each partition that needed it, once its state is committed.
 
     It publishes no verdict, and leaves alone a partition whose state is sound. Safe to repeat.
+    Unless `partial`, it raises `InputError` where some tables may have left no trace.
     """
     partitions = ensure_topics(config)
     with closing(TermsLog(config)) as terms:
@@ -46,10 +53,13 @@ def recover(config: Config) -> Iterator[list[Rebuilt]]:
             with (
                 Journal(config, number, partitions, room) as journal,
                 closing(Remains(config)) as remains,
+                open_registry(config) as registry,
             ):
                 comparison = Comparison(journal, remains, ids)
                 if comparison.flaw():
-                    yield _Recovery(journal, remains, Authority(config)).run(rules, comparison)
+                    recovery = _Recovery(journal, remains, Authority(config))
+                    register = Subjects(registry, config.namespace).register
+                    yield recovery.run(rules, comparison.resume_at(), register, partial=partial)
         except KafkaException as error:
             raise Unavailable(
                 f"cannot rebuild partition {number}: {error.args[0].str()}; stop the workers, and "
@@ -59,10 +69,10 @@ def recover(config: Config) -> Iterator[list[Rebuilt]]:
 
 class _Recovery:
     def __init__(self, journal: Journal, remains: Remains, authority: Authority) -> None:
-        self._journal, self._authority = journal, authority
+        self._journal, self._remains, self._authority = journal, remains, authority
         topics, number = journal.topics, journal.partition
-        last = {TableId(key_text(m)): m.value() for m in remains.read(topics.verdicts, number)}
-        self._verdicts = {table: Verdict.read(table, text) for table, text in last.items() if text}
+        last = {TableId(key_text(m)): m for m in remains.read(topics.verdicts, number)}
+        self._verdicts = {t: Verdict.read(t, text) for t, m in last.items() if (text := m.value())}
         self._history: defaultdict[TableId, list[HistoryEntry]] = defaultdict(list)
         for message in remains.read(topics.history, number):
             table = TableId(key_text(message))
@@ -77,38 +87,60 @@ class _Recovery:
         self._beat = next(reversed(remains.heartbeats(number)), None)
         self._told = [*self._verdicts.values(), *(each[-1] for each in self._history.values())]
         self._published_at = max((each.at.timestamp() for each in self._told if each.at), default=0)
+        # A verdict that only adds knowledge has the time of its revision.
+        written = (message.timestamp()[1] / 1000 for message in last.values())
+        self._written_at = max([self._published_at, *written])
 
-    def run(self, rules: Rulebook, comparison: Comparison) -> list[Rebuilt]:
-        journal, start = self._journal, comparison.resume_at()
+    def run(
+        self, rules: Rulebook, start: int, register: Register, *, partial: bool
+    ) -> list[Rebuilt]:
+        journal = self._journal
         progress = journal.progress.but(next_offset=start)
-        if not self._told:
-            self._require_whole_log()
-        rebuilder = Rebuilder(rules, journal.records, self._verdicts, self._history, self._dialects)
+        rebuilder = Rebuilder(
+            rules, journal.records, self._verdicts, self._history, self._dialects, register
+        )
         resubmissions = Resubmissions(journal.records)
-        for record in kept(journal, start) if self._told else ():
+        for record in kept(journal, start):
             if observation := self._own(record):
                 at, known = datetime.fromtimestamp(record.sent_at, UTC), self._was_decided
                 sifted = resubmissions.sift(observation)
                 if rebuilder.replay(sifted, at, decided=known(record, observation)):
                     progress = progress.but(next_offset=record.offset + 1, last=record.landmark)
         rebuilt = rebuilder.finish(trusted=journal.is_whole)
+        if not partial:
+            self._require_every_table(len(rebuilt))
         resubmissions.close_past(self._told)
         # With no ids and no terms in its progress, a decider compares and judges every table.
         journal.commit([], progress.but(topics={}, rulebook=None))
         return rebuilt
 
-    def _require_whole_log(self) -> None:
-        """The worker can then decide it all again, and comes to the same holds."""
+    def _require_every_table(self, live: int) -> None:
+        """One that is left out would have its next shape for its baseline, even a held one.
+
+        The history brings back erased tables too, so forgotten ones count only if nothing was cut.
+        """
+        had = self._beat.tables if self._beat else None
+        if self._verdicts or (had is not None and live >= had):
+            return
+        found = len(self._journal.records.section("table"))
+        if found >= (had or 0) and (self._has_whole_history() or self._has_whole_log()):
+            return
+        raise InputError(
+            f"some tables of partition {self._journal.partition} may have left no trace: the state "
+            "and the verdicts are lost, and neither the history nor the observations go back to "
+            "the start. Restore a backup: see docs/recovery.md. To forget those tables' holds and "
+            "baselines instead, run gatekeeper recover --partial"
+        )
+
+    def _has_whole_history(self) -> bool:
+        cut = self._remains.start(self._journal.topics.history, self._journal.partition)
+        return not cut and {entries[0].revision for entries in self._history.values()} == {1}
+
+    def _has_whole_log(self) -> bool:
         journal, beat = self._journal, self._beat
         first = journal.inputs(journal.input_start(), 1)
         decided = first and beat and first[0].sent_at <= beat.at.timestamp()
-        if journal.input_start() or not decided or not journal.is_whole:
-            raise InputError(
-                f"nothing is left that tells how the tables of partition {journal.partition} "
-                "stood: the state, the verdicts, the history and the first observations are all "
-                "lost. Restore a backup: see docs/recovery.md. To forget every hold and baseline "
-                "instead, use a new namespace"
-            )
+        return bool(decided) and journal.is_whole and not journal.input_start()
 
     def _own(self, record: Input) -> Observation | None:
         """None of what a decider would have buried, or passed on."""
@@ -123,9 +155,17 @@ class _Recovery:
         allowed = self._authority.allowed(observation.but(events=events), record.value or b"")
         return None if isinstance(allowed, Denial) else allowed
 
-    def _was_decided(self, record: Input, observation: Observation) -> bool:
-        if observation.request in self._answered:
+    def _was_decided(self, record: Input, observation: Observation) -> bool | None:
+        """None if only a verdict can tell.
+
+        With no verdict left, all count as decided: a worker that decided them again would publish
+        each table's first `resume` long before its hold, and readers would go by it.
+        """
+        if not self._told or observation.request in self._answered:
             return True
         if (beat := self._beat) and beat.next_offset is not None:
-            return record.offset < beat.next_offset and record.sent_at <= beat.at.timestamp()
-        return record.sent_at <= self._published_at
+            known = record.offset < beat.next_offset and record.sent_at <= beat.at.timestamp()
+        else:
+            known = record.sent_at <= self._published_at
+        # What was scanned again since the loss agrees with the verdicts too, and has news among it.
+        return known or (None if record.sent_at <= self._written_at + CLOCK_SKEW else False)

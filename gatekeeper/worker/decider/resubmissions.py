@@ -5,7 +5,7 @@ first `CREATE TABLE` would read as the revert of whatever holds it now.
 """
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from gatekeeper.decision.ledger.records import MARK, StateRecords
@@ -63,8 +63,7 @@ class Resubmissions:
 
         With the state lost, `verdicts` tell how far that was.
         """
-        starts = (start for verdict in verdicts for era in verdict.eras for start in era.starts)
-        self.note(max((at.record_ms or 0 for at in starts if at.log == SUBMITTED), default=0))
+        self.note(max((stamp for verdict in verdicts for stamp in _stamps(verdict)), default=0))
         times = self._times()
         self._save(times.but(floor=times.latest))
 
@@ -74,6 +73,13 @@ class Resubmissions:
     def _save(self, times: _Times) -> None:
         if times.latest:
             self._section[_KEY] = times.model_dump_json()
+
+
+def _stamps(verdict: Verdict) -> Iterator[int]:
+    """The first release lists no eras, and names a script's record only in words: `ddl/0@3`."""
+    for at in (verdict.position, *(start for era in verdict.eras for start in era.starts)):
+        if at and at.log == SUBMITTED and "@" in at.text:
+            yield at.record_ms or at.at_ms or 0
 
 
 def _stamp(event: Event) -> int:

@@ -246,12 +246,17 @@ class Scanner:
         return True
 
     def _commit(self, consumer: Consumer) -> None:
-        offsets = []
+        if self._outage:
+            return
+        rescans, offsets = self._rescans, []
+        if rescans.rewind(consumer, rescans.unchecked & self._lanes.keys()):
+            raise Stranded  # This client has read on from the offsets that were void.
         for partition, lane in self._lanes.items():
-            safe = self._ddl.committable(partition) if partition in self._ddl else lane.scanned
-            if safe is not None and safe != lane.committed:
-                offsets.append(self._rescans.stamped(partition, safe))
-        if not offsets or self._outage:
+            scanned = rescans.unstamped.get(partition) if lane.scanned is None else lane.scanned
+            safe = self._ddl.committable(partition) if partition in self._ddl else scanned
+            if safe is not None and safe != lane.committed and partition not in rescans.unchecked:
+                offsets.append(rescans.stamped(partition, safe))
+        if not offsets:
             return
         # One that fails, as in a rebalance, is made again. Until then it only risks a redelivery.
         with suppress(KafkaException):
@@ -274,7 +279,7 @@ class Scanner:
             self._outage = None
 
     def _on_assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
-        self._rescans.rewind(consumer, partitions)
+        self._rescans.assign(consumer, list(map(Partition.of, partitions)))
         self._lanes |= {
             Partition.of(partition): _Lane(self._new_filter()) for partition in partitions
         }
@@ -286,6 +291,7 @@ class Scanner:
         for partition in map(Partition.of, partitions):
             self._lanes.pop(partition, None)
             self._ddl.revoke(partition)
+            self._rescans.revoke(partition)
             if self._waiting.pop(partition, None):
                 # The client would keep it paused when it is assigned here again.
                 consumer.resume([partition.plain()])
