@@ -20,7 +20,7 @@ def recover(
     from gatekeeper.cli.logs import configure_logs
     from gatekeeper.cli.output import emit_json, styled
     from gatekeeper.config.loading import load_config
-    from gatekeeper.decision.ledger.rebuilding import Origin
+    from gatekeeper.decision.ledger.rebuilding import RebuiltFrom
     from gatekeeper.worker.decider import recovery
 
     configure_logs(logging.ERROR)
@@ -30,7 +30,7 @@ def recover(
         emit_json({"partitions": len(partitions), "tables": [each._asdict() for each in tables]})
         return
     for table, origin, paused in tables:
-        if paused or origin is Origin.VERDICT:
+        if paused or origin is RebuiltFrom.VERDICT:
             typer.echo(f"{'pause' if paused else 'resume':6} {styled(table)}  from its {origin}")
     done = f"The state is rebuilt, with {len(tables)} tables. Start the workers."
     typer.echo(done if partitions else "The state is sound. gatekeeper serve rebuilds the rest.")

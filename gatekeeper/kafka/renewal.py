@@ -3,7 +3,7 @@
 A cluster that is stopping can answer that it has no brokers. librdkafka then drops those that it
 knew, and now and then fails to go back to `bootstrap.servers`. No call undoes that, and to the
 client it looks like an outage. One that is cheap to replace is replaced whenever it keeps failing.
-A member of a group is not, since that costs a rebalance: it has a `Lifeline`.
+A member of a group is not, since that costs a rebalance: it has a `StrandingWatch`.
 """
 
 import math
@@ -105,7 +105,7 @@ class Stranded(Exception):
     """Kafka answers a new client, and not one of the caller's. Close them, and start again."""
 
 
-class Lifeline:
+class StrandingWatch:
     """Tells stranded clients from an outage. For one thread, which it never keeps waiting."""
 
     def __init__(self, witness: Callable[[], AdminClient]) -> None:
@@ -128,7 +128,7 @@ class Lifeline:
             raise Stranded
         self._look_at = math.inf
         look = partial(self._look, topic, watched)
-        threading.Thread(target=look, name="lifeline", daemon=True).start()
+        threading.Thread(target=look, name="stranding", daemon=True).start()
 
     def close(self) -> None:
         """Before its clients: librdkafka crashes if one is closed during a call."""
@@ -149,8 +149,8 @@ class Lifeline:
         return False
 
 
-def lifeline(config: Config) -> Lifeline:
-    return Lifeline(partial(clients.admin, config, allow_auto_create_topics=False))
+def stranding_watch(config: Config) -> StrandingWatch:
+    return StrandingWatch(partial(clients.admin, config, allow_auto_create_topics=False))
 
 
 def _has_no_broker(client: Consumer | Producer, topic: str) -> bool:

@@ -140,5 +140,8 @@ def test_an_outage_replaces_no_client(monkeypatch):
         witnesses.append(None)
         return clients.admin(config)
 
-    with clients.consumer(config, "none") as lost, closing(renewal.Lifeline(witness)) as line:
-        wait_until(lambda: line.check("rows", lost) or len(witnesses) > 1, "two looks")
+    with (
+        clients.consumer(config, "none") as lost,
+        closing(renewal.StrandingWatch(witness)) as stranding,
+    ):
+        wait_until(lambda: stranding.check("rows", lost) or len(witnesses) > 1, "two looks")

@@ -24,7 +24,7 @@ from gatekeeper.model.verdicts import HistoryEntry, Verdict
 from gatekeeper.policy.rulebook import Rulebook
 
 
-class Origin(StrEnum):
+class RebuiltFrom(StrEnum):
     OBSERVATIONS = "observations"
     """Or from a backup, and the observations since."""
     VERDICT = "verdict"
@@ -32,7 +32,7 @@ class Origin(StrEnum):
 
 class Rebuilt(NamedTuple):
     table: TableId
-    origin: Origin
+    origin: RebuiltFrom
     paused: bool
 
 
@@ -93,11 +93,11 @@ class Rebuilder:
                 continue
             tables.put(self._as_published(tables, state, latest))
             if told := tables.verdict(table):
-                origin = Origin.OBSERVATIONS if exact else Origin.VERDICT
+                origin = RebuiltFrom.OBSERVATIONS if exact else RebuiltFrom.VERDICT
                 rebuilt.append(Rebuilt(table, origin, told.paused))
         for table in sorted(set(tables.names()) - self._latest.keys()):
             if told := tables.verdict(table):
-                rebuilt.append(Rebuilt(table, Origin.OBSERVATIONS, told.paused))
+                rebuilt.append(Rebuilt(table, RebuiltFrom.OBSERVATIONS, told.paused))
             if self._latest:  # Nobody has heard of it yet.
                 tables.put(tables.get(table).but(published=None))
         return rebuilt

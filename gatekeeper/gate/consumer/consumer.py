@@ -30,7 +30,7 @@ from gatekeeper.kafka.arrivals import Arrivals
 from gatekeeper.kafka.clients import TIMEOUT
 from gatekeeper.kafka.oauth import with_tokens
 from gatekeeper.kafka.polling import Partition, next_batch, offset, runs, subscribe
-from gatekeeper.kafka.renewal import Lifeline, Stranded
+from gatekeeper.kafka.renewal import Stranded, StrandingWatch
 from gatekeeper.kafka.settings import for_admin, for_consumer, layered
 
 _TICK = 0.05
@@ -78,7 +78,7 @@ class GatedConsumer:
         self._connect = partial(Consumer, {**settings, "enable.auto.offset.store": False})
         self._client = self._connect()
         quiet = {"log_level": 3, "allow.auto.create.topics": False}
-        self._lifeline = Lifeline(partial(AdminClient, for_admin(settings | quiet)))
+        self._stranding = StrandingWatch(partial(AdminClient, for_admin(settings | quiet)))
         self._a_topic: str | None = None
         """One of its own, to ask Kafka about."""
         self._subscribe_again: Callable[[], None] | None = None
@@ -215,7 +215,7 @@ class GatedConsumer:
 
     def close(self) -> None:
         self._fetch_by = 0.0
-        self._lifeline.close()
+        self._stranding.close()
         with closing(self._retention), closing(self._screen):
             self._client.close()
 
@@ -284,7 +284,7 @@ class GatedConsumer:
     def _keep_connected(self) -> None:
         try:
             if self._a_topic:
-                self._lifeline.check(self._a_topic, self._client)
+                self._stranding.check(self._a_topic, self._client)
         except Stranded:
             self._replace_client()
 

@@ -22,7 +22,7 @@ from gatekeeper.config.http import WebhookFormat, WebhookSettings
 from gatekeeper.config.sections import Config
 from gatekeeper.kafka import clients
 from gatekeeper.kafka.polling import subscribe
-from gatekeeper.kafka.renewal import Stranded, lifeline
+from gatekeeper.kafka.renewal import Stranded, stranding_watch
 from gatekeeper.kafka.topics import Topics
 from gatekeeper.logs import get_logger
 from gatekeeper.model.verdicts import HistoryEntry
@@ -132,14 +132,14 @@ class Courier:
 
     def _follow(self, client: httpx.Client, stop: threading.Event) -> None:
         outbox = Outbox(self._settings)
-        with self._consumer() as consumer, closing(lifeline(self._config)) as line:
+        with self._consumer() as consumer, closing(stranding_watch(self._config)) as stranding:
             while not (partitions := self._partitions(consumer)):
-                line.check(self._topic, consumer)
+                stranding.check(self._topic, consumer)
                 if stop.wait(1):
                     return
             self._join(consumer, partitions, outbox)
             while not stop.is_set():
-                line.check(self._topic, consumer)
+                stranding.check(self._topic, consumer)
                 messages = consumer.consume(1000, timeout=0.2)
                 self.last_turn = now = time.monotonic()
                 for entry in filter(None, map(_fresh_entry, messages)):

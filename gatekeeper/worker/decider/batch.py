@@ -163,7 +163,7 @@ class Batch:
         for table in foreign_tables(event, source):
             # Its state is here, whatever its id: DDL with an empty source makes such tables.
             if not ((known := self._ledger.verdict(table)) and known.source == source):
-                cause = f"{table[:200]} is not of the source {source[:200]!r}"
+                cause = f"{clipped(table, 200)} is not of the source {clipped(source, 200)!r}"
                 self._bury(record, cause, _table_of(event))
                 return False
         return True

@@ -14,7 +14,7 @@ from gatekeeper.kafka.signatures import SIGNATURE_BYTES, signed
 from gatekeeper.kafka.topics import Topics
 from gatekeeper.logs import get_logger
 from gatekeeper.model.events import DeadLetter, Event, Inquiry, Observation
-from gatekeeper.model.limits import MAX_RECORD_BYTES
+from gatekeeper.model.limits import MAX_RECORD_BYTES, clipped
 from gatekeeper.worker import metrics
 from gatekeeper.worker.scanner.sender import Sender
 
@@ -76,7 +76,7 @@ class Outbox:
             topic=origin.topic,
             partition=origin.partition,
             offset=origin.offset,
-            cause=str(error)[:1000].encode(errors="replace").decode(),
+            cause=clipped(str(error), 1000).encode(errors="replace").decode(),
             table=error.table if _is_name(error.table) else None,
         )
         _log.warning("dead letter", **letter.model_dump(exclude={"version"}))

@@ -26,7 +26,7 @@ from gatekeeper.kafka.polling import (
     subscribe,
     unknown_schemas,
 )
-from gatekeeper.kafka.renewal import Stranded, lifeline
+from gatekeeper.kafka.renewal import Stranded, stranding_watch
 from gatekeeper.kafka.topics import Topics, discovery, ensure_topics
 from gatekeeper.logs import get_logger
 from gatekeeper.model.errors import InputError, Unavailable
@@ -106,9 +106,9 @@ class Scanner:
             Marks(self._config, partitions, offsets) as marks,
             closing(Inquiries(self._config, partitions, outbox)) as self._inquiries,
             closing(self._subscribed()) as consumer,
-            closing(lifeline(self._config)) as line,
+            closing(stranding_watch(self._config)) as stranding,
         ):
-            check = partial(line.check, self._topics.ddl, consumer, marks.producer)
+            check = partial(stranding.check, self._topics.ddl, consumer, marks.producer)
             self._check_clients = lambda: check(sender.producer)
             self._ddl = DdlPartitions(self._config, marks, offsets, outbox)
             next_commit = next_retry = 0.0
