@@ -59,7 +59,8 @@ class KafkaVerdicts:
         self._lock = threading.RLock()
         self._records: dict[TableId, tuple[int, bytes]] = {}
         self._parsed: dict[TableId, Verdict] = {}
-        self._index = TableIndex()
+        self._index: TableIndex | None = TableIndex()
+        """None once a table is erased, or it would go on claiming its namesakes' rows."""
         self._generation = 0
         self._beats: dict[int, datetime] = {}
         self._listeners = Listeners()
@@ -104,7 +105,15 @@ class KafkaVerdicts:
 
     def owners(self, name: TableName, at: Position | None) -> list[TableId]:
         with self._lock:
+            if self._index is None:
+                self._index = TableIndex()
+                for table in self._records:
+                    self._file(table, self._index)
             return self._index.owners(name, at)
+
+    def _file(self, table: TableId, index: TableIndex) -> None:
+        parted = b'"partitions":' in self._records[table][1] and self.verdict(table)
+        index.add(table, parted.partitions if parted else {})
 
     def unjudged(self, source: str) -> Sequence[Unjudged]:
         return self._ddl.backlog.unjudged(source) if self._ddl else ()
@@ -262,10 +271,11 @@ class KafkaVerdicts:
             self._parsed.pop(table, None)
             if value is None:
                 self._records.pop(table, None)
+                self._index = None
             else:
                 self._records[table] = message.partition() or 0, value
-                parted = b'"partitions":' in value and self.verdict(table)
-                self._index.add(table, parted.partitions if parted else {})
+                if self._index:
+                    self._file(table, self._index)
         if self._listeners and (verdict := self._latest(table)):
             self._listeners.tell(verdict)
 
