@@ -77,7 +77,8 @@ def carry_out(
     verdict = known(store, table)
     outcome, note = _DONE[_taken_as(command, seen, reply)]
     if outcome == "accepted" and seen.columns is None:
-        rules = {finding.rule for finding in seen.findings}
+        # A verdict with no position stands in for one that is too large, as its first finding says.
+        rules = {finding.rule for finding in seen.findings[0 if seen.position else 1 :]}
         note = next((words for rule, words in _WITH_NO_SHAPE.items() if rule in rules), "accepted")
     if not reply.tables:
         outcome, note = "unchanged", f"nothing changed: {_IN_VAIN[request]}"

@@ -1,14 +1,17 @@
 """A record that does not fit, or an error of ours, costs one table. What is gone is let go."""
 
 import json
+from unittest.mock import Mock
 
 import pytest
 
 from gatekeeper.decision import publishing, step
 from gatekeeper.decision.ledger import attempts
 from gatekeeper.decision.ledger.records import StateRecords
-from gatekeeper.model.events import Command, Dropped, Script
+from gatekeeper.model.events import Command, Dropped, Reply, Script
 from gatekeeper.model.positions import SUBMITTED, Position
+from gatekeeper.model.verdicts import Verdict
+from gatekeeper.operations.commanding import carry_out
 from gatekeeper.worker.decider.room import Room, TooLarge
 from tests.decision.story import TABLE, binlog, ddl
 from tests.worker.test_partition_decider import ADDED, OLD, OTHER, RESCALED, desk
@@ -76,6 +79,17 @@ def test_a_breaking_change_outlasts_the_hold_for_its_size(desk):
     assert [f["rule"] for f in last(desk)["findings"]] == ["shape-unknown", "decimal-rescaled"]
     assert narrow(desk, 10 * ROOM).turn().history() == [("change", "pause")]
     assert last(desk)["findings"][0]["rule"] != "shape-unknown"
+
+
+def test_an_accept_under_the_hold_for_its_size_is_not_said_to_leave_the_baseline(desk):
+    def request(observation, _):
+        desk.send(*observation.events, request="r").let_the_registry_answer()
+        return Reply(**desk.read("replies")[-1])
+
+    narrow(desk).send(ddl(20, with_enum(1000).replace("10,2", "12,4")))
+    store = Mock(verdict=lambda _: Verdict(**last(desk)), request=request)
+    assert carry_out(store, "accept", TABLE, actor="ops", reason="why").note == "accepted"
+    assert narrow(desk, 10 * ROOM).turn().history()[-1] == ("config", "resume")
 
 
 def test_long_words_and_names_stop_nothing(desk):
