@@ -95,6 +95,8 @@ class _Recovery:
         self, rules: Rulebook, start: int, register: Register, *, partial: bool
     ) -> list[Rebuilt]:
         journal = self._journal
+        if self._beat:  # What expired after it was decided is not to be reported as lost.
+            start = max(start, min(self._beat.next_offset or 0, journal.input_start()))
         progress = journal.progress.but(next_offset=start)
         rebuilder = Rebuilder(
             rules, journal.records, self._verdicts, self._history, self._dialects, register
