@@ -18,6 +18,8 @@ __all__ = ["rig"]
 
 
 class Registry:
+    has_contexts = False
+
     def __init__(self):
         self.answer, self.asked = lambda: json.dumps(avro_schema(WIDE)), 0
         self.closed = threading.Event()

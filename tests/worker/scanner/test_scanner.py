@@ -28,6 +28,8 @@ ROWS = "shop.sales.orders"
 class Schemas(dict):
     """A registry that is down for every id that it lacks."""
 
+    has_contexts = False
+
     def schema(self, ref):
         if ref.id not in self:
             raise Unavailable("connection refused")
