@@ -84,7 +84,7 @@ def test_secrets_come_from_the_environment_or_a_file_and_stay_text(load, monkeyp
         ("topics: ['^shop(']", "is not a regular expression"),
         ("namespace: ${UNSET_NAME}", ":1: the environment variable UNSET_NAME is not set"),
         ("kafka:\n  sasl.password: hunter2: x", ":2: mapping values are not allowed"),
-        ("kafka: {sasl.password: [hunter2]}", "kafka.sasl.password"),
+        ("kafka: {sasl.password: [hunter2]}", "kafka: sasl.password must be text"),
         ("kafka: {sasl.password: *hunter2}", "undefined alias; put the value in quotes"),
         ("kafka:\n  sasl.password: !hunter2", ":2: .* put the value in quotes"),
         ("- a list", "should be a valid dictionary"),

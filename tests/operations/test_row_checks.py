@@ -36,7 +36,8 @@ def validated(embedded_kafka):
         story.tell(*(ddl(10, "id int, note text", other) for other in others))
         producer = clients.producer(config)
         for verdict in story.records:
-            producer.produce("gatekeeper.verdicts", verdict.model_dump_json(), verdict.table)
+            for topic in "gatekeeper.verdicts", "gatekeeper.state":  # Or the state is lost.
+                producer.produce(topic, verdict.model_dump_json(), verdict.table)
         assert producer.flush(30) == 0
         for topic, values in rows.items():
             publish(config, topic, *values)
