@@ -169,7 +169,10 @@ class TopicRun:
             moved_at += time.monotonic() - began  # A long commit is no silence of the topic's.
             if feed.stuck:
                 intake.commit()
-                if clearance.paused or still >= clearance.patience:
+                # A record whose schema is still being fetched names no table, and may lie before
+                # the pause. To stop there would leave admitted rows behind in every run.
+                refused = clearance.paused and all(hold.table for hold in feed.holds)
+                if refused or still >= clearance.patience:
                     hold = feed.holds[0]
                     where = f"{hold.topic}[{hold.partition}] is held at offset {hold.offset}"
                     clearance.closed(f"{where}: {hold.reason}")

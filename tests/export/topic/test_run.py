@@ -4,8 +4,9 @@ from decimal import Decimal
 import pytest
 
 from gatekeeper.export.progress import Committed
+from gatekeeper.gate.consumer.screen import Screen, _Stop
 from gatekeeper.model.errors import Held, InputError
-from tests.cdc.records import encoded
+from tests.cdc.records import encoded, read
 from tests.export.shop import accept, dataset
 from tests.export.topic.streams import fields
 
@@ -57,6 +58,21 @@ def test_every_partition_is_drained_up_to_a_hold_that_times_out(stream):
     written = (stream.home / "out/_manifest.json").stat().st_mtime_ns
     export.run()
     assert (stream.home / "out/_manifest.json").stat().st_mtime_ns == written
+
+
+def test_a_slow_registry_is_not_taken_for_the_pause(stream, monkeypatch):
+    stream = replace(stream, name="strict")
+    stream.send(stream.event("c", 1, 1, "a"))
+    stream.fields = fields(id="int32!", n="int32!")
+    stream.send(dropped := stream.event("c", 5, 1))
+    stream.gate.store.request(read(dropped[2], topic=stream.topic).observation())
+    judge, delays = Screen._judge, [_Stop(None, "the registry has not answered yet")] * 3
+    monkeypatch.setattr(
+        Screen, "_judge", lambda *a, **k: delays.pop() if delays else judge(*a, **k)
+    )
+    with pytest.raises(Held, match=r"is held at offset 1: .* is paused"):
+        stream.export().run()
+    assert stream.export().rows("id") == [(1,)]
 
 
 def test_a_value_that_may_be_a_null_is_warned_of_until_that_is_settled(stream):
