@@ -24,10 +24,6 @@ def main() -> None:
     # `check`. So this cannot wait for the command to be parsed.
     gc.set_threshold(500_000 if command == "check" else GC_THRESHOLD)
     atexit.register(gc.freeze)
-    if command == "serve":
-        # A thread that wakes from a socket waits this long for one that computes. At the default
-        # of 5 ms, several times a call, no baseline is registered while a backlog is decided.
-        sys.setswitchinterval(0.0005)
     # To look for plugins, pydantic would read the metadata of every installed package.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     try:
