@@ -29,6 +29,7 @@ from gatekeeper.model.tables import Dialect
 from gatekeeper.policy.rulebook import Rulebook
 from gatekeeper.verdicts.local import LocalVerdicts
 
+ROUNDS = 1 if "--quick" in sys.argv else 3
 COLUMNS = "id bigint PRIMARY KEY, name varchar(40), total decimal(10,2)"
 BREAKING = "MODIFY total varchar({n})"
 TABLE = f"CREATE TABLE t{{n}} ({COLUMNS})"
@@ -215,10 +216,11 @@ def main():
             continue
         few //= 5 if "--quick" in sys.argv else 1
         work(2)  # loads the parser, and builds the validators
-        # Small runs stand on both sides of the large one, so that a drift in speed hits both.
-        first, large, last = work(few), work(few * 10), work(few)
-        for unit, cost in large.items():
-            small = mean((first[unit], last[unit]))
+        # Small runs stand on both sides of a large one, so that a drift in speed hits both.
+        rounds = [(work(few), work(few * 10), work(few)) for _ in range(ROUNDS)]
+        for unit in rounds[0][1]:
+            pairs = [(large[unit], mean((a[unit], b[unit]))) for a, large, b in rounds]
+            cost, small = sorted(pairs, key=lambda pair: pair[0] / pair[1])[ROUNDS // 2]
             row(f"{name.format(few * 10)}, beside {few:,}", cost, small, unit, "at most 12")
 
 

@@ -9,15 +9,22 @@ from importlib import import_module
 
 from tests.simulation.run import Simulation, Violation
 
+PLAYS = {
+    "today": "Simulation",
+    "relayed": "RelayedSimulation",
+    "forgetful": "ForgetfulSimulation",
+    "released": "Simulation",
+}
+
 parser = argparse.ArgumentParser(prog="python -m tests.simulation", description=__doc__)
 parser.add_argument("--first", type=int, default=0)
 parser.add_argument("--seeds", type=int, default=3000)
-parser.add_argument("--product", choices=["today", "relayed", "released"], default="today")
+parser.add_argument("--product", choices=PLAYS, default="today")
 arguments = parser.parse_args()
 
 logging.disable(logging.WARNING)
 module = import_module(f"tests.simulation.{arguments.product}")
-play = getattr(module, "RelayedSimulation", Simulation)
+play = getattr(module, PLAYS[arguments.product], Simulation)
 counts, violations = Counter(), Counter()
 for seed in range(arguments.first, arguments.first + arguments.seeds):
     simulation = play(seed, module.Product, *[print] * (arguments.seeds == 1))

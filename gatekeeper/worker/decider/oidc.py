@@ -73,7 +73,7 @@ class TokenEndpoint:
         form, scope = f"grant_type={own['grant.type']}", own.get("scope")
         if own["grant.type"] == _JWT_BEARER:
             # Read each time, since Kubernetes rotates it.
-            form += f"&assertion={Path(own['assertion.file']).read_text().strip()}"
+            form += f"&assertion={Path(own['assertion.file']).read_text('utf-8-sig').strip()}"
             scope = scope and quote(scope, safe="")
         else:
             # librdkafka does not escape this grant's scope, so the config may have done so.
