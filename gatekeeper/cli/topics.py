@@ -26,6 +26,13 @@ def recover(
     configure_logs(logging.ERROR)
     partitions = list(recovery.recover(load_config(config_file), partial=partial))
     tables = sorted(table for partition in partitions for table in partition)
+    if doubtful := sum(each.origin is RebuiltFrom.VERDICT for each in tables):
+        typer.echo(
+            f"warning: {doubtful} of the tables had only a verdict to go by. If one was changing "
+            "when the state was lost, its rows from that time may be judged wrongly. Read its "
+            "history before its consumers go on, or restore a backup: see docs/recovery.md",
+            err=True,
+        )
     if json:
         emit_json({"partitions": len(partitions), "tables": [each._asdict() for each in tables]})
         return

@@ -190,7 +190,8 @@ def _stood_before(state: TableState, index: int) -> int | None:
 
 
 def _renames_at(state: TableState, index: int) -> dict[str, str]:
-    return renames_since(state, _stood_before(state, index) or 0, index)
+    first_known = next(at for at, era in enumerate(state.eras) if era.shape)
+    return renames_since(state, _stood_before(state, index) or first_known, index)
 
 
 def renames_since(state: TableState, stood: int, index: int) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """What one reader was given, beside what it should have been."""
 
 import threading
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
 
@@ -39,13 +39,20 @@ class Deliveries:
         with self._lock:
             return all(rows[-1] in self._rows[place] for place, rows in due.items() if rows)
 
-    def tally(self, due):
-        times = [each for rows in self._rows.values() for each in rows.values()]
+    def tally(self, due, stored=()):
+        """`stored` has each row as often as its source topic does. A producer that is unsure of
+        a write sends it again under a new epoch, and then two copies are due."""
+        times = {row: each for rows in self._rows.values() for row, each in rows.items()}
+        copies = Counter(stored)
         return Tally(
             rows=len(times),
             lost=sum(row not in self._rows[place] for place, rows in due.items() for row in rows),
-            doubled=sum(len(each) - len(set(each)) for each in times),
+            doubled=sum(
+                max(0, count - (copies[row] or 1))
+                for row, each in times.items()
+                for count in Counter(each).values()
+            ),
             reordered=sum(list(rows) != sorted(rows) for rows in self._rows.values()),
             early=self._early,
-            resumed=sum(len(set(each)) - 1 for each in times),
+            resumed=sum(len(set(each)) - 1 for each in times.values()),
         )

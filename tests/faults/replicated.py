@@ -9,6 +9,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from itertools import product
 from pathlib import Path
 from random import Random
 
@@ -16,6 +17,7 @@ from confluent_kafka import OFFSET_BEGINNING, KafkaException, TopicPartition
 
 from gatekeeper import Gate, GatedConsumer
 from gatekeeper.kafka import clients
+from gatekeeper.kafka.tail import Tail
 from tests.faults.brokers import Brokers
 from tests.faults.checker import by_table, check
 from tests.faults.deliveries import Deliveries
@@ -81,11 +83,11 @@ class Replicated(Trial):
         for thread in self._threads:
             thread.result()
         self.done["break"] = sum(table.breaks for table in self.shop.tables)
-        due = self.shop.due()
+        due, stored = self.shop.due(), self._stored_rows()
         return {
             "verdicts": verdicts,
-            "relays": self.relayed.tally(due),
-            "consumers": self.consumed.tally(due),
+            "relays": self.relayed.tally(due, stored),
+            "consumers": self.consumed.tally(due, stored),
         }
 
     def kill_broker(self):
@@ -160,6 +162,11 @@ class Replicated(Trial):
     def _trade(self):
         while not self._closing_time.wait(STEP):
             self.shop.step()
+
+    def _stored_rows(self):
+        places = product(self._row_topics, range(PARTITIONS), [OFFSET_BEGINNING])
+        with closing(Tail(self.config)) as tail:
+            return [int(row.key()) for row in tail.read([TopicPartition(*at) for at in places])]
 
     def _read_copies(self):
         sources = {f"gated.{topic}": topic for topic in self._row_topics}

@@ -65,3 +65,10 @@ def test_rows(assignments, tally, clean):
             deliveries.add("orders", row, assignment)
     assert deliveries.tally({"orders": [1, 2, 3]}) == tally
     assert tally.clean == clean
+
+
+def test_a_row_that_its_source_has_twice_is_due_twice():
+    deliveries, due = Deliveries(lambda _: True), {"orders": [1, 2]}
+    for row in 1, 1, 2, 2:
+        deliveries.add("orders", row)
+    assert deliveries.tally(due, stored=[1, 1, 2]).doubled == 1
