@@ -146,6 +146,12 @@ class Rule(StrEnum):
     NATIVE_TYPE_CHANGED = "native-type-changed", _NOTICE
     ROWS_REMOVED = "rows-removed", _NOTICE, None, Trait.OF_A_TABLE
     ROWS_ADDED = "rows-added", _NOTICE, None, Trait.OF_A_TABLE | Trait.OF_THE_STREAM
+    VALUES_GREW = (
+        "values-grew",
+        _NOTICE,
+        "Check that whatever reads the export has room for them.",
+        Trait.OUTLASTS_ACCEPT,
+    )
 
 
 def rules_with(trait: Trait) -> frozenset[Rule]:

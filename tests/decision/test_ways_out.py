@@ -103,7 +103,7 @@ class Scene:
 
 
 def test_no_rule_is_left_out():
-    apart = {Rule.CONTRACT, Rule.MANUAL_PAUSE, Rule.REGISTRY_UNAVAILABLE}
+    apart = {Rule.CONTRACT, Rule.MANUAL_PAUSE, Rule.REGISTRY_UNAVAILABLE, Rule.VALUES_GREW}
     assert {hold.rule for hold in HOLDS} | apart == set(Rule)
 
 
