@@ -96,6 +96,10 @@ class Row:
     """A flattened row may not, and then an update reads as an insert."""
     record_key: RecordKey = None
     key_form: KeyForm | None = field(default=None, repr=False)
+    documents: tuple[str, ...] = ()
+    """The columns that the format itself says hold JSON, which are judged with no config."""
+    event_type: str = ""
+    """An outbox event's type, if its record tells. Each type's documents have their own outline."""
 
     @property
     def excerpt(self) -> Excerpt | None:
