@@ -116,6 +116,8 @@ class ExportSettings(Section):
     """Read one consistent state, in one transaction. DDL on the tables waits until it ends."""
     max_shrink: Annotated[float, Field(ge=0, le=1)] | None = None
     """Hold a run that would replace the destination's rows with fewer, by over this fraction."""
+    growth_factor: Annotated[float, Field(ge=1, allow_inf_nan=False)] = 2
+    """A value that is over this many times as long as any of earlier runs is `values-grew`."""
     portable: bool = False
     """Write only types that Spark, Polars, pandas and DuckDB all open."""
     spreadsheet: bool = False

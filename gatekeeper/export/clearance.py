@@ -68,6 +68,15 @@ class Clearance:
         """Seconds that a new shape may stay unjudged before that counts as a closed gate."""
         return _PROBE_SECONDS if self.options.wait else _JUDGING_SECONDS
 
+    @cached_property
+    def terms(self) -> Terms:
+        return rulebook(self.gate.config).terms(self.export.table)
+
+    @property
+    def on_drift(self) -> OnDrift:
+        consumer = self.terms.consumers.get(self.export.name)
+        return (consumer.on_drift if consumer else None) or self.terms.on_drift
+
     def allows(self, shape: ColumnSet) -> bool:
         """Whether rows that were read in this shape may be committed now."""
         return self.gate.answer(self.export.table, shape).open
@@ -157,8 +166,8 @@ class Clearance:
             return
         old, new = (s.but(columns=self.export.columns(s)) for s in (then.shape, probe.shape))
         new = marked(new, vouched_for(new, probe.provenance.dialect))
-        findings = tuple(f for f in judge(old, new, self._terms) if f.breaking)
-        if findings and self._on_drift is OnDrift.FAIL:
+        findings = tuple(f for f in judge(old, new, self.terms) if f.breaking)
+        if findings and self.on_drift is OnDrift.FAIL:
             raise Held(
                 f"{self.export.table} has changed since {self.export.place} was written, and the "
                 f"state has no record of that: {'; '.join(f.message for f in findings)}\n"
@@ -169,16 +178,7 @@ class Clearance:
 
     def _warn(self, findings: tuple[Finding, ...]) -> None:
         news = [f for f in findings if f.breaking and f not in self._warned]
-        if news and self._on_drift is OnDrift.WARN:
+        if news and self.on_drift is OnDrift.WARN:
             self._warned += tuple(news)
             for finding in news:
                 self.on_progress(Warned(f"{self.export.table}: {finding.message}"))
-
-    @cached_property
-    def _terms(self) -> Terms:
-        return rulebook(self.gate.config).terms(self.export.table)
-
-    @property
-    def _on_drift(self) -> OnDrift:
-        consumer = self._terms.consumers.get(self.export.name)
-        return (consumer.on_drift if consumer else None) or self._terms.on_drift

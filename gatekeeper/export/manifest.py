@@ -20,6 +20,9 @@ PART_NAME: Final = r"^part-[0-9]{6,}-[0-9a-f]{8}\.(parquet|avro|csv|sql)$"
 Key: TypeAlias = tuple[int | FiniteFloat | str, ...]
 """Values of some columns, as the database prints them. Bytes are in hexadecimal."""
 
+Lengths: TypeAlias = dict[str, int]
+"""The bytes of the longest value, by text or binary column."""
+
 
 def _require_whole(columns: Sequence[Column], keys: Sequence[Key]) -> None:
     if any(not key or len(key) != len(columns) for key in keys):
@@ -190,6 +193,7 @@ class Checkpoint(Value):
     parts: tuple[PartFile, ...] = ()
     provenance: Annotated[Provenance | None, ABSENT_IF_EMPTY] = None
     notes: Annotated[tuple[str, ...], ABSENT_IF_EMPTY] = ()
+    longest: Annotated[Lengths, ABSENT_IF_EMPTY] = {}
 
 
 class Manifest(Value):
@@ -221,6 +225,10 @@ class Manifest(Value):
     moves: Annotated[tuple[Move, ...], ABSENT_IF_EMPTY] = ()
     table_rows: Annotated[int | None, ABSENT_IF_EMPTY] = None
     """How many rows the destination holds, where it is a table and so lists no parts."""
+    longest: Annotated[Lengths, ABSENT_IF_EMPTY] = {}
+    """Of the runs that have finished. One that replaces the rows starts again from its own."""
+    longest_since: Annotated[Lengths, ABSENT_IF_EMPTY] = {}
+    """Of what a topic's run has committed, until that run finishes."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property

@@ -14,5 +14,7 @@ class Options:
     """Seconds after which a wait ends in `Held` too."""
     allow_shrink: bool = False
     """Go on in spite of `max_shrink`, or of row security that is new."""
+    allow_growth: bool = False
+    """Go on in spite of a `values-grew` that is breaking."""
     set_aside: frozenset[str] = frozenset()
     """Columns whose earlier values move to a column of their own, if they cannot be converted."""

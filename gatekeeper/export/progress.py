@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from gatekeeper.export.manifest import PartFile
+from gatekeeper.model.findings import Finding
 from gatekeeper.model.verdicts import Verdict
 
 
@@ -56,6 +57,8 @@ class Warned:
     """Something that the operator should know of, and that does not stop the run."""
 
     message: str
+    finding: Finding | None = None
+    """If it is one of the run's own, which no verdict has."""
 
 
 Progress: TypeAlias = Planned | Committed | Waiting | Resumed | Discarded | Warned

@@ -9,6 +9,7 @@ import typer
 
 from gatekeeper.cli.export.ending import reported
 from gatekeeper.cli.export.options import (
+    AllowGrowth,
     AllowShrink,
     FullRefresh,
     Name,
@@ -39,6 +40,7 @@ def export(
     no_wait: NoWait = False,
     timeout: Timeout = None,
     allow_shrink: AllowShrink = False,
+    allow_growth: AllowGrowth = False,
     set_aside: SetAside = None,
     config: ConfigFile = None,
     json: Json = False,
@@ -57,6 +59,7 @@ def export(
             wait=not no_wait,
             timeout=timeout,
             allow_shrink=allow_shrink,
+            allow_growth=allow_growth,
             set_aside=frozenset(set_aside or ()),
         )
         if definition.settings.by_pattern:
@@ -96,6 +99,7 @@ def apply(
     no_wait: NoWait = False,
     timeout: Timeout = None,
     allow_shrink: AllowShrink = False,
+    allow_growth: AllowGrowth = False,
     set_aside: SetAside = None,
     config: ConfigFile = None,
     json: Json = False,
@@ -113,6 +117,7 @@ def apply(
             wait=not no_wait,
             timeout=timeout,
             allow_shrink=allow_shrink,
+            allow_growth=allow_growth,
             set_aside=frozenset(set_aside or ()),
         )
         definition = _of_one_table(settings, made.export)
@@ -136,7 +141,7 @@ def _run_one(
         manifest = work(gate, on_progress=partial(display.show, definition))
     report |= totals(display.rows, manifest)
     if not json:
-        show_run(definition, display.rows, display.seconds, manifest)
+        show_run(definition, display.rows, display.seconds, manifest, display.found)
 
 
 def _run_all(

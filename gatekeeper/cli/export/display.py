@@ -58,6 +58,7 @@ class Display:
         self._tables: tuple[Sized, int] | None = None
         self._held: set[TableId] = set()
         self._findings: tuple[Finding, ...] = ()
+        self._found: dict[tuple[TableId, str | None], Finding] = {}
         self._warnings: list[str] = []
         self.rows = 0
         """Of the table that was heard of last."""
@@ -79,7 +80,14 @@ class Display:
             self._logger.join()
         self._report["seconds"] = self.seconds
         if isinstance(error, Held):
-            self._report["findings"] = self._findings
+            self._report["findings"] = [*self._findings, *self.found]
+        elif self.found:
+            self._report["findings"] = self.found
+
+    @property
+    def found(self) -> list[Finding]:
+        """The run's own findings, which no verdict has."""
+        return list(self._found.values())
 
     @property
     def seconds(self) -> float:
@@ -110,11 +118,14 @@ class Display:
                         self._say(f"{lead}: {command}")
             case Resumed():
                 self._held.discard(export.table)
+                self._findings = ()
                 self._say(f"{whose}resumed", "green")
             # Of a thousand tables that are replaced each night, the summary says enough.
             case Discarded(parts, reason) if parts and not export.member:
                 self._say(f"dropping {counted(parts, 'earlier part')}: {reason}")
-            case Warned(message):
+            case Warned(message, finding):
+                if finding:
+                    self._found[export.table, finding.column] = finding
                 self._warnings.append(whose + message.removeprefix(whose))
                 self._say(f"warning: {self._warnings[-1]}", "yellow")
 

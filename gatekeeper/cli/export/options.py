@@ -38,6 +38,9 @@ AllowShrink = Annotated[
     bool,
     typer.Option("--allow-shrink", help="Go on in spite of `max_shrink`, or of new row security."),
 ]
+AllowGrowth = Annotated[
+    bool, typer.Option("--allow-growth", help="Go on in spite of a breaking `values-grew`.")
+]
 SetAside = Annotated[
     list[str] | None,
     typer.Option(

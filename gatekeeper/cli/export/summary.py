@@ -9,6 +9,7 @@ import typer
 from gatekeeper.cli.output import styled
 from gatekeeper.export.definition import Definition
 from gatekeeper.export.manifest import Manifest
+from gatekeeper.model.findings import Finding
 from gatekeeper.operations.remedies import counted
 
 if TYPE_CHECKING:
@@ -22,9 +23,12 @@ def totals(rows: int, manifest: Manifest) -> dict[str, object]:
     return {"rows": rows, "total_rows": manifest.rows, "parts": manifest.parts}
 
 
-def show_run(export: Definition, rows: int, seconds: float, manifest: Manifest) -> None:
+def show_run(
+    export: Definition, rows: int, seconds: float, manifest: Manifest, found: Sequence[Finding]
+) -> None:
     exported = f"exported {counted(rows, 'row')} in {seconds:.1f} s"
-    typer.echo(styled(f"{export.name}: {exported}; {_holds(export, manifest)}"))
+    facts = [exported, _holds(export, manifest), *_noticed(found)]
+    typer.echo(styled(f"{export.name}: {'; '.join(facts)}"))
 
 
 def of_tables(outcomes: Sequence["Outcome"]) -> dict[str, object]:
@@ -46,6 +50,7 @@ def show_tables(pattern: Definition, outcomes: Sequence["Outcome"], seconds: flo
         facts = [counted(outcome.rows, "row")] if outcome.state == "exported" else []
         facts += [_holds(outcome.export, outcome.manifest)] if outcome.manifest else []
         facts += [outcome.note] if outcome.note else []
+        facts += _noticed(outcome.findings) if outcome.state == "exported" else []
         state = styled(f"{outcome.state:8}", _COLOURS[outcome.state])
         table = styled(outcome.export.table, bold=True)
         typer.echo(f"{state} {table}" + f"  {styled('; '.join(facts))}" * bool(facts))
@@ -75,6 +80,10 @@ def _tally(outcomes: Sequence["Outcome"]) -> str:
     states = Counter[str](outcome.state for outcome in outcomes)
     each = ", ".join(f"{states[state]:,} {state}" for state in _COLOURS if states[state])
     return f"of {counted(len(outcomes), 'table')}, {each}"
+
+
+def _noticed(findings: Sequence[Finding]) -> list[str]:
+    return [f"{finding.rule} in {finding.column}" for finding in findings]
 
 
 def _holds(export: Definition, manifest: Manifest) -> str:

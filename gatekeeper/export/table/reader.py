@@ -12,7 +12,8 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from gatekeeper.databases.session import Session
-from gatekeeper.export.manifest import PartFile, Plan
+from gatekeeper.export.growth import Ruler
+from gatekeeper.export.manifest import Lengths, PartFile, Plan
 from gatekeeper.export.planning.chunks import chunk_condition, near_a_watermark
 from gatekeeper.export.sinks.sink import Load, Sink
 from gatekeeper.export.table.overlap import Overlap, RepeatFilter
@@ -26,6 +27,7 @@ class _Stopped(Exception):
 class Staged(NamedTuple):
     part: PartFile
     notes: tuple[str, ...]
+    longest: Lengths
 
 
 @dataclass
@@ -70,12 +72,14 @@ class ChunkReader:
         if self._stop.is_set():
             raise _Stopped
         repeats, fingerprint = RepeatFilter(self.overlap), self.rows.provenance.shape.fingerprint
+        ruler = Ruler()
         with closing(self.rows.read(self.load.schema, partial(self._conditions, chunk))) as read:
-            part = self.sink.stage(self.load, chunk, fingerprint, self._news(read, repeats))
+            news = ruler.measured(self._news(read, repeats))
+            part = self.sink.stage(self.load, chunk, fingerprint, news)
         notes = repeats.notes()
         for name, note in notes.items():
             self.sink.keep(name, note)
-        return Staged(part, tuple(notes))
+        return Staged(part, tuple(notes), ruler.longest)
 
     def _conditions(self, chunk: int, session: Session) -> list[str]:
         """Only the rows near a watermark need digests, so they are read apart, and last."""

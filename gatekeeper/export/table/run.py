@@ -2,13 +2,14 @@
 
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 from gatekeeper.config.exports import Write
 from gatekeeper.databases.values import parse_schema, schema_text
 from gatekeeper.export.clearance import Clearance, Probe
 from gatekeeper.export.definition import Definition
-from gatekeeper.export.manifest import Checkpoint, Manifest, Plan
+from gatekeeper.export.growth import Growth, greatest, renamed
+from gatekeeper.export.manifest import Checkpoint, Lengths, Manifest, Plan
 from gatekeeper.export.options import Options
 from gatekeeper.export.planning.plan import MissingColumn, fits, make_plan
 from gatekeeper.export.progress import Committed, Discarded, OnProgress, Planned
@@ -35,6 +36,10 @@ class TableRun:
     """The work that need not be done again, if the next attempt is in the same shape."""
     _interrupted: bool = False
     _rows_delivered: int = 0
+
+    @cached_property
+    def growth(self) -> Growth:
+        return Growth(self.clearance)
 
     def plan(self, *, full_refresh: bool) -> Plan:
         make = partial(make_plan, self.export, self.source, self.sink.manifest)
@@ -97,6 +102,8 @@ class TableRun:
             with closing(reader.staged(todo)) as chunks:
                 for staged in chunks:
                     self._require_open(probe)
+                    # Before the chunk is kept, so that a resumed run sees a value that was mended.
+                    self.growth.require_room(self._longest_before(load), staged.longest)
                     checkpoint = self._record(checkpoint, staged)
             if not todo:
                 rows.confirm()
@@ -145,6 +152,7 @@ class TableRun:
             done=(*checkpoint.done, staged.part.chunk),
             parts=(*checkpoint.parts, part) if part else checkpoint.parts,
             notes=tuple(dict.fromkeys((*checkpoint.notes, *staged.notes))),
+            longest=greatest(checkpoint.longest, staged.longest),
         )
         self._save(checkpoint)
         chunks, done = checkpoint.plan.chunks, len(checkpoint.done)
@@ -166,12 +174,15 @@ class TableRun:
             plan=checkpoint.plan,
             notes=sorted(checkpoint.notes),
             moves=earlier.moves,
+            longest=self._longest_after(load, checkpoint.longest),
         )
+        self.growth.require_room(before := self._longest_before(load), checkpoint.longest)
         if load.write is Write.REPLACE and earlier.delivered and earlier.rows:
             require_rows(
                 self.export, self.options, earlier, _rows(checkpoint), checkpoint.provenance
             )
             self.on_progress(Discarded(len(earlier.parts), "this run replaces the one before"))
+        self.growth.tell(before, checkpoint.longest)
         if parts or load.evolution.changes_rows or not load.evolution.before:
             manifest = self.sink.commit(load, parts, manifest)
         else:
@@ -181,6 +192,15 @@ class TableRun:
         self._rows_delivered += _rows(checkpoint)
         self.sink.sweep()
         return manifest
+
+    def _longest_before(self, load: Load) -> Lengths:
+        lengths = renamed(self._earlier.longest, load.evolution.renames)
+        return {name: lengths[name] for name in load.schema.names if name in lengths}
+
+    def _longest_after(self, load: Load, found: Lengths) -> Lengths:
+        """A run with few rows, or with no value in a column, must not make the next look large."""
+        before = self._longest_before(load)
+        return before | found if load.write is Write.REPLACE else greatest(before, found)
 
     def _finish_empty(self, plan: Plan) -> Manifest:
         """With no row to write and none to lose, there is no drift check."""

@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from gatekeeper.cdc.record import Row
 from gatekeeper.config.exports import Write
+from gatekeeper.export.growth import greatest
 from gatekeeper.export.manifest import Manifest, TopicState
 from gatekeeper.export.topic.decoding import Kind
 from gatekeeper.export.topic.events import Event
@@ -57,7 +58,9 @@ class Intake:
         pending, self._pending, done = self._pending, None, offsets is not None
 
         def reached(manifest: Manifest) -> Manifest:
-            return self._reached(manifest).but(complete=done)
+            manifest = self._reached(manifest).but(complete=done)
+            longest = greatest(manifest.longest, manifest.longest_since)
+            return manifest.but(longest=longest, longest_since={}) if done else manifest
 
         if pending:
             self._writer.commit(pending, reached)

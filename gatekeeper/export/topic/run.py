@@ -15,6 +15,7 @@ from gatekeeper.cdc.record import Row
 from gatekeeper.config.exports import Write
 from gatekeeper.export.clearance import Clearance
 from gatekeeper.export.definition import Definition
+from gatekeeper.export.growth import Growth
 from gatekeeper.export.manifest import Manifest, TopicState
 from gatekeeper.export.options import Options
 from gatekeeper.export.planning.plan import refuse_duplicates, refuse_edits
@@ -103,7 +104,7 @@ class TopicRun:
         refresh.require_source(export, options, earlier, extent)
         if not options.allow_shrink and self._reads_otherwise(earlier, extent):
             raise offsets.made_again(export)
-        blank = self._blank(extent).but(moves=earlier.moves)
+        blank = self._blank(extent).but(moves=earlier.moves, longest=earlier.longest)
         with refresh.scratch(export, self.clearance.gate.config.state_dir) as rows:
             # The truncates on the way shrink only the scratch directory.
             rereading = replace(self, options=replace(options, allow_shrink=True))
@@ -126,7 +127,7 @@ class TopicRun:
                 raise offsets.made_again(self.export)
 
         with self._decoder() as decoder:
-            tell = self.on_progress, self._warn
+            tell = Growth(self.clearance), self.on_progress, self._warn
             writer = Writer(self.export, sink, decoder, self.options, *tell, check_topic, manifest)
             try:
                 self._read(writer, extent, None)

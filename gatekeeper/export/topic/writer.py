@@ -12,7 +12,8 @@ from gatekeeper.config.exports import Write
 from gatekeeper.databases.values import parse_schema
 from gatekeeper.export.definition import Definition
 from gatekeeper.export.evolution.evolution import Batches, Evolution, aligned
-from gatekeeper.export.manifest import Manifest, PartFile, Provenance, TopicState
+from gatekeeper.export.growth import Growth, Ruler, greatest, renamed
+from gatekeeper.export.manifest import Lengths, Manifest, PartFile, Provenance, TopicState
 from gatekeeper.export.options import Options
 from gatekeeper.export.progress import Committed, OnProgress
 from gatekeeper.export.sinks.sink import Load, Sink
@@ -83,6 +84,7 @@ class Writer:
     sink: Sink
     decoder: Decoder
     options: Options
+    growth: Growth
     on_progress: OnProgress
     warn: Callable[[str], None]
     check_topic: Callable[[], None]
@@ -103,18 +105,19 @@ class Writer:
         consequences: list[str] = []
         joining = replace(self.loader, warn=consequences.append).joining(kind, batches[0].schema)
         self.sink.require_fit(load := joining.load)
+        ruler = Ruler()
+        events = list(ruler.measured(_evolved(batches, joining.events)))
+        manifest = self._with_lengths(self._joined(joining, pending), load, ruler.longest)
         for consequence in consequences:  # Only now, as a run that is held has none.
             self.warn(consequence)
         self.decoder.tell_doubts(self.warn)
-        events = _evolved(batches, joining.events)
-        manifest = self._joined(joining, pending)
         if load.write is not Write.MERGE:
             part = self.sink.stage(load, 0, kind.mark.fingerprint, events)
             return self.publish(load, [part], reached(manifest))
         if not self.manifest.rows:
             self.decoder.tell_blind_spots(self.warn)
         tightened = self._tightened(joining, kind)
-        merged = pa.concat_batches(list(events))
+        merged = pa.concat_batches(events)
         fetches = merged[UNCHANGED].null_count < len(merged) or whole_deletes(merged).true_count
         if load.evolution.changes_rows and fetches:
             # Then the values that are fetched are in the columns that the events have.
@@ -195,6 +198,14 @@ class Writer:
         return self.manifest.but(
             topic=state, provenance=provenance if known else None, complete=False
         )
+
+    def _with_lengths(self, manifest: Manifest, load: Load, found: Lengths) -> Manifest:
+        """They are judged by those of earlier runs, and not by this run's earlier parts."""
+        renames = load.evolution.renames
+        found = {name: length for name, length in found.items() if name not in EVENT_COLUMNS}
+        self.growth.require_room(before := renamed(manifest.longest, renames), found)
+        self.growth.tell(before, since := greatest(renamed(manifest.longest_since, renames), found))
+        return manifest.but(longest=before, longest_since=since)
 
     def _stored(self, keys: pa.Table) -> Batches:
         return self.sink.read(keys) if self.manifest.rows else ()

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from gatekeeper.config.exports import Write
 from gatekeeper.export.evolution.evolution import Batches, aligned
+from gatekeeper.export.growth import Ruler
 from gatekeeper.export.manifest import Manifest, PartFile
 from gatekeeper.export.sinks.files.directory import Directory
 from gatekeeper.export.sinks.sink import Load
@@ -105,14 +106,18 @@ class Repair:
             table.sink.save(self._manifest.but(checkpoint=None))
             table.sink.sweep()
 
+        ruler = Ruler()
+
         def stage(chunk: int) -> PartFile:
             with closing(self.audit.expected(chunk)) as batches:
-                rows = aligned(chosen(batches), load.schema)
+                rows = ruler.measured(aligned(chosen(batches), load.schema))
                 return table.sink.stage(load, chunk, shape.fingerprint, rows)
 
         parts = [table.source.reconnecting(partial(stage, chunk)) for chunk in sorted(chunks)]
         if not table.clearance.allows(shape):
             raise Moved
+        table.growth.require_room(self._manifest.longest, ruler.longest)
+        table.growth.tell(self._manifest.longest, ruler.longest)
         return [part for part in parts if part.rows]
 
     def _swap(self, old: Sequence[PartFile], new: Sequence[PartFile]) -> None:

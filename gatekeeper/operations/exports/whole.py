@@ -61,6 +61,8 @@ class _Attempt:
     rows: int = 0
     begun: bool = False
     waiting: Waiting | None = None
+    found: dict[str | None, Finding] = field(default_factory=dict)
+    """The run's own findings, by column."""
 
 
 @dataclass
@@ -200,6 +202,8 @@ class WholeRun:
         match event:
             case Planned(rows=rows) | Committed(rows=rows):
                 attempt.rows, attempt.begun = rows, True
+            case Warned(finding=Finding() as finding):
+                attempt.found[finding.column] = finding
             case Waiting() if event == attempt.waiting:
                 return
             case Waiting() | Resumed():
@@ -219,7 +223,8 @@ class WholeRun:
             verdict = attempt.waiting.verdict if attempt.waiting else None
             outcome = Outcome(export, state, result.exit_status, note, str(result))
             outcome = replace(outcome, findings=verdict.findings if verdict else ())
-        self.outcomes[export.table] = outcome
+        findings = (*outcome.findings, *attempt.found.values())
+        self.outcomes[export.table] = replace(outcome, findings=findings)
 
     def _has_left(self, export: Definition) -> bool:
         """The table that is missing may also be a destination's."""

@@ -29,7 +29,8 @@ TURN = "gatekeeper.turn"
 COMMIT, BOOKMARK, FENCE = "gatekeeper.commit", "gatekeeper.bookmark", "gatekeeper.fence"
 
 _POSITION = {"watermark", "offsets", "topic", "complete"}
-_INCIDENTAL = {"plan", "notes", "moves", "checkpoint", "table_rows", "rows"}
+_LENGTHS = {"longest", "longest_since"}
+_INCIDENTAL = {"plan", "notes", "moves", "checkpoint", "table_rows", "rows", *_LENGTHS}
 
 
 class _Packed(Value):
