@@ -32,12 +32,11 @@ def bring_up(sample):
         print(f"{name:9}{address}")
     if sample:
         settings["topics"] = add_sample(stack).topics
-        client = f"{stack.program('mysql')} -h 127.0.0.1 -P {stack.ports['mysql']} -u root sales"
+        client = f"{stack.program('mysql')} -h 127.0.0.1 -P {stack.ports['mysql']} -u root"
         print(
-            f"\nDebezium follows the MySQL database `sales`. Try:\n"
-            f"  gatekeeper serve --config {config} &\n"
-            f"  {client} -e 'ALTER TABLE orders MODIFY total DECIMAL(12,4) NOT NULL'\n"
-            f"  gatekeeper status --config {config}"
+            f"\nDebezium follows the MySQL database `sales`. For docs/tutorial.md, run:\n"
+            f"  export KAFKA={stack.bootstrap}\n"
+            f"  alias mysql='{client}'"
         )
     config.write_text(yaml.safe_dump(settings, sort_keys=False))
 
