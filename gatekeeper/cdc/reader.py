@@ -6,13 +6,13 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from pydantic_core import from_json
 
 from gatekeeper.cdc import canal, cloudevents, submitted
-from gatekeeper.cdc.debezium import outbox, schema_changes, trigger
+from gatekeeper.cdc.debezium import mongodb, outbox, schema_changes, trigger
 from gatekeeper.cdc.debezium import rows as debezium_rows
 from gatekeeper.cdc.debezium.rows import Layout, layout_of
 from gatekeeper.cdc.framing import ApicurioId, SchemaRef, frame, is_reference, key_frame
@@ -157,9 +157,16 @@ class Reader:
         if payload is not None and outbox.is_event(payload, layout, origin, self.read_key):
             return outbox.event(payload, origin, layout.schema_id), False
         content, uniform = self._by_format(payload, layout, origin)
-        if isinstance(content, Row) and content.metadata.get("connector") not in _OWN_KEYS:
-            content = self._keys.of(content, origin)
-        return content, uniform
+        if not isinstance(content, Row) or content.metadata.get("connector") in _OWN_KEYS:
+            return content, uniform
+        if content.shape is mongodb.SHAPE:
+            return mongodb.identified(content, partial(self._key_image, origin)), uniform
+        if layout.kind == "flattened" and (event := outbox.in_envelope(content, origin)):
+            content, uniform = event, False
+        return self._keys.of(content, origin), uniform
+
+    def _key_image(self, origin: Origin) -> Document:
+        return found[1] if (found := self.read_key(origin)) else {}
 
     def _by_format(
         self, payload: object, layout: Layout, origin: Origin
@@ -177,6 +184,7 @@ class Reader:
             case "envelope":
                 return debezium_rows.enveloped_row(payload, layout, origin)
             case "flattened":
+                self._refuse_documents(payload, layout, origin)
                 return debezium_rows.flattened_row(payload, layout, origin, self._sources)
         return self._recognise(payload, origin), False
 
@@ -208,9 +216,17 @@ class Reader:
                 return None
             case {"ts_ms": int(), **others} if not others:
                 return None
-            case _ if debezium_rows.looks_flattened(document, origin):
-                return debezium_rows.flattened_row(document, _BARE, origin, self._sources)[0]
+        self._refuse_documents(document, _BARE, origin)
+        if debezium_rows.looks_flattened(document, origin):
+            return debezium_rows.flattened_row(document, _BARE, origin, self._sources)[0]
         raise InputError("it is not a record of Debezium, Maxwell, Canal or the DDL topic")
+
+    def _refuse_documents(self, image: Document, layout: Layout, origin: Origin) -> None:
+        if layout.name:  # A table's schema is named `<topic>.Value`, and a document's is not.
+            return
+        added, key = debezium_rows.added_fields(image, origin), partial(self._key_image, origin)
+        if mongodb.is_flattened(image, added, key, has_schema=bool(layout.shape)):
+            raise InputError(mongodb.FLATTENED)
 
     def _source(self, origin: Origin) -> str:
         """For the tools whose records do not name the server that they come from."""

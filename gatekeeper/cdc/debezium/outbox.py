@@ -2,19 +2,23 @@
 
 Their fields are an application's, and differ from one kind of event to the next. With
 `table.expand.json.payload` the router even infers a schema for each record. So an outbox topic is
-a table whose `payload` is one column, of a type that is not judged.
+a table whose `payload` is one column, of a type that is not judged. What is inside it is judged
+for each type of event apart, where `table.fields.additional.placement` has the record tell that.
 """
 
 import json
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
+from decimal import Decimal
 
 from gatekeeper.cdc.debezium.rows import OUTBOX_PAYLOAD, Layout, names_only
-from gatekeeper.cdc.record import Origin, Row
+from gatekeeper.cdc.record import Document, Origin, Row
 from gatekeeper.model.routes import Route
 from gatekeeper.model.tables import table_id
 
 _EVENT_ID = "id"
+_TYPE_NAMES = "eventtype", "type"
 _USUAL_TOPICS = "outbox.event."
 _NOT_EVENTS = {"source", "op"}, {"source", "ddl"}, {"__op"}, {"__table"}, {"__deleted"}
 
@@ -38,23 +42,85 @@ def is_event(
 
 def event(payload: object, origin: Origin, schema_id: str | None = None) -> Row:
     """The payload is kept as text, unless it is binary."""
+    binary = False
     if isinstance(payload, bytes):
-        with suppress(ValueError, LookupError, TypeError):  # JsonConverter's, of a text column.
+        with suppress(ValueError, LookupError, TypeError):  # JsonConverter's, of a plain column.
             payload = (wrapper := json.loads(payload))["schema"] and wrapper["payload"]
-    if isinstance(payload, bytes):
-        text = payload.decode(errors="replace")
-        payload = text if text.encode() == payload else payload
-    elif not isinstance(payload, str):
-        payload = json.dumps(payload, default=str, ensure_ascii=False)
-    topic = origin.topic or "outbox"
-    return Row(
+            binary = wrapper["schema"]["type"] == "bytes"
+    topic, text = origin.topic or "outbox", _text(payload)
+    row = Row(
         source=topic.partition(".")[0],
         table=table_id(topic),
         op="c",
         position=origin.position(),
         route=Route.BARE_ROWS,
         shape=names_only((OUTBOX_PAYLOAD,)),
-        image={OUTBOX_PAYLOAD: payload},
+        image={OUTBOX_PAYLOAD: text},
         schema_id=schema_id,
         metadata={"connector": "outbox", "op": "c"},
     )
+    event_type = _type_in_headers(origin)
+    if not event_type and isinstance(payload, dict) and OUTBOX_PAYLOAD in payload:
+        # With no schema, nothing but this tells an envelope from a payload.
+        event_type = _type_among(payload)
+    return _typed(row, event_type, binary=binary or isinstance(text, bytes))
+
+
+def in_envelope(row: Row, origin: Origin) -> Row | None:
+    """Fields that are placed in the envelope make an event look like a table's flattened row.
+
+    None unless it is such an event, and tells its type.
+    """
+    schema = row.fields.get(OUTBOX_PAYLOAD)
+    if not schema or row.metadata.keys() & {"op", "table", "deleted"}:
+        return None
+    if _EVENT_ID not in origin.headers and schema.get("name") != OUTBOX_PAYLOAD:
+        return None
+    event_type = _type_in_headers(origin) or _type_among(row.image)
+    return _typed(row, event_type, binary=schema["type"] == "bytes") if event_type else None
+
+
+def _typed(row: Row, event_type: str, *, binary: bool) -> Row:
+    """One outline for events of all types would pause for a field that two of them share."""
+    if not event_type:
+        return row
+    return replace(row, event_type=event_type, documents=() if binary else (OUTBOX_PAYLOAD,))
+
+
+def _text(payload: object) -> str | bytes:
+    if isinstance(payload, bytes):
+        text = payload.decode(errors="replace")
+        return text if text.encode() == payload else payload
+    if isinstance(payload, str):
+        return payload
+    return json.dumps(payload, default=_plain, ensure_ascii=False)
+
+
+def _plain(value: object) -> object:
+    """The router expands a fraction to a double, which must not come back as text."""
+    return float(value) if isinstance(value, Decimal) else str(value)
+
+
+def _type_in_headers(origin: Origin) -> str:
+    headers = origin.headers.items()
+    return _type_among({n: _header(v) for n, v in headers if v and _spelled(n) in _TYPE_NAMES})
+
+
+def _type_among(members: Document) -> str:
+    values = {_spelled(name): value for name, value in members.items()}
+    found = (values.get(name) for name in _TYPE_NAMES)
+    return next((str(value) for value in found if isinstance(value, str | int) and value != ""), "")
+
+
+def _spelled(name: str) -> str:
+    return name.lower().replace("_", "").replace("-", "")
+
+
+def _header(value: bytes) -> object:
+    """The default header converter writes text as it is. JsonConverter quotes or wraps it."""
+    text = value.decode(errors="backslashreplace")
+    with suppress(ValueError):
+        match json.loads(text):
+            case {"schema": _, "payload": inner} | (str() | None as inner):
+                return inner
+    return text

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from gatekeeper.cdc.connect import schema as connect
 from gatekeeper.cdc.connect.avro import connect_schema
 from gatekeeper.cdc.connect.schema import Schema
+from gatekeeper.cdc.debezium import mongodb
 from gatekeeper.cdc.debezium.encoding import spellings
 from gatekeeper.cdc.positions import source_position
 from gatekeeper.cdc.record import Document, Origin, Row
@@ -53,6 +54,8 @@ def layout_of(schema: Schema, route: Route, schema_id: str | None = None) -> Lay
     name = schema.get("name") or ""
     if name in (OUTBOX_PAYLOAD, "io.debezium.data.Json"):
         return Layout("outbox", route, schema_id=schema_id)
+    if schema["type"] == "string" and route is Route.AVRO_ROWS:
+        return Layout("other", route, schema_id=schema_id)  # An outbox's text column, perhaps.
     if schema["type"] != "struct":
         raise InputError("the record's schema is not that of a row or an event")
     members = {member["field"]: member for member in schema["fields"]}
@@ -66,7 +69,7 @@ def layout_of(schema: Schema, route: Route, schema_id: str | None = None) -> Lay
     kind: Literal["envelope", "flattened"] = "flattened"
     if suffix != "Value" and {"after", "source", "op"} <= members.keys():
         if members["after"]["type"] != "struct":
-            raise InputError("the rows are documents, as MongoDB's are, and have no columns")
+            return Layout("envelope", route, topic, mongodb.SHAPE, mongodb.FIELDS, schema_id)
         kind, fields = "envelope", members["after"]["fields"]
     else:
         fields = [member for name, member in members.items() if not name.startswith(ADDED)]
@@ -89,6 +92,8 @@ def avro_layout(avro: Any, schema_id: str | None = None) -> Layout:
 def enveloped_row(envelope: Document, layout: Layout, origin: Origin) -> tuple[Row, bool]:
     """The row, and whether every record with this layout is of the same table."""
     source, op = envelope["source"], envelope["op"]
+    if source.get("connector") == mongodb.CONNECTOR:
+        return mongodb.row(envelope, origin, layout.schema_id), False
     name, schema, table = map(source.get, ("name", "schema", "table"))
     database = _database(source)
     image = envelope.get("after") or envelope.get("before") or {}
@@ -118,7 +123,7 @@ def flattened_row(
     image: Document, layout: Layout, origin: Origin, sources: Mapping[str, SourceSettings]
 ) -> tuple[Row, bool]:
     """The row, and whether every record of this topic with this layout is of the same table."""
-    added = _added_fields(image, origin)
+    added = added_fields(image, origin)
     named = origin.topic if _same_name(origin.topic, layout.name) else layout.name or origin.topic
     configured = [name for name in sources if named.startswith(f"{name}.")]
     source = added.get("name") or max(configured, key=len, default=named.partition(".")[0])
@@ -160,7 +165,7 @@ def flattened_row(
 
 def looks_flattened(document: Document, origin: Origin) -> bool:
     """Whether an object with no schema is a row, since any stray JSON would read as drift."""
-    if _added_fields(document, origin).keys() & {"op", "table", "deleted", "connector", "ts_ms"}:
+    if added_fields(document, origin).keys() & {"op", "table", "deleted", "connector", "ts_ms"}:
         return True
     try:
         key = json.loads(origin.key or b"")
@@ -176,7 +181,7 @@ def _database(source: Document) -> str | None:
     return source.get("db") or source.get("keyspace")
 
 
-def _added_fields(image: Document, origin: Origin) -> dict[str, Any]:
+def added_fields(image: Document, origin: Origin) -> dict[str, Any]:
     """What is left of the envelope in a flattened record, under the `source` block's names."""
     headers = {
         name: value.decode(errors="replace") for name, value in origin.headers.items() if value

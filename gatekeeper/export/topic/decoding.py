@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from gatekeeper.cdc.connect.schema import Schema
-from gatekeeper.cdc.debezium.rows import names_only
+from gatekeeper.cdc.debezium import mongodb
+from gatekeeper.cdc.debezium.rows import Layout, names_only
 from gatekeeper.cdc.debezium.stand_ins import Doubt, Placeholder, StandIns, is_unsigned
 from gatekeeper.cdc.reader import Reader
 from gatekeeper.cdc.record import Row
@@ -21,6 +22,7 @@ from gatekeeper.model.excerpts import Excerpt
 from gatekeeper.model.routes import Route
 
 _STATEMENTS = [route for route in Route if route.knows.statements]
+_DOCUMENT_KEY = Layout("other", shape=ColumnSet(columns=(mongodb.SHAPE.by_name[mongodb.ID],)))
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,9 @@ class Decoder:
         """Each with the first place where it arose."""
         self._keeps_nulls = False
         self._flattened = False
+        self._of_documents = False
+        self._unsent_document = ""
+        """Where a MongoDB update first came without its document."""
         self._fields: Mapping[str, Schema] = {}
         """Of the latest rows, for a key that comes with no schema."""
         self._written: dict[str, Column] = {}
@@ -64,11 +69,13 @@ class Decoder:
         self._kinds: dict[object, Kind] = {}
         self._declared_keys: dict[tuple[int, str], tuple[str, ...]] = {}
 
-    def tombstone(self, event: Event) -> Row | None:
+    def tombstone(self, event: Event, table: ColumnSet) -> Row | None:
         """As the delete of its key. None if that is no row's key."""
         if not (found := self._reader.read_key(event.origin)):
             return None
         layout, image = found
+        if table.by_name.keys() == mongodb.FIELDS.keys() and (id_ := mongodb.id_in(image)):
+            layout, image = _DOCUMENT_KEY, {mongodb.ID: id_}
         fields = layout.fields or {name: of for name, of in self._fields.items() if name in image}
         return Row(
             source="",
@@ -117,6 +124,11 @@ class Decoder:
                     self._unsent_defaults.setdefault(name, event.place)
             else:
                 unchanged += left_out
+        self._of_documents |= row.shape is mongodb.SHAPE
+        if row.shape is mongodb.SHAPE and values[mongodb.DOCUMENT] is None:
+            unchanged.append(mongodb.DOCUMENT)
+            if row.op == "u":
+                self._unsent_document = self._unsent_document or event.place
         self._keeps_nulls |= kind.stand_ins.keeps_nulls
         for name, doubt in doubts:
             if (choice := self._export.settings.ambiguous.get(name)) is None:
@@ -149,6 +161,11 @@ class Decoder:
                 f"{place}: an insert lacks {name}, which has a default. It is written as null, "
                 "which is wrong under `binlog_row_image=MINIMAL`; set that to `FULL`"
             )
+        if place := self._unsent_document:
+            warn(
+                f"{place}: an update does not carry its document, which is written as null and "
+                f"named in {rows.UNCHANGED}. Unless that was deleted at once, {mongodb.SEND_WHOLE}"
+            )
         for (name, doubt), place in self._doubts.items():
             if not (doubt is Doubt.DEFAULT and self._keeps_nulls):
                 choice = f"`ambiguous: {{{name}: keep}}` or `nullify`"
@@ -159,7 +176,12 @@ class Decoder:
         verdict = self.history.verdict
         if self._flattened:
             warn("its rows are flattened, which drops truncates, so the merge will not see one")
-        if verdict and not any(route in _STATEMENTS for route in verdict.routes):
+        if self._of_documents:
+            warn(
+                "MongoDB's connector sends nothing for a dropped collection, and does not mark a "
+                "snapshot's end, so the merge removes a document only for its own delete"
+            )
+        elif verdict and not any(route in _STATEMENTS for route in verdict.routes):
             warn(
                 "none of its DDL is watched, so the merge will keep values that a statement "
                 "rewrites. Watch the connector's schema topic, or on PostgreSQL run: "

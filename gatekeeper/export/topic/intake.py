@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
+from gatekeeper.cdc.debezium import mongodb
 from gatekeeper.cdc.record import Row
 from gatekeeper.config.exports import Write
 from gatekeeper.export.growth import greatest
 from gatekeeper.export.manifest import Manifest, TopicState
 from gatekeeper.export.topic.decoding import Kind
 from gatekeeper.export.topic.events import Event
-from gatekeeper.export.topic.mirror import Redelivery, ended, is_late
+from gatekeeper.export.topic.mirror import Outdated, Redelivery, ended, is_late
 from gatekeeper.export.topic.pairing import Pairing
 from gatekeeper.export.topic.refresh import require_rows
 from gatekeeper.export.topic.rows import OP, UNCHANGED, Change
@@ -58,7 +59,7 @@ class Intake:
         pending, self._pending, done = self._pending, None, offsets is not None
 
         def reached(manifest: Manifest) -> Manifest:
-            manifest = self._reached(manifest).but(complete=done)
+            manifest = self._reached(manifest.but(complete=done))
             longest = greatest(manifest.longest, manifest.longest_since)
             return manifest.but(longest=longest, longest_since={}) if done else manifest
 
@@ -92,6 +93,7 @@ class MergingIntake(Intake):
         super().__init__(writer)
         self._redelivery = Redelivery(writer.manifest.topic or TopicState())
         self._pairing = Pairing(self._redelivery.was_taken)
+        self._outdated = Outdated()
 
     @property
     def parted(self) -> bool:
@@ -104,6 +106,8 @@ class MergingIntake(Intake):
         row, new = event.row, self._redelivery.is_new(event)
         if new and row and row.op == "t":
             self._truncate(event, row)
+        elif row and not event.foreign and mongodb.lacks_document(row):
+            self._outdated.add(event, row)
         elif new and (record := row or self._tombstone(event)):
             kind = self._decoder.kind(event, record)
             if self._pending and self._pending.awaits(event):
@@ -111,6 +115,7 @@ class MergingIntake(Intake):
                 self._pending.kind = self._pending.kind if self._pending.kind.whole else kind
             else:
                 self._make_room(kind)
+            self._outdated.discard(record)
             for each in record.each():
                 self._merge(event, each, kind)
             if row and event.ends_snapshot:
@@ -122,6 +127,7 @@ class MergingIntake(Intake):
         for event in self._pairing.rest():
             self.take(event)
         self.commit(ends if self._pairing.settled else {})
+        self._outdated.refuse(self._export.place)
 
     def _merge(self, event: Event, row: Row, kind: Kind) -> None:
         change, key = self._decoder.change(event, row, kind), kind.form.shape.key or ()
@@ -152,7 +158,7 @@ class MergingIntake(Intake):
         shape = self._pending.kind.form.shape if self._pending else provenance and provenance.shape
         if not shape:
             return None
-        row = self._decoder.tombstone(event)
+        row = self._decoder.tombstone(event, shape)
         # A router adds the table's name to the key, and then it may be another table's.
         if (
             row
@@ -225,7 +231,7 @@ class MergingIntake(Intake):
 
     def _reached(self, manifest: Manifest) -> Manifest:
         state = self._redelivery.recorded(manifest.topic or TopicState())
-        return super()._reached(manifest).but(topic=state)
+        return self._outdated.rewound(super()._reached(manifest).but(topic=state))
 
 
 def _former_key(update: Row, kind: Kind) -> dict[str, object] | None:

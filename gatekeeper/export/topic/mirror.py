@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gatekeeper.cdc.debezium import mongodb
 from gatekeeper.cdc.record import Row
 from gatekeeper.export.evolution.evolution import Batches
-from gatekeeper.export.manifest import TopicState
+from gatekeeper.export.manifest import Manifest, TopicState
 from gatekeeper.export.topic.events import Event, committed_us, position_text, precedes, repeats
 from gatekeeper.export.topic.rows import COMMITTED_AT, POSITION
+from gatekeeper.model.errors import InputError
 from gatekeeper.model.positions import Position
 
 
@@ -49,6 +51,49 @@ class Redelivery:
     def recorded(self, state: TopicState) -> TopicState:
         deleting = sorted(self._deleting)
         return state.but(merged=self._merged, deleting=deleting, truncated=self._truncated)
+
+
+class Outdated:
+    """The MongoDB documents whose last event is an update that did not carry them.
+
+    Under `capture.mode=change_streams` no update does. Under the default mode, neither does one
+    whose document was deleted before the connector looked it up, and then its delete follows. The
+    two look alike, so a merge reads on, and commits no offset past one that nothing has followed.
+    """
+
+    def __init__(self) -> None:
+        self._places: dict[object, tuple[int, int]] = {}
+        """The partition and offset of each one's first such update, by `_id`."""
+        self._topic = ""
+
+    def add(self, event: Event, update: Row) -> None:
+        self._topic, place = event.origin.topic, (event.origin.partition, event.origin.offset)
+        self._places.setdefault(update.image[mongodb.ID], place)
+
+    def discard(self, row: Row) -> None:
+        """A delete or a whole document has followed."""
+        if self._places and (id_ := row.image.get(mongodb.ID)) is not None:
+            self._places.pop(id_, None)
+
+    def rewound(self, manifest: Manifest) -> Manifest:
+        """So that the next run takes them again, and all that came after them."""
+        if not (self._places and (state := manifest.topic)):
+            return manifest
+        firsts = dict(reversed(self._places.values()))
+        merged = {number: at for number, at in state.merged.items() if number not in firsts}
+        return manifest.but(
+            offsets=manifest.offsets | firsts, topic=state.but(merged=merged), complete=False
+        )
+
+    def refuse(self, destination: str) -> None:
+        if self._places:
+            partition, offset = next(iter(self._places.values()))
+            raise InputError(
+                f"{self._topic}[{partition}] at offset {offset}: an update does not carry its "
+                f"document, so {len(self._places):,} of the documents in {destination} are out of "
+                "date. If they were deleted at once, the next run finds that. Otherwise "
+                f"{mongodb.SEND_WHOLE}, and have it take a new snapshot"
+            )
 
 
 def is_late(row: Row, latest: Position | None) -> bool:
