@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gatekeeper.databases.definitions import Description, Redefinition
-from gatekeeper.databases.session import Session, Table
+from gatekeeper.databases.session import Table
+from gatekeeper.databases.sql import SqlSession
 from gatekeeper.model.columns import Column
 from gatekeeper.model.types import Choice, Decimal, Float, Int, List, Sized, Temporal, Type
 
@@ -48,7 +49,7 @@ def converts(own: Type | None, to: Type) -> bool:
 class Alterations:
     """It runs none of them. Types are given as SQL."""
 
-    session: Session
+    session: SqlSession
     table: Table
 
     @property

@@ -5,6 +5,7 @@ from importlib import import_module
 from pydantic import SecretStr
 
 from gatekeeper.databases.session import Session
+from gatekeeper.databases.sql import SqlSession
 from gatekeeper.model.errors import InputError
 
 # A new database is a folder and a row here: the folder's name, which is also that of its extra, and
@@ -31,4 +32,12 @@ def connect(url: SecretStr | str) -> Session:
             f"{scheme}:// needs {error.name}; install schema-gatekeeper with its [{extra}] extra"
         ) from error
     session: Session = getattr(module, name)(f"{scheme.lower()}://{rest}")
+    return session
+
+
+def connect_sql(url: SecretStr | str) -> SqlSession:
+    session = connect(url)
+    if not isinstance(session, SqlSession):
+        session.close()
+        raise InputError("this needs a SQL database, and MongoDB can only be exported from")
     return session

@@ -11,6 +11,7 @@ from gatekeeper.model.types import Choice, Size, Sized, Type
 
 LONGEST_VARCHAR = 16_383
 """MySQL's limit. Every database is advised its unbounded text above it."""
+_FIELD = "field"
 
 
 class Storage(Value):
@@ -40,6 +41,8 @@ class Description:
     """Only PostgreSQL's tables have it."""
     row_security: bool = False
     """Whether policies may hide rows from this reader. Of a view, known only while it is held."""
+    has_fields: bool = False
+    """Whether its rows are documents, whose fields can order them as columns would."""
 
     def renamed(self, old: str, new: str) -> "Description":
         def now(name: str) -> str:
@@ -111,6 +114,15 @@ class Definitions(ABC):
     def relaxing(self, column: Redefinition) -> str:
         """As `retyping`, for letting the column be null."""
         return self.retyping(column)
+
+
+def field_of_documents(path: str, of: Type | None = None) -> Column:
+    """It is in no shape, as any document may lack it, or have it in any type."""
+    return Column(name=path, type=of, native=_FIELD)
+
+
+def is_field(column: Column) -> bool:
+    return column.native == _FIELD
 
 
 def is_text(of: Type | None) -> bool:

@@ -1,21 +1,19 @@
 """What exports and probes need of a database."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Generator, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Collection, Generator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, Self, TypeAlias
+from typing import Self, TypeAlias
 
 import pyarrow as pa
 
-from gatekeeper.databases.definitions import Definitions, Description
-from gatekeeper.databases.values import arrow_type, respelled
+from gatekeeper.databases.conditions import EVERY_ROW, Condition, Key
+from gatekeeper.databases.definitions import Description
 from gatekeeper.databases.watchdog import Watchdog
 from gatekeeper.model.columns import Column
-from gatekeeper.model.errors import GatekeeperError, InputError, Unavailable
+from gatekeeper.model.errors import InputError, Unavailable
 from gatekeeper.model.tables import Dialect
-from gatekeeper.model.types import Type
 
 
 @dataclass(frozen=True)
@@ -60,13 +58,10 @@ class Session(ABC):
     """
 
     dialect: Dialect | None
-    definitions: Definitions
     database: str | None
+    documents: tuple[str, ...] = ()
+    """The columns that hold documents in every table, and are judged with no `inside`."""
     _watchdog: Watchdog
-    _snapshot: dict[Relation, InputError | None] | None = None
-    """Inside `snapshot`: its relations, each with the reason why it cannot be read, if any."""
-    _rejoin: Sequence[str] = ("ROLLBACK TO SAVEPOINT gatekeeper",)
-    """Undoes a failure inside a snapshot, and fails itself if the transaction is gone."""
 
     @property
     def open(self) -> bool:
@@ -79,77 +74,6 @@ class Session(ABC):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    @contextmanager
-    def holding(self, relation: Relation) -> Iterator[Description]:
-        """A transaction in which no DDL can change the relation, and what the relation is like."""
-        with self._transaction() if self._snapshot is None else self._joined(relation):
-            if self._snapshot is None:
-                self._begin()
-            self._lock(relation)
-            yield self.describe(relation)
-
-    @contextmanager
-    def snapshot(self, relations: Sequence[Relation]) -> Iterator[None]:
-        """One state of them all, which each `holding` inside it reads. DDL waits for its end.
-
-        A relation that cannot be locked fails alone, when it is held. Once the transaction is
-        gone, `holding` raises `SnapshotLost`.
-        """
-        try:
-            with self._transaction():
-                self._snapshot = self._begin_snapshot(relations)
-                self.rows("SAVEPOINT gatekeeper")
-                yield
-        finally:
-            self._snapshot = None
-
-    def rejoin(self) -> None:
-        """Inside `snapshot`, gets over a statement that failed, or raises `SnapshotLost`.
-
-        A deadlock or a full disk ends the transaction, and later reads would go on without one.
-        """
-        try:
-            for statement in self._rejoin:
-                self.rows(statement)
-        except (InputError, Unavailable) as error:
-            raise SnapshotLost(f"the snapshot was lost ({error}); run the export again") from None
-
-    def schema(self, columns: Sequence[Column], as_text: Collection[str] = ()) -> pa.Schema:
-        """What `batches` gives. Every field is nullable, so that nullability redoes no part."""
-        printed = self._printed(columns, as_text)
-        return pa.schema(
-            (column.name, pa.string() if column.name in printed else self._arrow_type(column.type))
-            for column in columns
-        )
-
-    def batches(
-        self,
-        relation: Relation,
-        columns: Sequence[Column],
-        where: str,
-        as_text: Collection[str] = (),
-    ) -> Generator[pa.RecordBatch, None, None]:
-        """Streams the rows. Outside a snapshot, leaving them unread ends the session.
-
-        The times and decimals among `as_text` come as the database prints them, and so with the
-        values that Arrow has no room for, such as `infinity`.
-        """
-        printed = self._printed(columns, as_text)
-        selected = (self.key(c) if c.name in printed else self._selected(c) for c in columns)
-        sql = f"SELECT {', '.join(selected)} FROM {self.source(relation)} WHERE {where}"
-        try:
-            stream = self._stream(sql, self.schema(columns, as_text))
-            with closing(self._watchdog.each(stream)) as batches:
-                yield from (respelled(batch, printed) for batch in batches)
-        except (GeneratorExit, InputError):
-            if self._snapshot is None:
-                self.close()  # Any other statement would wait for the rest of the rows.
-            raise
-
-    def rows(self, sql: str) -> list[tuple[Any, ...]]:
-        """Runs a statement with a small result."""
-        return self._watchdog.call(partial(self._rows, sql))
-
     def abort(self) -> None:
         """From any thread, at once. The call in hand and later ones raise `Aborted`."""
         self._watchdog.abort()
@@ -157,26 +81,17 @@ class Session(ABC):
     def close(self) -> None:
         self._watchdog.close(self._disconnect)
 
-    def source(self, relation: Relation) -> str:
-        """What follows FROM, inside `holding`."""
-        if isinstance(relation, Query):
-            return f"{relation.nested} AS gatekeeper_query"
-        return ".".join(self.quote(piece) for piece in (relation.namespace, relation.name) if piece)
-
-    def quote(self, name: str) -> str:
-        return '"' + name.replace('"', '""') + '"'
-
-    def sortable(self, column: Column) -> str:
-        """An expression by which the column's values are ordered, and compared with a `literal`."""
-        return self.quote(column.name)
-
-    def key(self, column: Column) -> str:
-        """An expression for the column's value that `literal` can turn back into SQL."""
-        return self.quote(column.name)
+    @abstractmethod
+    def holding(self, relation: Relation) -> AbstractContextManager[Description]:
+        """Inside it no DDL can change the relation. It gives what the relation is like."""
 
     @abstractmethod
-    def literal(self, value: int | float | str, of: Type | None = None) -> str:
-        """SQL for a value that is compared with a column of this type."""
+    def snapshot(self, relations: Sequence[Relation]) -> AbstractContextManager[None]:
+        """One state of them all, which each `holding` inside it reads."""
+
+    @abstractmethod
+    def rejoin(self) -> None:
+        """Inside `snapshot`, gets over a statement that failed, or raises `SnapshotLost`."""
 
     @abstractmethod
     def locate(self, pieces: Sequence[str]) -> Table:
@@ -195,83 +110,44 @@ class Session(ABC):
         """From metadata alone. A query can be described only inside `holding`."""
 
     @abstractmethod
-    def _rows(self, sql: str) -> list[tuple[Any, ...]]:
-        """This, `_stream` and `_disconnect` run on the watchdog's thread."""
+    def require_readable(self, relation: Relation, columns: Sequence[Column] | None) -> None:
+        """Raises `InputError` unless this user may read those columns, or with None all of them."""
 
     @abstractmethod
-    def _disconnect(self) -> None: ...
+    def schema(self, columns: Sequence[Column], as_text: Collection[str] = ()) -> pa.Schema:
+        """What `read` gives. Every field is nullable, so that nullability redoes no part."""
 
     @abstractmethod
-    def _begin(self) -> None:
-        """Starts a transaction that cannot write."""
+    def read(
+        self,
+        relation: Relation,
+        columns: Sequence[Column],
+        where: Condition,
+        as_text: Collection[str] = (),
+    ) -> Generator[pa.RecordBatch, None, None]:
+        """Streams the rows. Outside a snapshot, leaving them unread may end the session.
+
+        The times and decimals among `as_text` come as the database prints them, and so with the
+        values that Arrow has no room for, such as `infinity`.
+        """
 
     @abstractmethod
-    def _begin_snapshot(self, relations: Sequence[Relation]) -> dict[Relation, InputError | None]:
-        """Starts one whose state is fixed after the locks were taken. Returns `_snapshot`."""
+    def count(self, relation: Relation, where: Condition = EVERY_ROW) -> int: ...
 
     @abstractmethod
-    def _stream(self, sql: str, schema: pa.Schema) -> Generator[pa.RecordBatch, None, None]: ...
+    def has_rows(self, relation: Relation, where: Condition = EVERY_ROW, *, skip: int = 0) -> bool:
+        """Whether more than `skip` rows meet the condition."""
 
-    def _lock(self, relation: Relation) -> None:
-        """Takes the relation's metadata lock."""
-        self.rows(f"SELECT 1 FROM {self.source(relation)} LIMIT 0")
+    @abstractmethod
+    def first(
+        self, relation: Relation, columns: Sequence[Column], where: Condition, *, skip: int = 0
+    ) -> Key | None:
+        """The least values that those columns have among the `Ranked` rows, after `skip` rows."""
 
-    def _try_lock(self, relation: Relation) -> InputError | None:
-        try:
-            self._lock(relation)
-        except InputError as error:
-            return error
-        return None
+    @abstractmethod
+    def last(self, relation: Relation, columns: Sequence[Column], where: Condition) -> Key | None:
+        """Likewise, the greatest."""
 
-    def _end(self) -> None:
-        self.rows("ROLLBACK")
-
-    @contextmanager
-    def _transaction(self) -> Iterator[None]:
-        try:
-            with self._interruptible():
-                yield
-        finally:
-            # A connection that cannot roll back is lost, and its locks went with it.
-            with suppress(GatekeeperError):
-                self._end()
-
-    @contextmanager
-    def _interruptible(self) -> Iterator[None]:
-        """After a signal, nothing waits for the server any more."""
-        try:
-            yield
-        except (KeyboardInterrupt, SystemExit):
-            self.abort()
-            raise
-
-    @contextmanager
-    def _joined(self, relation: Relation) -> Iterator[None]:
-        """A part of the snapshot's transaction, whose failure spares the rest."""
-        assert self._snapshot is not None
-        unknown = InputError(f"{self.source(relation)} is not in the snapshot")
-        if refusal := self._snapshot.get(relation, unknown):
-            raise refusal
-        self.rejoin()
-        try:
-            with self._interruptible():
-                yield
-        except Exception:
-            self.rejoin()
-            raise
-        self.rejoin()
-
-    def _printed(
-        self, columns: Sequence[Column], as_text: Collection[str]
-    ) -> dict[str, pa.DataType]:
-        types = {c.name: self._arrow_type(c.type) for c in columns if c.name in as_text}
-        return {
-            n: of for n, of in types.items() if pa.types.is_temporal(of) or pa.types.is_decimal(of)
-        }
-
-    def _arrow_type(self, of: Type | None) -> pa.DataType:
-        return arrow_type(of)
-
-    def _selected(self, column: Column) -> str:
-        """An expression that brings the column's values over unaltered."""
-        return self.quote(column.name)
+    @abstractmethod
+    def _disconnect(self) -> None:
+        """Runs on the watchdog's thread."""

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 
 from pydantic import SecretStr
 
-from gatekeeper.databases.connect import connect
+from gatekeeper.databases.connect import connect_sql
 from gatekeeper.databases.definitions import Description, Redefinition, is_text
 from gatekeeper.databases.mysql import target as mysql
 from gatekeeper.databases.postgres import target as postgres
-from gatekeeper.databases.session import Session, Table
+from gatekeeper.databases.session import Table
+from gatekeeper.databases.sql import SqlSession
 from gatekeeper.databases.writer import NotATable, Target
 from gatekeeper.model.columns import Column, ColumnSet
 from gatekeeper.model.findings import Finding, Rule, Severity
@@ -19,7 +20,7 @@ from gatekeeper.model.terms import Match
 from gatekeeper.model.types import Choice, Plain, Type
 from gatekeeper.policy.contracts import conform
 
-_LOOKS: dict[Dialect | None, Callable[[Session, Table], Target | None]] = {
+_LOOKS: dict[Dialect | None, Callable[[SqlSession, Table], Target | None]] = {
     Dialect.POSTGRES: postgres.look,
     Dialect.MYSQL: mysql.look,
     Dialect.MARIADB: mysql.look,
@@ -34,7 +35,7 @@ def check_target(url: SecretStr | str, table: str, shape: ColumnSet) -> tuple[Fi
     """
     namespace, _, name = table.rpartition(".")
     relation = Table(namespace.rpartition(".")[2] or None, name)
-    with connect(url) as session:
+    with connect_sql(url) as session:
         target = _Target(session, session.source(relation), session.describe(relation))
         if look := _LOOKS.get(session.dialect):
             with suppress(NotATable):  # Of a view, only the columns' types are known.
@@ -54,7 +55,7 @@ def is_free_text(of: Type | None) -> bool:
 
 @dataclass(frozen=True)
 class _Target:
-    session: Session
+    session: SqlSession
     name: str
     described: Description
     traits: Target | None = None

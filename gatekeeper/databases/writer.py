@@ -9,7 +9,8 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from gatekeeper.databases.definitions import Description
-from gatekeeper.databases.session import Relation, Session, Table
+from gatekeeper.databases.session import Relation, Table
+from gatekeeper.databases.sql import SqlSession
 from gatekeeper.model.columns import Column
 from gatekeeper.model.errors import InputError
 from gatekeeper.model.types import Type
@@ -94,7 +95,7 @@ class Target:
     """By column, where a value must be cast: its type, with no length that would cut one."""
 
 
-class Writer(Session):
+class Writer(SqlSession):
     """A session in which nothing is cut or rounded without an error. No error quotes a value."""
 
     alters_in_transaction: bool
@@ -130,12 +131,6 @@ class Writer(Session):
 
     def has(self, table: Table) -> bool:
         return table.name in self.tables_like(table.namespace, table.name)
-
-    def has_rows(self, table: Table) -> bool:
-        return bool(self.rows(f"SELECT 1 FROM {self.source(table)} LIMIT 1"))
-
-    def count(self, table: Table) -> int:
-        return int(self.rows(f"SELECT COUNT(*) FROM {self.source(table)}")[0][0])
 
     def require_name(self, name: str) -> None:
         if not name or "\0" in name or self._name_length(name) > self.longest_name:
@@ -178,7 +173,7 @@ class Writer(Session):
         """Takes or keeps a lock that lasts as long as the connection. The name is hexadecimal."""
 
     @abstractmethod
-    def is_read_by(self, source: Session, relation: Relation, table: Table, lock: str) -> bool:
+    def is_read_by(self, source: SqlSession, relation: Relation, table: Table, lock: str) -> bool:
         """Whether the relation, which `source` holds, reads the table. We have acquired `lock`."""
 
     @abstractmethod

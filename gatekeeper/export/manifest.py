@@ -4,11 +4,12 @@ import hashlib
 from collections.abc import Sequence
 from datetime import datetime
 from enum import StrEnum
-from typing import Annotated, Final, Literal, NamedTuple, Self, TypeAlias
+from typing import Annotated, Final, Literal, Self, TypeAlias
 
-from pydantic import Field, FiniteFloat, computed_field, model_validator
+from pydantic import Field, computed_field, model_validator
 
 from gatekeeper.config.exports import ExportFormat, Write
+from gatekeeper.databases.conditions import Bound, Key
 from gatekeeper.databases.definitions import Storage
 from gatekeeper.model.base import ABSENT_IF_EMPTY, Value
 from gatekeeper.model.columns import Column, ColumnSet
@@ -16,9 +17,6 @@ from gatekeeper.model.positions import Position
 from gatekeeper.model.tables import Dialect, TableId
 
 PART_NAME: Final = r"^part-[0-9]{6,}-[0-9a-f]{8}\.(parquet|avro|csv|sql)$"
-
-Key: TypeAlias = tuple[int | FiniteFloat | str, ...]
-"""Values of some columns, as the database prints them. Bytes are in hexadecimal."""
 
 Lengths: TypeAlias = dict[str, int]
 """The bytes of the longest value, by text or binary column."""
@@ -40,14 +38,6 @@ class Watermark(Value):
     def _is_whole(self) -> Self:
         _require_whole(self.columns, [self.values])
         return self
-
-
-class Bound(NamedTuple):
-    """The rows whose columns compare so with the values."""
-
-    columns: Sequence[Column]
-    operator: str
-    values: Key
 
 
 class Plan(Value):

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gatekeeper.databases.session import DESERTED_SECONDS, Session
+from gatekeeper.databases.session import DESERTED_SECONDS
+from gatekeeper.databases.sql import SqlSession
 
 UNTIL_DESERTED = f"SET net_write_timeout = {DESERTED_SECONDS}, wait_timeout = {DESERTED_SECONDS}"
 """For when we cannot reach the server to release a lock."""
@@ -15,7 +16,7 @@ OWN_PROCESS = f"{_PROCESSES} WHERE id = CONNECTION_ID()"
 _WAITING_FOR_CLIENT = "('Sending to client', 'Writing to net')"
 
 
-def served(session: Session, tag: str) -> bool:
+def served(session: SqlSession, tag: str) -> bool:
     """Whether the statement with this comment runs or waits for a lock, not for its client."""
     return bool(
         session.rows(
@@ -25,7 +26,7 @@ def served(session: Session, tag: str) -> bool:
     )
 
 
-def release(session: Session, tag: str, process: Sequence[tuple[Any, ...]]) -> None:
+def release(session: SqlSession, tag: str, process: Sequence[tuple[Any, ...]]) -> None:
     """`process` is what `OWN_PROCESS` gave, and finds a connection that is between statements."""
     running = session.rows(f"{_PROCESSES} WHERE LOCATE({session.literal(tag)}, info) = 1")
     idle = [found for found in session.rows(_PROCESSES) if found in process and ":" in found[1]]

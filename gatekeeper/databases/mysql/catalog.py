@@ -8,7 +8,8 @@ from typing import Any
 from pymysql.constants import FIELD_TYPE, FLAG
 
 from gatekeeper.databases.definitions import Description
-from gatekeeper.databases.session import NoSuchTable, Relation, Session, Table
+from gatekeeper.databases.session import NoSuchTable, Relation, Table
+from gatekeeper.databases.sql import SqlSession
 from gatekeeper.ddl.native import column_default, column_type
 from gatekeeper.model.columns import Column, ColumnSet
 from gatekeeper.model.tables import Dialect
@@ -46,7 +47,7 @@ WHERE t.table_schema NOT IN ('mysql', 'information_schema', 'performance_schema'
 """
 
 
-def describe_table(session: Session, dialect: Dialect, table: Table) -> Description:
+def describe_table(session: SqlSession, dialect: Dialect, table: Table) -> Description:
     database = session.literal(table.namespace) if table.namespace else "DATABASE()"
     where = f"table_schema = {database} AND table_name = {session.literal(table.name)}"
     found = session.rows(
@@ -94,7 +95,7 @@ def describe_fields(dialect: Dialect, fields: Sequence[Any]) -> Description:
 
 
 def without_snapshots(
-    session: Session, relations: Sequence[Relation]
+    session: SqlSession, relations: Sequence[Relation]
 ) -> dict[Relation, tuple[str, str]]:
     """Those that read a table whose engine keeps no old rows, with that table and its engine.
 

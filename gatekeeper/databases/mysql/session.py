@@ -20,7 +20,8 @@ from gatekeeper.databases.mysql import activity
 from gatekeeper.databases.mysql.catalog import describe_fields, describe_table, without_snapshots
 from gatekeeper.databases.mysql.definitions import MysqlDefinitions
 from gatekeeper.databases.mysql.rows import ServerError, read_columns
-from gatekeeper.databases.session import Crowded, NoSuchTable, Relation, Session, Table
+from gatekeeper.databases.session import Crowded, NoSuchTable, Relation, Table
+from gatekeeper.databases.sql import SqlSession
 from gatekeeper.databases.values import arrow_type, batch_of
 from gatekeeper.databases.watchdog import Watchdog
 from gatekeeper.model.columns import Column
@@ -48,7 +49,7 @@ _QUOTABLE = {1044, 1045, 1046, 1049, 1052, 1054, 1060, 1064, 1142, 1143, 1146, 1
 _MISSING = {1049, 1146}
 
 
-class MysqlSession(Session):
+class MysqlSession(SqlSession):
     dialect: Dialect
     _connection: Any  # The stubs leave out its socket and its field packets.
     # A failed statement undoes itself, and a rollback could take InnoDB's snapshot with it.

@@ -3,7 +3,8 @@
 from itertools import groupby
 
 from gatekeeper.databases.alterations import Alterations
-from gatekeeper.databases.session import NoSuchTable, Session, Table
+from gatekeeper.databases.session import NoSuchTable, Table
+from gatekeeper.databases.sql import SqlSession
 from gatekeeper.databases.writer import NotATable, Obstacle, Target, Unique
 
 _UNICODE = ("utf8mb4", "utf16", "utf16le", "utf32", "gb18030")
@@ -30,7 +31,7 @@ WHERE constraint_schema NOT IN ('mysql', 'sys') AND unique_constraint_schema = {
 """
 
 
-def look(session: Session, table: Table) -> Target | None:
+def look(session: SqlSession, table: Table) -> Target | None:
     try:
         described = session.describe(table)
     except NoSuchTable:

@@ -18,7 +18,8 @@ from gatekeeper.databases.mysql import activity
 from gatekeeper.databases.mysql.session import MysqlSession
 from gatekeeper.databases.mysql.target import look
 from gatekeeper.databases.printing import printed, unstorable
-from gatekeeper.databases.session import NoSuchTable, Query, Relation, Session, Table
+from gatekeeper.databases.session import NoSuchTable, Query, Relation, Table
+from gatekeeper.databases.sql import SqlSession
 from gatekeeper.databases.writer import LOCK_SECONDS, Duplicate, Incoming, Target, Writer
 from gatekeeper.model.columns import Column
 from gatekeeper.model.errors import InputError, Unavailable
@@ -109,7 +110,7 @@ class MysqlWriter(MysqlSession, Writer):
     def acquire(self, name: str, seconds: int) -> bool:
         return self.rows(f"SELECT GET_LOCK('gatekeeper {name}', {seconds})") == [("1",)]
 
-    def is_read_by(self, source: Session, relation: Relation, table: Table, lock: str) -> bool:
+    def is_read_by(self, source: SqlSession, relation: Relation, table: Table, lock: str) -> bool:
         """Our lock shows the same server. A query or a view reads the tables that it names."""
         if source.dialect is not self.dialect:
             return False

@@ -4,7 +4,8 @@ A connection is found by the comment that starts each of its statements. A proce
 behind a pooler, that process may by now be serving somebody else.
 """
 
-from gatekeeper.databases.session import DESERTED_SECONDS, Session
+from gatekeeper.databases.session import DESERTED_SECONDS
+from gatekeeper.databases.sql import SqlSession
 
 UNTIL_DESERTED = f"""
 SELECT set_config(name, '{DESERTED_SECONDS}s', true)
@@ -28,7 +29,7 @@ SELECT current_setting('track_activities')::bool, current_setting('is_superuser'
 """
 
 
-def served(session: Session, tag: str) -> bool | None:
+def served(session: SqlSession, tag: str) -> bool | None:
     """Whether it runs or waits for a lock, rather than for its client. None if that is hidden."""
     ((tracked, superuser),) = session.rows(_POWERS)
     if not tracked:
@@ -40,12 +41,12 @@ def served(session: Session, tag: str) -> bool | None:
     return any(not (superuser and _stopped(session, pid)) for (pid,) in working)
 
 
-def release(session: Session, tag: str) -> None:
+def release(session: SqlSession, tag: str) -> None:
     ours = _OURS.format(tag=session.literal(tag))
     session.rows(f"SELECT pg_terminate_backend(pid) {ours} AND xact_start IS NOT NULL")
 
 
-def _stopped(session: Session, pid: int) -> bool:
+def _stopped(session: SqlSession, pid: int) -> bool:
     """A process that was stopped in mid-query stays `active`. Only Linux itself knows better."""
     ((stat,),) = session.rows(f"SELECT pg_read_file('/proc/{pid}/stat', 0, 200, true)")
     return (stat or "").rpartition(") ")[2].startswith(("T", "t"))

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from hashlib import sha256
 
-from gatekeeper.databases.session import Session, Table
+from gatekeeper.databases.session import Table
+from gatekeeper.databases.sql import SqlSession
 from gatekeeper.databases.writer import Adoption, Duplicate
 from gatekeeper.model.errors import Unavailable
 
@@ -44,17 +45,17 @@ SELECT 1 FROM pg_publication p WHERE puballtables OR EXISTS (
 """
 
 
-def publishes_new_tables(session: Session) -> bool:
+def publishes_new_tables(session: SqlSession) -> bool:
     """Then subscribers would be sent a lasting staging table's rows, under its passing name."""
     return bool(session.rows(_PUBLISHED))
 
 
-def stamp(session: Session, table: Table) -> str:
+def stamp(session: SqlSession, table: Table) -> str:
     ((versions,),) = session.rows(_VERSIONS.format(relation=_oid(session, table)))
     return sha256(versions.encode()).hexdigest()[:16]
 
 
-def adopt(session: Session, adoption: Adoption) -> bool:
+def adopt(session: SqlSession, adoption: Adoption) -> bool:
     """Inside a transaction that has written already, and so has an id to tell readers' ages by."""
     staging, extra, key, table, _, replaced = adoption
     both = f"{_oid(session, staging)}, {_oid(session, table)}"
@@ -76,7 +77,7 @@ def adopt(session: Session, adoption: Adoption) -> bool:
     return False
 
 
-def _prepare(session: Session, staging: Table, extra: Sequence[str], key: Sequence[str]) -> None:
+def _prepare(session: SqlSession, staging: Table, extra: Sequence[str], key: Sequence[str]) -> None:
     changes = ["RESET (autovacuum_enabled)", *(f"DROP {session.quote(name)}" for name in extra)]
     if key:
         constraint, columns = session.quote(_key_name(staging)), map(session.quote, key)
@@ -84,7 +85,7 @@ def _prepare(session: Session, staging: Table, extra: Sequence[str], key: Sequen
     session.rows(f"ALTER TABLE {session.source(staging)} {', '.join(changes)}")
 
 
-def _drop(session: Session, table: Table, expected: str) -> bool:
+def _drop(session: SqlSession, table: Table, expected: str) -> bool:
     """It waits for no reader, as new ones would have to wait behind it."""
     try:
         # Autovacuum gives way only to a lock that waits. No reader or writer waits behind this one.
@@ -98,7 +99,7 @@ def _drop(session: Session, table: Table, expected: str) -> bool:
     return True
 
 
-def _rename(session: Session, staging: Table, table: Table, *, keyed: bool) -> None:
+def _rename(session: SqlSession, staging: Table, table: Table, *, keyed: bool) -> None:
     session.rows(f"ALTER TABLE {session.source(staging)} RENAME TO {session.quote(table.name)}")
     old, new = (Table(table.namespace, _key_name(each)) for each in (staging, table))
     if keyed and session.rows(f"SELECT {_oid(session, new)} IS NULL")[0][0]:
@@ -109,5 +110,5 @@ def _key_name(table: Table) -> str:
     return f"{table.name}_pkey"
 
 
-def _oid(session: Session, table: Table) -> str:
+def _oid(session: SqlSession, table: Table) -> str:
     return f"to_regclass({session.literal(session.source(table))})"

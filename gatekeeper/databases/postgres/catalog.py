@@ -8,7 +8,7 @@ from dataclasses import replace
 from hashlib import sha256
 
 from gatekeeper.databases.definitions import Description, Storage
-from gatekeeper.databases.session import Session
+from gatekeeper.databases.sql import SqlSession
 from gatekeeper.ddl.native import column_default, column_type
 from gatekeeper.model.columns import Column, ColumnSet
 from gatekeeper.model.errors import InputError
@@ -65,7 +65,7 @@ SELECT 1 FROM (SELECT * FROM (SELECT q.* FROM {one_row} OFFSET 0) columns OFFSET
 _TYPED_NULL = re.compile(r'NULL::((?:"[^"]*"|[^"])+?)(?: COLLATE .*)?', re.DOTALL)
 
 
-def describe_table(session: Session, source: str) -> Description:
+def describe_table(session: SqlSession, source: str) -> Description:
     """`source` is a quoted name, as it would follow FROM. It may be a view's."""
     relation = f"{session.literal(source)}::regclass"
     found = session.rows(_COLUMNS.format(relation=relation))
@@ -104,7 +104,7 @@ def describe_table(session: Session, source: str) -> Description:
     return described
 
 
-def describe_query(session: Session, source: str, names: Sequence[str]) -> Description:
+def describe_query(session: SqlSession, source: str, names: Sequence[str]) -> Description:
     """The shape that a view of it would have. No view is made, as a standby could not."""
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"the query has the column {repeated[0]!r} more than once; rename one")
@@ -124,13 +124,13 @@ def describe_query(session: Session, source: str, names: Sequence[str]) -> Descr
     return Description(ColumnSet(columns=tuple(columns), key=()))
 
 
-def versions_of_locked(session: Session) -> str:
+def versions_of_locked(session: SqlSession) -> str:
     """A query whose answer changes with DDL on any relation that this session has locked."""
     ((oids,),) = session.rows(_LOCKED)
     return _VERSIONS.format(oids=session.literal(oids))
 
 
-def _resolved(session: Session, of: Type, oid: int) -> Type:
+def _resolved(session: SqlSession, of: Type, oid: int) -> Type:
     """An enum as its members, a domain as its base, and a composite as its fields."""
     if not isinstance(of.element if isinstance(of, List) else of, Opaque):
         return of
@@ -150,5 +150,5 @@ def _resolved(session: Session, of: Type, oid: int) -> Type:
     return of
 
 
-def _declared(session: Session, text: str, oid: int) -> Type:
+def _declared(session: SqlSession, text: str, oid: int) -> Type:
     return _resolved(session, column_type(Dialect.POSTGRES, text)[0], oid)

@@ -15,7 +15,8 @@ import pyarrow.compute as pc
 from gatekeeper.databases.definitions import Description
 from gatekeeper.databases.postgres import activity, catalog, errors
 from gatekeeper.databases.postgres.definitions import PostgresDefinitions
-from gatekeeper.databases.session import Crowded, Query, Relation, Session, Table
+from gatekeeper.databases.session import Crowded, Query, Relation, Table
+from gatekeeper.databases.sql import SqlSession
 from gatekeeper.databases.values import arrow_type, batch_of, unfit
 from gatekeeper.databases.watchdog import Watchdog
 from gatekeeper.model.columns import Column
@@ -58,7 +59,7 @@ _FIRST_DAY = -2_440_588  # 4714 BC. An infinite value comes out of the driver be
 _LAST_DAY = 100_000_000
 
 
-class PostgresSession(Session):
+class PostgresSession(SqlSession):
     dialect = Dialect.POSTGRES
     definitions = PostgresDefinitions()
     _held = False

@@ -1,6 +1,7 @@
 """What PostgreSQL's catalog says of a table that is to be written."""
 
-from gatekeeper.databases.session import Session, Table
+from gatekeeper.databases.session import Table
+from gatekeeper.databases.sql import SqlSession
 from gatekeeper.databases.writer import NotATable, Obstacle, Target, Unique
 
 _TABLE = """
@@ -25,7 +26,7 @@ ORDER BY 1
 """
 
 
-def look(session: Session, table: Table, *, lock: bool = False) -> Target | None:
+def look(session: SqlSession, table: Table, *, lock: bool = False) -> Target | None:
     source, literal, quote = session.source(table), session.literal, session.quote
     named = _TABLE.format(name=literal(source))
     if not (found := session.rows(named)):

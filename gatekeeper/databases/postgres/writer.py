@@ -13,7 +13,8 @@ from gatekeeper.databases.postgres.adoption import adopt, publishes_new_tables, 
 from gatekeeper.databases.postgres.session import PostgresSession
 from gatekeeper.databases.postgres.target import look
 from gatekeeper.databases.printing import printed, unstorable
-from gatekeeper.databases.session import Relation, Session, Table
+from gatekeeper.databases.session import Relation, Table
+from gatekeeper.databases.sql import SqlSession
 from gatekeeper.databases.values import arrow_type
 from gatekeeper.databases.writer import LOCK_SECONDS, Adoption, Duplicate, Incoming, Target, Writer
 from gatekeeper.model.columns import Column
@@ -104,7 +105,7 @@ class PostgresWriter(PostgresSession, Writer):
     def acquire(self, name: str, seconds: int) -> bool:
         return bool(self.rows(_ACQUIRE.format(number=_number(name), seconds=seconds)))
 
-    def is_read_by(self, source: Session, relation: Relation, table: Table, lock: str) -> bool:
+    def is_read_by(self, source: SqlSession, relation: Relation, table: Table, lock: str) -> bool:
         """Its lock on the table shows that, also through a view. Ours shows the same database."""
         if source.dialect is not self.dialect:
             return False

@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gatekeeper.databases.definitions import Description
-from gatekeeper.databases.session import NoSuchTable, Query, Relation, Session, Table
+from gatekeeper.databases.session import NoSuchTable, Query, Relation, Table
+from gatekeeper.databases.sql import SqlSession
 from gatekeeper.databases.sqlite.definitions import SqliteDefinitions, declared_type
 from gatekeeper.databases.values import batch_of, unfit
 from gatekeeper.databases.watchdog import Watchdog
@@ -36,7 +37,7 @@ def _as_time(text: str, of: Type | None) -> str:
     return f"rtrim(replace({text}, 'T', ' '), 'Z')" if isinstance(of, Temporal) else text
 
 
-class SqliteSession(Session):
+class SqliteSession(SqlSession):
     dialect = None
     definitions = SqliteDefinitions()
     database = None

@@ -1,17 +1,27 @@
-"""Finds where to cut a relation into chunks, and says each chunk as a SQL condition."""
+"""Finds where to cut a relation into chunks, and says each chunk as a condition."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from itertools import islice
 
 from gatekeeper.config.exports import Chunking, ChunkSettings
+from gatekeeper.databases.conditions import (
+    EVERY_ROW,
+    Bound,
+    Condition,
+    Key,
+    Not,
+    Ranked,
+    all_of,
+    any_of,
+)
+from gatekeeper.databases.definitions import is_field
 from gatekeeper.databases.session import Relation, Session
-from gatekeeper.export.manifest import Bound, Key, Plan, Watermark
+from gatekeeper.export.manifest import Plan, Watermark
 from gatekeeper.model.columns import Column
 from gatekeeper.model.errors import InputError
-from gatekeeper.model.types import Int, Sized
+from gatekeeper.model.types import Int
 
 MAX_CHUNKS = 20_000
 """Of one run. The manifest lists every part and is written again with each."""
@@ -22,54 +32,53 @@ _SPARSE = 4
 """Where ranges would be this many times emptier than asked for, a keyset is used."""
 
 
-def chunk_condition(session: Session, plan: Plan, chunk: int) -> str:
-    """Every row between the plan's watermarks meets the condition of exactly one chunk."""
-    terms = [between(session, plan.start, plan.upto)]
-    if plan.cuts:
-        present = _all_present(session, plan.columns)
-        if chunk < len(plan.cuts):
-            below = _compare(session, plan.columns, "<", plan.cuts[chunk])
-            nulls = " OR ".join(f"{session.quote(c.name)} IS NULL" for c in plan.columns)
-            terms.append(below if chunk else f"({below} OR {nulls})")
-        if chunk:
-            terms += [_compare(session, plan.columns, ">=", plan.cuts[chunk - 1]), present]
-    return " AND ".join(terms)
+def chunk_condition(plan: Plan, chunk: int) -> Condition:
+    """Every row that the plan reads meets the condition of exactly one chunk."""
+    terms, ranked = [to_read(plan.start, plan.upto)], list(map(Ranked, plan.columns))
+    if chunk < len(plan.cuts):
+        below = Bound(plan.columns, "<", plan.cuts[chunk])
+        terms.append(below if chunk else any_of(below, *map(Not, ranked)))
+    if chunk:
+        terms += [Bound(plan.columns, ">=", plan.cuts[chunk - 1]), *ranked]
+    return all_of(*terms)
 
 
-def between(session: Session, start: Bound | None, upto: Watermark | None) -> str:
-    """Rows whose cursor is NULL belong to the first run, which has no `start`."""
-    terms = []
-    if start:
-        terms.append(_compare(session, *start))
-    if upto:
-        within = _compare(session, upto.columns, "<=", upto.values)
-        cursor = session.quote(upto.columns[0].name)
-        terms.append(within if start else f"({within} OR {cursor} IS NULL)")
-    return " AND ".join(terms) or "1 = 1"
-
-
-def near_a_watermark(session: Session, plan: Plan) -> str | None:
-    """Of the plan's rows, those that an earlier run may have read, or a later one will again."""
+def far_and_near(plan: Plan, chunk: int) -> list[Condition]:
+    """The chunk's rows. Apart, and last, come those that another run has read or will read."""
+    where = chunk_condition(plan, chunk)
     if not (plan.upto and plan.recent):
-        return None
+        return [where]
     cursor = plan.upto.columns[:1]
-    near = [_compare(session, cursor, ">=", plan.recent)]
-    if plan.after:
-        near.append(_compare(session, cursor, "<=", plan.after.values[:1]))
-    return f"({_all_present(session, cursor)} AND ({' OR '.join(near)}))"
+    behind = Bound(cursor, "<=", plan.after.values[:1]) if plan.after else None
+    close = all_of(_ranked(plan.upto), any_of(Bound(cursor, ">=", plan.recent), behind))
+    near = any_of(close, strays(plan.upto))
+    return [all_of(where, Not(near)), all_of(where, near)]
 
 
-def _compare(session: Session, columns: Sequence[Column], operator: str, key: Key) -> str:
-    """In dictionary order. Spelled out, as MySQL uses no index for a comparison of tuples."""
-    name, value = session.sortable(columns[0]), session.literal(key[0], columns[0].type)
-    if len(columns) == 1:
-        return f"{name} {operator} {value}"
-    rest = _compare(session, columns[1:], operator, key[1:])
-    return f"({name} {operator[0]}= {value} AND ({name} {operator[0]} {value} OR {rest}))"
+def between(start: Bound | None, upto: Watermark | None) -> Condition:
+    """Rows whose cursor is NULL belong to the first run, which has no `start`."""
+    within = Bound(upto.columns, "<=", upto.values) if upto else None
+    if start:
+        cursor = start.columns[0]
+        return all_of(start, within, Ranked(cursor, start.values) if is_field(cursor) else None)
+    return any_of(within, Not(_ranked(upto))) if within and upto else EVERY_ROW
 
 
-def _all_present(session: Session, columns: Sequence[Column]) -> str:
-    return " AND ".join(f"{session.quote(column.name)} IS NOT NULL" for column in columns)
+def to_read(start: Bound | None, upto: Watermark | None) -> Condition:
+    return any_of(between(start, upto), strays(upto) if start and upto else None)
+
+
+def strays(mark: Watermark) -> Condition | None:
+    """The documents whose cursor is missing, or of another type than the watermark.
+
+    Nothing makes a writer set a field, and no watermark says which of these are new. So every run
+    reads them all, and knows those that it has written as it does the rows near the watermark.
+    """
+    return Not(_ranked(mark)) if is_field(mark.columns[0]) else None
+
+
+def _ranked(mark: Watermark) -> Ranked:
+    return Ranked(mark.columns[0], mark.values)
 
 
 @dataclass(frozen=True)
@@ -78,13 +87,7 @@ class Survey:
 
     session: Session
     relation: Relation
-    where: str
-
-    def has_rows(self) -> bool:
-        return bool(self.session.rows(f"SELECT 1 {self._from} LIMIT 1"))
-
-    def last(self, columns: Sequence[Column]) -> Key | None:
-        return self._key(columns, descending=True)
+    where: Condition
 
     def cuts(self, columns: Sequence[Column], settings: ChunkSettings) -> tuple[Key, ...]:
         by = settings.by or (Chunking.DATE if settings.days else None)
@@ -103,7 +106,7 @@ class Survey:
         return cuts
 
     def _ranges(self, columns: Sequence[Column], size: int) -> Iterator[Key]:
-        first, last = self._key(columns), self.last(columns)
+        first, last = self._first(columns), self.session.last(self.relation, columns, self.where)
         if first is None or last is None:
             return iter(())
         try:
@@ -111,16 +114,16 @@ class Survey:
         except ValueError:
             raise InputError(f"{columns[0].name!r} holds text; use `by: keyset`") from None
         if (ranges := (greatest - least) // size) > _FEW_RANGES:
-            ((rows,),) = self.session.rows(f"SELECT count(*) {self._from}")
-            if ranges * size > _SPARSE * int(rows):
+            rows = self.session.count(self.relation, self.where)
+            if ranges * size > _SPARSE * rows:
                 return self._keyset(columns, size)
         return ((cut,) for cut in range(least + size, greatest + 1, size))
 
     def _keyset(self, columns: Sequence[Column], size: int) -> Iterator[Key]:
-        cut = self._key(columns, skip=size)
+        cut = self._first(columns, skip=size)
         while cut is not None:
             yield cut
-            cut = self._key(columns, _compare(self.session, columns, ">", cut), skip=size - 1)
+            cut = self._first(columns, Bound(columns, ">", cut), skip=size - 1)
 
     def _dates(self, columns: Sequence[Column], days: int) -> Iterator[Key]:
         """Each cut is at midnight, and the days that have no rows are passed over."""
@@ -128,9 +131,7 @@ class Survey:
         earliest, latest = ("0001-01-01",), ("9800-01-01",)
 
         def first_from(start: Key) -> Key | None:
-            bounds = ((">=", start), ("<", latest))
-            terms = (_compare(self.session, columns, sign, key) for sign, key in bounds)
-            return self._key(columns, " AND ".join(terms))
+            return self._first(columns, Bound(columns, ">=", start), Bound(columns, "<", latest))
 
         found = first_from(earliest)
         while found is not None:
@@ -142,33 +143,5 @@ class Survey:
             if (found := first_from(cut)) is not None:
                 yield cut
 
-    def _key(
-        self,
-        columns: Sequence[Column],
-        condition: str = "1 = 1",
-        *,
-        skip: int = 0,
-        descending: bool = False,
-    ) -> Key | None:
-        session = self.session
-        keys = ", ".join(f"{session.key(c)} AS gatekeeper_key_{n}" for n, c in enumerate(columns))
-        order = ", ".join(session.sortable(c) + " DESC" * descending for c in columns)
-        found = session.rows(
-            f"SELECT {keys} {self._from} AND {_all_present(session, columns)} AND {condition}"
-            f" ORDER BY {order} LIMIT 1 OFFSET {skip}"
-        )
-        return tuple(map(_storable, found[0], columns)) if found else None
-
-    @property
-    def _from(self) -> str:
-        return f"FROM {self.session.source(self.relation)} WHERE {self.where}"
-
-
-def _storable(value: int | float | str | bytes, column: Column) -> int | float | str:
-    if isinstance(value, float) and math.isinf(value):
-        raise InputError(f"rows cannot be ordered by {column.name!r}, which holds an infinity")
-    if not isinstance(value, bytes):
-        return value
-    if isinstance(column.type, Sized) and column.type.kind == "bytes":
-        return value.hex()
-    raise InputError(f"rows cannot be ordered by {column.name!r}, which is {column.type}")
+    def _first(self, columns: Sequence[Column], *terms: Condition, skip: int = 0) -> Key | None:
+        return self.session.first(self.relation, columns, all_of(self.where, *terms), skip=skip)

@@ -4,7 +4,8 @@ import math
 from datetime import date, datetime, timedelta
 from decimal import Decimal, InvalidOperation
 
-from gatekeeper.export.manifest import Key, Watermark
+from gatekeeper.databases.conditions import Key
+from gatekeeper.export.manifest import Watermark
 from gatekeeper.model.errors import InputError
 from gatekeeper.model.types import Int, Sized
 

@@ -5,9 +5,10 @@ from functools import partial
 from itertools import takewhile
 
 from gatekeeper.config.exports import Write
+from gatekeeper.databases.conditions import Key
 from gatekeeper.export.definition import Definition
-from gatekeeper.export.manifest import Key, Manifest, Plan, Watermark
-from gatekeeper.export.planning.chunks import Survey, between
+from gatekeeper.export.manifest import Manifest, Plan, Watermark
+from gatekeeper.export.planning.chunks import Survey, between, to_read
 from gatekeeper.export.planning.lookback import behind
 from gatekeeper.export.source import Source
 from gatekeeper.model import types
@@ -46,13 +47,13 @@ def _surveyed(
             full_refresh=full_refresh,
         )
         # Not yet with `since`: if the last row was deleted, the watermark must not move back.
-        last = order and Survey(session, relation, between(session, plan.start, None)).last(order)
+        last = order and session.last(relation, order, between(plan.start, None))
         upto = Watermark(columns=order, values=last) if last else after
         since, recent = (_look_again_from(export, shape, mark) for mark in (after, upto))
         plan = plan.but(upto=upto, since=since, recent=recent)
-        survey = Survey(session, relation, between(session, plan.start, upto))
-        empty, chunk = not survey.has_rows(), export.settings.chunk
-        cuts = survey.cuts(columns, chunk) if chunk and not empty else ()
+        where, chunk = to_read(plan.start, upto), export.settings.chunk
+        empty = not session.has_rows(relation, where)
+        cuts = Survey(session, relation, where).cuts(columns, chunk) if chunk and not empty else ()
     return plan.but(columns=columns[: len(cuts[0])] if cuts else (), cuts=cuts, empty=empty)
 
 

@@ -19,11 +19,11 @@ from typing import TypeVar
 
 import pyarrow as pa
 
-from gatekeeper.databases.session import Session
+from gatekeeper.databases.conditions import Bound, Condition, Not, Ranked, any_of
 from gatekeeper.export.digests import digests
 from gatekeeper.export.evolution.evolution import Evolution
 from gatekeeper.export.evolution.joining import declared_default
-from gatekeeper.export.manifest import Bound, Plan
+from gatekeeper.export.manifest import Plan
 from gatekeeper.export.objects import array_of, objects_of
 from gatekeeper.export.planning.chunks import between
 from gatekeeper.export.progress import OnProgress, Warned
@@ -145,18 +145,18 @@ class Comparison:
         schema = pa.schema(map(evolution.after.field, dict.fromkeys(names)))
 
         def ask() -> _T:
-            with closing(self.rows.read(schema, self._settled_and_recent)) as witnesses:
+            with closing(self.rows.read(schema, self._settled_and_recent())) as witnesses:
                 return question(witnesses)
 
         return self.rows.source.reconnecting(ask)
 
-    def _settled_and_recent(self, session: Session) -> list[str]:
+    def _settled_and_recent(self) -> list[Condition]:
         after, since = self.plan.after, self.plan.since
         if not (after and since):
-            return [between(session, None, after)]
-        settled = between(session, Bound(after.columns[:1], "<", since), None)
-        unstamped = f"{session.quote(after.columns[0].name)} IS NULL"
-        return [f"({settled} OR {unstamped})", between(session, self.plan.start, after)]
+            return [between(None, after)]
+        settled = Bound(after.columns[:1], "<", since)
+        unstamped = Not(Ranked(after.columns[0], since))
+        return [any_of(settled, unstamped), between(self.plan.start, after)]
 
     def _identity(
         self, evolution: Evolution, judged: str = "", unsure: Collection[str] = ()

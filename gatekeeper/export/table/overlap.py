@@ -18,10 +18,11 @@ import pyarrow.compute as pc
 from pydantic_core import to_json
 
 from gatekeeper.config.exports import Write
+from gatekeeper.databases.conditions import Key
 from gatekeeper.export.digests import digests
 from gatekeeper.export.evolution.evolution import Batches
-from gatekeeper.export.manifest import Key, Manifest, Plan
-from gatekeeper.export.planning.chunks import between
+from gatekeeper.export.manifest import Manifest, Plan
+from gatekeeper.export.planning.chunks import between, to_read
 from gatekeeper.export.progress import OnProgress, Warned
 from gatekeeper.export.sinks.sink import Load, Sink
 from gatekeeper.export.table.rows import AdmittedRows
@@ -83,18 +84,17 @@ def recall(
         written = array("q", b"".join(note.removeprefix(heading) for note in notes))
         return Overlap(load, plan, _sorted(written))
 
-    def in_the_source() -> Batches:
-        return rows.where(load.schema, lambda session: between(session, plan.start, plan.after))
-
     moved = bool(earlier.moves) and earlier.plan is None
     damaged = not moved and bool(sink.damage())
     if damaged:
         tell(Warned("earlier parts are missing, so this run cannot look behind the watermark"))
     if moved or damaged:
-        written = rows.source.reconnecting(lambda: _all_digests(load, in_the_source()))
+        taken = partial(rows.where, load.schema, between(plan.start, plan.after))
+        written = rows.source.reconnecting(lambda: _all_digests(load, taken()))
     else:
         cursor = rows.export.settings.cursor or ""
-        written = rows.source.reconnecting(lambda: _delivered(sink, load, cursor, in_the_source()))
+        wanted = partial(rows.where, load.schema, to_read(plan.start, plan.after))
+        written = rows.source.reconnecting(lambda: _delivered(sink, load, cursor, wanted()))
     return Overlap(load, plan, _sorted(written))
 
 

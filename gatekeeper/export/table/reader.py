@@ -11,10 +11,9 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from gatekeeper.databases.session import Session
 from gatekeeper.export.growth import Ruler
 from gatekeeper.export.manifest import Lengths, PartFile, Plan
-from gatekeeper.export.planning.chunks import chunk_condition, near_a_watermark
+from gatekeeper.export.planning.chunks import far_and_near
 from gatekeeper.export.sinks.sink import Load, Sink
 from gatekeeper.export.table.overlap import Overlap, RepeatFilter
 from gatekeeper.export.table.rows import AdmittedRows
@@ -73,21 +72,13 @@ class ChunkReader:
             raise _Stopped
         repeats, fingerprint = RepeatFilter(self.overlap), self.rows.provenance.shape.fingerprint
         ruler = Ruler()
-        with closing(self.rows.read(self.load.schema, partial(self._conditions, chunk))) as read:
+        with closing(self.rows.read(self.load.schema, far_and_near(self.plan, chunk))) as read:
             news = ruler.measured(self._news(read, repeats))
             part = self.sink.stage(self.load, chunk, fingerprint, news)
         notes = repeats.notes()
         for name, note in notes.items():
             self.sink.keep(name, note)
         return Staged(part, tuple(notes), ruler.longest)
-
-    def _conditions(self, chunk: int, session: Session) -> list[str]:
-        """Only the rows near a watermark need digests, so they are read apart, and last."""
-        where, near = (
-            chunk_condition(session, self.plan, chunk),
-            near_a_watermark(session, self.plan),
-        )
-        return [f"{where} AND NOT {near}", f"{where} AND {near}"] if near else [where]
 
     def _news(
         self, read: Iterable[tuple[int, pa.RecordBatch]], repeats: RepeatFilter

@@ -1,20 +1,18 @@
 """The source's rows in one admitted shape, in the types in which they are written."""
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
 import pyarrow as pa
 
+from gatekeeper.databases.conditions import Condition
 from gatekeeper.databases.definitions import Description
-from gatekeeper.databases.session import Session
 from gatekeeper.export.definition import Definition
 from gatekeeper.export.evolution.evolution import aligned
 from gatekeeper.export.manifest import Provenance
 from gatekeeper.export.source import Source
 from gatekeeper.model.errors import InputError
-
-Condition = Callable[[Session], str]
 
 
 class Moved(Exception):
@@ -28,7 +26,7 @@ class AdmittedRows:
     provenance: Provenance
 
     def read(
-        self, schema: pa.Schema, conditions: Callable[[Session], Sequence[str]]
+        self, schema: pa.Schema, conditions: Sequence[Condition]
     ) -> Generator[tuple[int, pa.RecordBatch], None, None]:
         """The rows of each condition in turn, under its index, in one transaction.
 
@@ -41,8 +39,8 @@ class AdmittedRows:
                 columns = [
                     c for c in self.export.columns(described.shape) if c.name in schema.names
                 ]
-                for index, where in enumerate(conditions(session)):
-                    batches = session.batches(relation, columns, where, self.export.as_text)
+                for index, where in enumerate(conditions):
+                    batches = session.read(relation, columns, where, self.export.as_text)
                     with closing(batches):
                         yield from ((index, batch) for batch in aligned(batches, schema))
                 # PostgreSQL alters an enum or a domain without locking the tables that use it.
@@ -55,12 +53,12 @@ class AdmittedRows:
     def where(
         self, schema: pa.Schema, condition: Condition
     ) -> Generator[pa.RecordBatch, None, None]:
-        with closing(self.read(schema, lambda session: [condition(session)])) as batches:
+        with closing(self.read(schema, [condition])) as batches:
             yield from (batch for _, batch in batches)
 
     def confirm(self) -> None:
         """Raises `Moved` as `read` does, and reads no row."""
-        self.source.reconnecting(lambda: list(self.read(pa.schema([]), lambda _: ())))
+        self.source.reconnecting(lambda: list(self.read(pa.schema([]), ())))
 
     def _require(self, described: Description) -> None:
         then = self.provenance

@@ -2,10 +2,11 @@
 
 from datetime import date, timedelta
 
+from gatekeeper.databases.conditions import Bound
 from gatekeeper.export.definition import Definition
-from gatekeeper.export.manifest import Bound, Manifest, Plan, Provenance, Watermark
+from gatekeeper.export.manifest import Manifest, Plan, Provenance, Watermark
 from gatekeeper.export.options import Options
-from gatekeeper.export.planning.chunks import Survey, between
+from gatekeeper.export.planning.chunks import between
 from gatekeeper.export.progress import OnProgress, Warned
 from gatekeeper.export.source import Source
 from gatekeeper.model.errors import Held
@@ -50,10 +51,8 @@ def warn_if_ahead(export: Definition, source: Source, plan: Plan, tell: OnProgre
 
     def is_ahead() -> bool:
         with source.locked() as (session, relation, _):
-            near, every = (
-                Survey(session, relation, between(session, b, None)) for b in (reach, None)
-            )
-            return not near.has_rows() and every.has_rows()
+            near = session.has_rows(relation, between(reach, None))
+            return not near and session.has_rows(relation)
 
     if source.reconnecting(is_ahead):
         tell(

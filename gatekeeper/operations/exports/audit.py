@@ -9,7 +9,6 @@ from functools import cached_property, partial
 import pyarrow as pa
 
 from gatekeeper.config.exports import Write
-from gatekeeper.databases.session import Session
 from gatekeeper.databases.values import parse_schema
 from gatekeeper.export.casts import written_schema
 from gatekeeper.export.clearance import Probe
@@ -19,7 +18,7 @@ from gatekeeper.export.evolution.changes import Changes
 from gatekeeper.export.evolution.evolution import Evolution
 from gatekeeper.export.evolution.joining import join
 from gatekeeper.export.manifest import Manifest, PartFile, Plan
-from gatekeeper.export.planning.chunks import Survey, between, chunk_condition, near_a_watermark
+from gatekeeper.export.planning.chunks import Survey, between, far_and_near
 from gatekeeper.export.planning.plan import fits, key_columns
 from gatekeeper.export.sinks.files.directory import Directory
 from gatekeeper.export.sinks.sink import Load
@@ -129,12 +128,6 @@ class Audit:
         A row that was updated in the watermark's own second is not lost, and if a repair wrote it,
         it would be there twice.
         """
-
-        def conditions(session: Session) -> list[str]:
-            where = chunk_condition(session, self.plan, chunk)
-            near = near_a_watermark(session, self.plan)
-            return [f"{where} AND NOT {near}", f"{where} AND {near}"] if near else [where]
-
         overlap, copies = self._overlap, Counter[int]()
 
         def was_written(digest: int) -> bool:
@@ -144,7 +137,7 @@ class Audit:
                 return copies[digest] <= written
             return bool(written)
 
-        with closing(self._rows.read(self.load.schema, conditions)) as read:
+        with closing(self._rows.read(self.load.schema, far_and_near(self.plan, chunk))) as read:
             for near, batch in read:
                 if near:
                     found = digests(batch, sorted(self.load.shape.by_name))
@@ -180,5 +173,5 @@ class Audit:
             return plan
         with self.table.source.locked() as (session, relation, described):
             columns, _ = key_columns(self.table.export, described.shape)
-            cuts = Survey(session, relation, between(session, None, plan.upto)).cuts(columns, chunk)
+            cuts = Survey(session, relation, between(None, plan.upto)).cuts(columns, chunk)
         return plan.but(columns=columns[: len(cuts[0])] if cuts else (), cuts=cuts)

@@ -11,6 +11,7 @@ from pydantic_core import to_json
 
 from gatekeeper.config.exports import ExportFormat, Write
 from gatekeeper.config.sections import Config
+from gatekeeper.databases.conditions import EVERY_ROW
 from gatekeeper.export.casts import written_schema
 from gatekeeper.export.declaring import load_of
 from gatekeeper.export.definition import Definition
@@ -20,7 +21,6 @@ from gatekeeper.export.evolution.joining import join
 from gatekeeper.export.family import require_pattern
 from gatekeeper.export.manifest import Manifest, Provenance, Watermark
 from gatekeeper.export.options import Options
-from gatekeeper.export.planning.chunks import Survey
 from gatekeeper.export.planning.lookback import behind
 from gatekeeper.export.planning.plan import key_columns, refuse_edits
 from gatekeeper.export.sinks.connect import open_sink
@@ -120,17 +120,13 @@ class Inspection:
                 Provenance(shape=shape, row_security=described.row_security),
                 session.schema(export.columns(shape), export.as_text),
             )
-            # MySQL's catalog leaves out the columns that there is no grant on, and `*` does not.
-            read = [session.quote(column.name) for column in export.columns(shape)]
-            selected = ", ".join(read) if export.reads and read else "*"
-            session.rows(f"SELECT {selected} FROM {session.source(relation)} LIMIT 0")
+            session.require_readable(relation, export.columns(shape) if export.reads else None)
             cut_by, order = key_columns(export, shape)
             for columns in filter(None, (cut_by, order)):
-                keys = ", ".join(session.quote(column.name) for column in columns)
-                session.rows(f"SELECT {keys} FROM {session.source(relation)} LIMIT 0")
+                session.require_readable(relation, columns)
             # Whether `lookback` can count in a cursor, such as one of text, shows in its values.
             if (lookback := export.settings.lookback) and order:
-                last = Survey(session, relation, "1 = 1").last(order)
+                last = session.last(relation, order, EVERY_ROW)
                 if last:
                     behind(Watermark(columns=order, values=last), lookback)
         hidden = "; row-level security may hide rows from its user" * described.row_security

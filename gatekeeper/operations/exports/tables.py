@@ -84,8 +84,7 @@ class Database:
         if (chunk := member.export.settings.chunk) is None:
             return True
         with self.source.connections.session() as session:
-            table = session.source(relation_of(member.export))
-            return not session.rows(f"SELECT 1 FROM {table} LIMIT 1 OFFSET {chunk.size}")
+            return not session.has_rows(relation_of(member.export), skip=chunk.size)
 
     def side_by_side(
         self, members: Sequence[Member], work: Callable[[Member, Connections], object]

@@ -10,11 +10,14 @@ import pyarrow as pa
 
 from gatekeeper.config.exports import Write
 from gatekeeper.config.sections import Config
+from gatekeeper.databases.conditions import EVERY_ROW, Bound, Key
+from gatekeeper.databases.session import Relation
+from gatekeeper.databases.sql import SqlSession
 from gatekeeper.databases.texts import printed
 from gatekeeper.databases.values import batch_of
 from gatekeeper.export.definition import Definition
-from gatekeeper.export.manifest import Bound, Key, Manifest, Move, Watermark
-from gatekeeper.export.planning.chunks import Survey, between
+from gatekeeper.export.manifest import Manifest, Move, Watermark
+from gatekeeper.export.planning.chunks import between
 from gatekeeper.export.planning.lookback import behind
 from gatekeeper.export.planning.plan import key_columns, refuse_edits, standing_watermark
 from gatekeeper.export.sinks.connect import open_sink
@@ -77,10 +80,10 @@ def require_fit(export: Definition, manifest: Manifest, locked: Locked) -> None:
 def _overshoot(locked: Locked, mark: Watermark) -> str | None:
     session, relation, _ = locked
     cursor = mark.columns[:1]
-    reached = between(session, Bound(cursor, ">=", mark.values[:1]), None)
-    if Survey(session, relation, reached).has_rows():
+    reached = between(Bound(cursor, ">=", mark.values[:1]), None)
+    if session.has_rows(relation, reached):
         return None
-    if not Survey(session, relation, "1 = 1").last(cursor):
+    if not session.last(relation, cursor, EVERY_ROW):
         return None
     name = cursor[0].name
     return f"the watermark is beyond the greatest {name!r}, so new rows below it will be missed"
@@ -118,9 +121,8 @@ def _checked(export: Definition, locked: Locked, value: str) -> Watermark:
     session, relation, described = locked
     cursor = key_columns(export, described.shape)[1][0]
     try:
-        read = _by_postgres if session.dialect is Dialect.POSTGRES else _by_type
-        mark = Watermark(columns=(cursor,), values=read(locked, cursor, value))
-        Survey(session, relation, between(session, None, mark)).has_rows()
+        mark = Watermark(columns=(cursor,), values=_spelled(locked, cursor, value))
+        session.has_rows(relation, between(None, mark))
     except (InputError, ValueError):
         raise InputError(
             f"--set: the database does not take that for a value of {cursor.name!r}, which is "
@@ -130,9 +132,16 @@ def _checked(export: Definition, locked: Locked, value: str) -> Watermark:
     return mark
 
 
-def _by_postgres(locked: Locked, cursor: Column, value: str) -> Key:
-    """It is stored as the server prints it, or `yesterday` would move on with the days."""
+def _spelled(locked: Locked, cursor: Column, value: str) -> Key:
     session, relation, _ = locked
+    if not isinstance(session, SqlSession):
+        return (value,)
+    read = _by_postgres if session.dialect is Dialect.POSTGRES else _by_type
+    return read(session, relation, cursor, value)
+
+
+def _by_postgres(session: SqlSession, relation: Relation, cursor: Column, value: str) -> Key:
+    """It is stored as the server prints it, or `yesterday` would move on with the days."""
     given = session.literal(value)
     match cursor.type:
         case types.Temporal("timestamp", zoned=False):
@@ -146,9 +155,8 @@ def _by_postgres(locked: Locked, cursor: Column, value: str) -> Key:
     return found
 
 
-def _by_type(locked: Locked, cursor: Column, value: str) -> Key:
+def _by_type(session: SqlSession, relation: Relation, cursor: Column, value: str) -> Key:
     """MySQL would take `banana` for 0, and SQLite compares anything with anything."""
-    session, relation, _ = locked
     of, in_sqlite = cursor.type, session.dialect is None
     if isinstance(of, types.Int | types.Decimal | types.Float | types.Temporal):
         text = pa.array([value.removesuffix("Z" * in_sqlite)])
@@ -164,7 +172,7 @@ def _by_type(locked: Locked, cursor: Column, value: str) -> Key:
             return (bytes.fromhex(value).hex(),)
         case types.Temporal() if in_sqlite:
             # Times are text there, and a `T` sorts after the space that the rows may have.
-            (last,) = Survey(session, relation, "1 = 1").last([cursor]) or (value,)
+            (last,) = session.last(relation, [cursor], EVERY_ROW) or (value,)
             separators = {text[_DATE_LENGTH : _DATE_LENGTH + 1] for text in (str(last), value)}
             if separators == {"T", " "}:
                 raise ValueError
@@ -179,9 +187,7 @@ def _costs(export: Definition, locked: Locked, earlier: Manifest, mark: Watermar
 
     def count(after: Watermark | None, upto: Watermark) -> int:
         start = Bound(after.columns, ">", after.values) if after else None
-        where = between(session, start, upto)
-        ((rows,),) = session.rows(f"SELECT count(*) FROM {session.source(relation)} WHERE {where}")
-        return int(rows)
+        return session.count(relation, between(start, upto))
 
     try:
         was = standing_watermark(export, earlier, described.shape)

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from pydantic import SecretStr
 
 from gatekeeper.databases.alterations import Alterations
-from gatekeeper.databases.connect import connect
-from gatekeeper.databases.session import NoSuchTable, Session, Table
+from gatekeeper.databases.connect import connect_sql
+from gatekeeper.databases.session import NoSuchTable, Table
+from gatekeeper.databases.sql import SqlSession
 from gatekeeper.databases.target import holds
 from gatekeeper.model.columns import Column
 from gatekeeper.model.types import Sized, Type
@@ -22,19 +23,19 @@ class Database:
 
     @contextmanager
     def table(self, path: Sequence[str]) -> Iterator[TargetTable]:
-        with connect(self.url) as session:
+        with connect_sql(self.url) as session:
             namespace = path[-2] if len(path) > 1 and session.dialect else None
             yield _SqlTable(session, Table(namespace, path[-1]))
 
     def ping(self) -> None:
-        with connect(self.url) as session:
+        with connect_sql(self.url) as session:
             session.tables()
 
 
 class _SqlTable(TargetTable):
     most_digits = 65
 
-    def __init__(self, session: Session, table: Table) -> None:
+    def __init__(self, session: SqlSession, table: Table) -> None:
         self._session, self._sql = session, session.definitions
         self._alter = Alterations(session, table)
         self.name = session.source(table)

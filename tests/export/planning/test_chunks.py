@@ -24,7 +24,7 @@ CHUNKS = [
 def chunks_of(shop, chunk):
     plan = plan_export(shop.config(chunk=chunk), "orders")
     with connect(shop.url) as session:
-        conditions = (chunk_condition(session, plan, n) for n in range(plan.chunks))
+        conditions = (session.condition(chunk_condition(plan, n)) for n in range(plan.chunks))
         return [
             [n for (n,) in session.rows(f"SELECT rowid FROM orders WHERE {condition}")]
             for condition in conditions

@@ -6,6 +6,7 @@ from secrets import token_hex
 from gatekeeper.config.exports import Write
 from gatekeeper.databases.alterations import Alterations
 from gatekeeper.databases.session import NoSuchTable, Table
+from gatekeeper.databases.sql import SqlSession
 from gatekeeper.databases.writer import Writer
 from gatekeeper.databases.writers import family
 from gatekeeper.export.definition import Definition
@@ -54,6 +55,7 @@ def require_another_table(export: Definition, writer: Writer, table: Table) -> N
 
     def reads_it() -> bool:
         with source.locked() as (session, relation, _):
+            assert isinstance(session, SqlSession)
             return writer.is_read_by(session, relation, table, lock)
 
     same = False
