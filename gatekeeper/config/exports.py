@@ -1,6 +1,7 @@
 """The `exports` section."""
 
 import re
+from functools import partial
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
@@ -10,18 +11,25 @@ from gatekeeper.model.columns import TypeText
 from gatekeeper.model.tables import Spelled, TableId, is_pattern
 from gatekeeper.model.terms import OnDrift
 
-_SCHEMES = ("postgresql", "postgres", "mysql", "mariadb", "sqlite")
+_SQL = ("postgresql", "postgres", "mysql", "mariadb", "sqlite")
+_MONGODB = ("mongodb", "mongodb+srv")
+_FIELD_PATH = re.compile(r"[^$.\0][^.\0]*(\.[^$.\0][^.\0]*)*")
 _PLACEHOLDER = re.compile(r"^(hex:([0-9a-fA-F]{2})+|(?!hex:).+)$")
 
 
-def _is_database_url(url: SecretStr) -> SecretStr:
-    scheme, separator, _ = url.get_secret_value().partition("://")
-    if not separator or scheme.lower() not in _SCHEMES:
-        raise ValueError(f"a database URL starts with {', '.join(f'{s}://' for s in _SCHEMES)}")
+def _starts_with(schemes: tuple[str, ...], url: SecretStr) -> SecretStr:
+    if _scheme(url) not in schemes:
+        raise ValueError(f"a database URL starts with {', '.join(f'{s}://' for s in schemes)}")
     return url
 
 
-DatabaseUrl = Annotated[SecretStr, AfterValidator(_is_database_url)]
+def _scheme(url: SecretStr) -> str | None:
+    scheme, separator, _ = url.get_secret_value().partition("://")
+    return scheme.lower() if separator else None
+
+
+DatabaseUrl = Annotated[SecretStr, AfterValidator(partial(_starts_with, _SQL))]
+_SourceUrl = Annotated[SecretStr, AfterValidator(partial(_starts_with, _SQL + _MONGODB))]
 _Names = Annotated[
     tuple[str, ...],
     BeforeValidator(
@@ -75,7 +83,7 @@ class ChunkSettings(Section):
 
 
 class ExportSettings(Section):
-    url: DatabaseUrl | None = None
+    url: _SourceUrl | None = None
     """The source database. Leave it out to read `topic`."""
     topic: str | None = None
     """A CDC topic, whose rows of `table` are exported."""
@@ -123,7 +131,8 @@ class ExportSettings(Section):
     spreadsheet: bool = False
     """For CSV: keep a spreadsheet from taking text for a formula."""
     types: dict[str, TypeText] = {}
-    """By column: the type to write it in. A value that this would alter stops the run."""
+    """By column: the type to write it in. A value that this would alter stops the run. From
+    MongoDB, the fields that are also to be written as columns."""
     placeholder: Annotated[str, Field(pattern=_PLACEHOLDER)] = "__debezium_unavailable_value"
     """For a topic: the connector's `unavailable.value.placeholder`."""
     ambiguous: dict[str, Literal["keep", "nullify"]] = {}
@@ -165,6 +174,28 @@ class ExportSettings(Section):
         for mistake in filter(mistakes.get, mistakes):
             raise ValueError(mistake)
         return self
+
+    @model_validator(mode="after")
+    def _suits_a_collection(self) -> Self:
+        chunk, paths = self.chunk or ChunkSettings(), [*self.types, *filter(None, [self.cursor])]
+        by_id = chunk.column in ((), ("_id",)) and chunk.by in (None, Chunking.KEYSET)
+        mistakes = {
+            "MongoDB takes no `query`; name a collection in `table`": self.query,
+            "MongoDB is not read in a `snapshot`, which it keeps for only minutes": self.snapshot,
+            "a collection is cut by `_id`, so `chunk` takes only `size`": chunk.days or not by_id,
+            "a collection's `key` is `_id`": self.key not in ((), ("_id",)),
+            "`_id` is text in extended JSON, and `types` cannot change it": "_id" in self.types,
+            "`cursor` and `types` name a field as `name` or `name.inner`, and no part may start "
+            "with `$`": not all(map(_FIELD_PATH.fullmatch, paths)),
+        }
+        for mistake in filter(mistakes.get, mistakes) if self.of_documents else ():
+            raise ValueError(mistake)
+        return self
+
+    @property
+    def of_documents(self) -> bool:
+        """Whether `url` is MongoDB's."""
+        return self.url is not None and _scheme(self.url) in _MONGODB
 
     @property
     def incremental(self) -> bool:

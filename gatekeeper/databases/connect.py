@@ -16,6 +16,8 @@ _SESSIONS = {
     "mysql": ("mysql", "MysqlSession"),
     "mariadb": ("mysql", "MysqlSession"),
     "sqlite": ("sqlite", "SqliteSession"),
+    "mongodb": ("mongodb", "MongoSession"),
+    "mongodb+srv": ("mongodb", "MongoSession"),
 }
 
 

@@ -12,6 +12,7 @@ from pydantic_core import to_json
 
 from gatekeeper.config.exports import ExportFormat, ExportSettings, Write
 from gatekeeper.config.sections import Config
+from gatekeeper.databases.definitions import field_of_documents
 from gatekeeper.export.manifest import Manifest
 from gatekeeper.model.columns import Column, ColumnSet
 from gatekeeper.model.errors import InputError
@@ -53,9 +54,12 @@ class Definition:
 
     def columns(self, shape: ColumnSet) -> tuple[Column, ...]:
         """What is read of a table in this shape."""
-        if self.reads is None:
-            return shape.columns
-        return tuple(shape.by_name[name] for name in self.reads if name in shape.by_name)
+        names = shape.by_name if self.reads is None else self.reads
+        lifted = self.settings.types.items() if self.settings.of_documents else ()
+        return (
+            *(shape.by_name[name] for name in names if name in shape.by_name),
+            *(field_of_documents(path, of) for path, of in lifted if path not in shape.by_name),
+        )
 
     @property
     def as_text(self) -> list[str]:

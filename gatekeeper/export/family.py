@@ -112,14 +112,14 @@ def require_pattern(pattern: Definition) -> None:
 
 
 def fitted(
-    export: Definition, shape: ColumnSet, *, full_refresh: bool = False
+    export: Definition, shape: ColumnSet, fields: Iterable[str] = (), *, full_refresh: bool = False
 ) -> tuple[Definition, str | None]:
     """A member without the settings that its columns do not allow, and words that say so.
 
     Rows that were gathered by a cursor or a key are never replaced for the want of one. Such a
-    table keeps its settings, and they hold its run.
+    table keeps its settings, and they hold its run. `fields` of its documents count as columns.
     """
-    settings, has = export.settings, shape.by_name.keys()
+    settings, has = export.settings, {*shape.by_name, *fields}
     changes: dict[str, object] = {} if has >= set(settings.key) else {"key": ()}
     key = shape.key if changes else export.key(shape)
     note = None

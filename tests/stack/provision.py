@@ -31,6 +31,7 @@ APICURIO = "io.apicurio:apicurio-registry-app:2.3.1.Final:tar.gz:all"
 APICURIO_3 = "io.apicurio:apicurio-registry-app:3.3.3:tar.gz:all"
 CONDA_PACKAGES = ("mysql-server=8", "mysql-client=8", "postgresql", "kubernetes-helm")
 SEAWEEDFS = "seaweedfs=4.18"
+MONGODB = "mongodb=8.3"
 # These need none of their dependencies: a node's programs, and a desktop's libraries.
 KUBERNETES = ("--no-deps", "kubernetes-server=1.34", "etcd")
 OPENJDK = ("--no-deps", "openjdk=21")
@@ -77,14 +78,15 @@ def provision() -> None:
             _once("openjdk", " ".join(OPENJDK), lambda to: _conda(to, OPENJDK))
         _once("conda", " ".join(CONDA_PACKAGES), _conda)
         _once("seaweedfs", SEAWEEDFS, lambda to: _conda(to, [SEAWEEDFS]))
+        _once("mongodb", MONGODB, lambda to: _conda(to, [MONGODB]))
         _debian()
         if not _find("promtool"):
             _once("prometheus", "prometheus", _promtool)
 
 
 def _find(name):
-    ours = [TOOLS / each / "bin" for each in ("conda", "seaweedfs", "kubernetes", "prometheus/usr")]
-    folders = [*map(str, ours), os.environ.get("PATH", os.defpath), "/usr/sbin"]
+    ours = ("conda", "seaweedfs", "mongodb", "kubernetes", "prometheus/usr")
+    folders = [*(str(TOOLS / each / "bin") for each in ours), os.environ.get("PATH", os.defpath), "/usr/sbin"]
     return shutil.which(name, path=os.pathsep.join(folders))
 
 

@@ -82,7 +82,7 @@ def id_in(key: Document) -> str | None:
     match key:
         case {"id": str(text), **others} if not others:
             try:
-                return _id_text(json.loads(text))
+                return id_text(json.loads(text))
             except ValueError:
                 return None
     return None
@@ -115,12 +115,13 @@ def _is_rewritten_delete(image: Document) -> bool:
 def _id_of(document: str) -> str | None:
     """The server puts it first, which spares parsing the rest. A field filter may take it out."""
     if start := _LEADING_ID.match(document):
-        return _id_text(json.JSONDecoder().raw_decode(document, start.end())[0])
+        return id_text(json.JSONDecoder().raw_decode(document, start.end())[0])
     members = json.loads(document)
-    return _id_text(members[ID]) if ID in members else None
+    return id_text(members[ID]) if ID in members else None
 
 
-def _id_text(value: object) -> str:
+def id_text(value: object) -> str:
+    """The `_id` column by every route, from extended JSON in any mode. It tells 1 from "1"."""
     return json.dumps(_relaxed(value), ensure_ascii=False, separators=(",", ":"))
 
 

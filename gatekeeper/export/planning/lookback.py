@@ -5,6 +5,8 @@ from datetime import date, datetime, timedelta
 from decimal import Decimal, InvalidOperation
 
 from gatekeeper.databases.conditions import Key
+from gatekeeper.databases.definitions import is_field
+from gatekeeper.databases.mongodb import cursors
 from gatekeeper.export.manifest import Watermark
 from gatekeeper.model.errors import InputError
 from gatekeeper.model.types import Int, Sized
@@ -16,10 +18,12 @@ _DAY_SECONDS = 86_400
 def behind(mark: Watermark, lookback: float) -> Key:
     """Spelled as the watermark is, since SQLite compares times as text."""
     cursor, value = mark.columns[0], mark.values[0]
-    if not lookback:
+    if not (lookback or is_field(cursor)):
         return (value,)
     text = str(value)
     try:
+        if is_field(cursor):
+            return (cursors.behind(text, lookback),)
         if text[4:5] == "-" and text[:4].isdigit():
             return (_earlier(text, lookback),)
         if isinstance(cursor.type, Sized):

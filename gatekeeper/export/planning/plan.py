@@ -5,7 +5,9 @@ from functools import partial
 from itertools import takewhile
 
 from gatekeeper.config.exports import Write
-from gatekeeper.databases.conditions import Key
+from gatekeeper.databases.conditions import Key, Ranked
+from gatekeeper.databases.definitions import Description, field_of_documents, is_field
+from gatekeeper.databases.session import Relation, Session
 from gatekeeper.export.definition import Definition
 from gatekeeper.export.manifest import Manifest, Plan, Watermark
 from gatekeeper.export.planning.chunks import Survey, between, to_read
@@ -38,7 +40,9 @@ def _surveyed(
     with source.locked() as (session, relation, described):
         shape = described.shape
         after = None if full_refresh else standing_watermark(export, earlier, shape)
-        columns, order = key_columns(export, shape)
+        columns, order = key_columns(export, described)
+        if order and not after:
+            require_cursor(export, session, relation, order[0])
         plan = Plan(
             export=export.name,
             definition=export.digest,
@@ -57,16 +61,33 @@ def _surveyed(
     return plan.but(columns=columns[: len(cuts[0])] if cuts else (), cuts=cuts, empty=empty)
 
 
-def key_columns(export: Definition, shape: ColumnSet) -> tuple[_Columns, _Columns]:
+def key_columns(export: Definition, described: Description) -> tuple[_Columns, _Columns]:
     """The columns that chunks are cut by, and those that the watermark is in."""
-    chunk, cursor = export.settings.chunk, export.settings.cursor
+    chunk, cursor, shape = export.settings.chunk, export.settings.cursor, described.shape
     key = _named(export, shape, export.key(shape))
     if chunk and not (chunk.column or key):
         raise MissingColumn(f"{export.table} has no primary key, so `chunk` must name a column")
     cut_by = (_named(export, shape, chunk.column) or key) if chunk else ()
+    if cursor and described.has_fields:
+        return cut_by, (field_of_documents(cursor),)
     # A row with a null in a key that the settings name would compare with no watermark.
     order = dict.fromkeys((cursor, *(shape.key or ()))) if cursor else {}
     return cut_by, _named(export, shape, tuple(order))
+
+
+def require_cursor(
+    export: Definition, session: Session, relation: Relation, cursor: Column
+) -> None:
+    if is_field(cursor) and lacks(session, relation, cursor):
+        raise MissingColumn(
+            f"no document of {export.table} has a date, timestamp, ObjectId, number or string in "
+            f"{cursor.name!r}, which is the `cursor`"
+        )
+
+
+def lacks(session: Session, relation: Relation, field: Column) -> bool:
+    """Whether there are documents, and the field could order none of them."""
+    return session.has_rows(relation) and not session.has_rows(relation, Ranked(field))
 
 
 def fits(plan: Plan, shape: ColumnSet) -> bool:
@@ -94,7 +115,7 @@ def standing_watermark(
         refuse_edits(export, earlier)
         return None
     cursor = mark.columns[0]
-    now = shape.by_name.get(cursor.name)
+    now = _now(cursor, shape)
     if export.settings.cursor != cursor.name:
         change = f"is now {export.settings.cursor!r}" if export.settings.cursor else "was removed"
     elif now is None:
@@ -105,7 +126,7 @@ def standing_watermark(
         refuse_edits(export, earlier)
         # A key column that changed can no longer break ties; the cursor before it still holds.
         kept = takewhile(partial(_sorts_alike, shape=shape), mark.columns)
-        columns = tuple(shape.by_name[column.name] for column in kept)
+        columns = tuple(_now(column, shape) or column for column in kept)
         return Watermark(columns=columns, values=mark.values[: len(columns)])
     raise Held(
         f"{export.table}: the cursor {cursor.name!r} {change}, so the watermark no longer says "
@@ -145,21 +166,26 @@ def refuse_duplicates(export: Definition, earlier: Manifest | None) -> None:
 
 
 def _look_again_from(export: Definition, shape: ColumnSet, mark: Watermark | None) -> Key | None:
-    """No row can tie with a watermark in a cursor that is the key."""
-    lookback = export.settings.lookback
-    if mark is None or (not lookback and shape.key == (export.settings.cursor,)):
+    """No row can tie with a watermark in a cursor that is a table's key."""
+    if mark is None:
         return None
-    return behind(mark, lookback)
+    cursor, lookback = mark.columns[0], export.settings.lookback
+    is_key = shape.key == (cursor.name,) and not is_field(cursor)
+    return None if is_key and not lookback else behind(mark, lookback)
+
+
+def _now(column: Column, shape: ColumnSet) -> Column | None:
+    return column if is_field(column) else shape.by_name.get(column.name)
 
 
 def _unchanged(column: Column, shape: ColumnSet) -> bool:
-    now = shape.by_name.get(column.name)
+    now = _now(column, shape)
     return now is not None and (now.type, now.native) == (column.type, column.native)
 
 
 def _sorts_alike(column: Column, shape: ColumnSet) -> bool:
     """Numbers and times keep their order when they widen. Text may gain another collation."""
-    now = shape.by_name.get(column.name)
+    now = _now(column, shape)
     if now and now.type and isinstance(column.type, types.Int | types.Decimal | types.Temporal):
         return not isinstance(now.type, types.Float) and fit.fits(column.type, now.type)
     return _unchanged(column, shape)

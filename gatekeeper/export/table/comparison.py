@@ -97,7 +97,8 @@ class Comparison:
         """For the rows that the source has since changed or deleted, and so cannot show."""
         if len(sample) > 1 and sample[0] == sample[1]:  # One row's may be random, and its own.
             return sample[0]
-        column, field = self.rows.provenance.shape.by_name[name], evolution.after.field(name)
+        read = self.rows.export.columns(self.rows.provenance.shape)
+        column, field = next(c for c in read if c.name == name), evolution.after.field(name)
         if (default := declared_default(column, field)) is not None:
             return default
         if column.default is not None:

@@ -20,7 +20,12 @@ from gatekeeper.export.table.overlap import recall
 from gatekeeper.export.table.preparation import prepare
 from gatekeeper.export.table.reader import ChunkReader, Staged
 from gatekeeper.export.table.rows import AdmittedRows, Moved
-from gatekeeper.export.table.shrinkage import require_rows, require_visible, warn_if_ahead
+from gatekeeper.export.table.shrinkage import (
+    require_rows,
+    require_visible,
+    warn_if_ahead,
+    warn_of_strays,
+)
 from gatekeeper.model.errors import Held, InputError
 
 
@@ -95,6 +100,7 @@ class TableRun:
             load = prepare(self.clearance, probe, earlier, comparison)
             self.sink.require_fit(load)
             warn_if_ahead(self.export, self.source, plan, self.on_progress)
+            warn_of_strays(self.export, self.source, plan, self.on_progress)
             overlap = recall(rows, self.sink, earlier, load, plan, self.on_progress)
             checkpoint = self._begin(plan, load, probe)
             todo = sorted(set(range(plan.chunks)) - set(checkpoint.done))

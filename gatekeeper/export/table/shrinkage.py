@@ -1,16 +1,21 @@
 """Notices when the destination would be left with rows missing, though no column has changed."""
 
+import time
 from datetime import date, timedelta
 
 from gatekeeper.databases.conditions import Bound
+from gatekeeper.databases.definitions import is_field
+from gatekeeper.databases.mongodb.cursors import milliseconds
 from gatekeeper.export.definition import Definition
 from gatekeeper.export.manifest import Manifest, Plan, Provenance, Watermark
 from gatekeeper.export.options import Options
-from gatekeeper.export.planning.chunks import between
+from gatekeeper.export.planning.chunks import between, strays
 from gatekeeper.export.progress import OnProgress, Warned
 from gatekeeper.export.source import Source
 from gatekeeper.model.errors import Held
 from gatekeeper.model.types import Plain, Temporal
+
+_SOON = timedelta(days=2)
 
 
 def require_visible(
@@ -63,9 +68,30 @@ def warn_if_ahead(export: Definition, source: Source, plan: Plan, tell: OnProgre
         )
 
 
+def warn_of_strays(export: Definition, source: Source, plan: Plan, tell: OnProgress) -> None:
+    """None is lost, but a run that is meant to be small may be reading most of a collection."""
+    if not (plan.upto and (unranked := strays(plan.upto))):
+        return
+
+    def count() -> int:
+        with source.locked() as (session, relation, _):
+            return session.count(relation, unranked)
+
+    if found := source.reconnecting(count):
+        tell(
+            Warned(
+                f"{export.settings.cursor!r} is missing, or not of the watermark's type, in "
+                f"{found:,} of the documents of {export.table}. Every run reads those again"
+            )
+        )
+
+
 def _is_in_the_future(mark: Watermark) -> bool:
     """By more than a time zone explains. `infinity` sorts after any date."""
-    of, soon = mark.columns[0].type, date.today() + timedelta(days=2)
+    if is_field(mark.columns[0]):
+        seconds = (milliseconds(str(mark.values[0])) or 0) / 1000
+        return seconds > time.time() + _SOON.total_seconds()
+    of, soon = mark.columns[0].type, date.today() + _SOON
     dated = of == Plain("date") or (isinstance(of, Temporal) and of.kind == "timestamp")
     return dated and str(mark.values[0]) > soon.isoformat()
 

@@ -172,6 +172,6 @@ class Audit:
         if plan.empty or not (chunk := self.table.export.settings.chunk):
             return plan
         with self.table.source.locked() as (session, relation, described):
-            columns, _ = key_columns(self.table.export, described.shape)
+            columns, _ = key_columns(self.table.export, described)
             cuts = Survey(session, relation, between(None, plan.upto)).cuts(columns, chunk)
         return plan.but(columns=columns[: len(cuts[0])] if cuts else (), cuts=cuts)

@@ -22,7 +22,7 @@ from gatekeeper.export.family import require_pattern
 from gatekeeper.export.manifest import Manifest, Provenance, Watermark
 from gatekeeper.export.options import Options
 from gatekeeper.export.planning.lookback import behind
-from gatekeeper.export.planning.plan import key_columns, refuse_edits
+from gatekeeper.export.planning.plan import key_columns, refuse_edits, require_cursor
 from gatekeeper.export.sinks.connect import open_sink
 from gatekeeper.export.source import Source
 from gatekeeper.export.table.shrinkage import require_visible
@@ -121,9 +121,11 @@ class Inspection:
                 session.schema(export.columns(shape), export.as_text),
             )
             session.require_readable(relation, export.columns(shape) if export.reads else None)
-            cut_by, order = key_columns(export, shape)
+            cut_by, order = key_columns(export, described)
             for columns in filter(None, (cut_by, order)):
                 session.require_readable(relation, columns)
+            if order:
+                require_cursor(export, session, relation, order[0])
             # Whether `lookback` can count in a cursor, such as one of text, shows in its values.
             if (lookback := export.settings.lookback) and order:
                 last = session.last(relation, order, EVERY_ROW)

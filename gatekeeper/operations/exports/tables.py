@@ -10,10 +10,12 @@ from time import time_ns
 from typing import TypeVar
 
 from gatekeeper.config.sections import Config
+from gatekeeper.databases.definitions import field_of_documents
 from gatekeeper.databases.watchdog import TICK
 from gatekeeper.export.definition import Definition
 from gatekeeper.export.family import Family, fitted, manifest_of, relation_of
 from gatekeeper.export.manifest import Manifest
+from gatekeeper.export.planning.plan import lacks
 from gatekeeper.export.source import Connections, Source
 from gatekeeper.gate.gate import Gate
 from gatekeeper.logs import get_logger
@@ -71,13 +73,17 @@ class Database:
             raise refusal
         export = self.family.members[table]
 
-        def described() -> tuple[ColumnSet, Dialect | None]:
+        def described() -> tuple[ColumnSet, list[str], Dialect | None]:
             with self.source.connections.session() as session:
-                return session.describe(relation_of(export)).shape, session.dialect
+                found = session.describe(relation := relation_of(export))
+                asked = filter(None, [export.settings.cursor] * found.has_fields)
+                fields = [n for n in asked if not lacks(session, relation, field_of_documents(n))]
+                return found.shape, fields, session.dialect
 
-        shape, dialect = self.source.reconnecting(described)
+        shape, fields, dialect = self.source.reconnecting(described)
         read_at = time_ns()
-        return Member(*fitted(export, shape, full_refresh=full_refresh), shape, dialect, read_at)
+        export, note = fitted(export, shape, fields, full_refresh=full_refresh)
+        return Member(export, note, shape, dialect, read_at)
 
     def is_small(self, member: Member) -> bool:
         """Whether it has no more rows than one chunk takes."""

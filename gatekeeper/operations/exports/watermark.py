@@ -10,14 +10,15 @@ import pyarrow as pa
 
 from gatekeeper.config.exports import Write
 from gatekeeper.config.sections import Config
-from gatekeeper.databases.conditions import EVERY_ROW, Bound, Key
-from gatekeeper.databases.session import Relation
+from gatekeeper.databases.conditions import EVERY_ROW, Bound, Key, Not, Ranked, all_of
+from gatekeeper.databases.definitions import is_field
+from gatekeeper.databases.session import Relation, Session
 from gatekeeper.databases.sql import SqlSession
 from gatekeeper.databases.texts import printed
 from gatekeeper.databases.values import batch_of
 from gatekeeper.export.definition import Definition
 from gatekeeper.export.manifest import Manifest, Move, Watermark
-from gatekeeper.export.planning.chunks import between
+from gatekeeper.export.planning.chunks import between, strays
 from gatekeeper.export.planning.lookback import behind
 from gatekeeper.export.planning.plan import key_columns, refuse_edits, standing_watermark
 from gatekeeper.export.sinks.connect import open_sink
@@ -119,14 +120,15 @@ def _weighed(
 
 def _checked(export: Definition, locked: Locked, value: str) -> Watermark:
     session, relation, described = locked
-    cursor = key_columns(export, described.shape)[1][0]
+    cursor = key_columns(export, described)[1][0]
     try:
         mark = Watermark(columns=(cursor,), values=_spelled(locked, cursor, value))
         session.has_rows(relation, between(None, mark))
     except (InputError, ValueError):
+        kind = "extended JSON, of the type that its documents have" if is_field(cursor) else None
         raise InputError(
             f"--set: the database does not take that for a value of {cursor.name!r}, which is "
-            f"{cursor.native}. Spell it as this does: {export.command('watermark')}"
+            f"{kind or cursor.native}. Spell it as this does: {export.command('watermark')}"
         ) from None
     behind(mark, export.settings.lookback)
     return mark
@@ -135,9 +137,17 @@ def _checked(export: Definition, locked: Locked, value: str) -> Watermark:
 def _spelled(locked: Locked, cursor: Column, value: str) -> Key:
     session, relation, _ = locked
     if not isinstance(session, SqlSession):
-        return (value,)
+        return _by_documents(session, relation, cursor, value)
     read = _by_postgres if session.dialect is Dialect.POSTGRES else _by_type
     return read(session, relation, cursor, value)
+
+
+def _by_documents(session: Session, relation: Relation, cursor: Column, value: str) -> Key:
+    """MongoDB would compare a date in quotes with the documents' dates, and find it less."""
+    alike = session.has_rows(relation, Ranked(cursor, (value,)))
+    if not alike and session.has_rows(relation, Ranked(cursor)):
+        raise ValueError
+    return (value,)
 
 
 def _by_postgres(session: SqlSession, relation: Relation, cursor: Column, value: str) -> Key:
@@ -187,7 +197,8 @@ def _costs(export: Definition, locked: Locked, earlier: Manifest, mark: Watermar
 
     def count(after: Watermark | None, upto: Watermark) -> int:
         start = Bound(after.columns, ">", after.values) if after else None
-        return session.count(relation, between(start, upto))
+        unranked = strays(upto)
+        return session.count(relation, all_of(between(start, upto), unranked and Not(unranked)))
 
     try:
         was = standing_watermark(export, earlier, described.shape)
@@ -198,7 +209,11 @@ def _costs(export: Definition, locked: Locked, earlier: Manifest, mark: Watermar
         ]
     if was is None and earlier.delivered and earlier.rows:
         return [f"every row up to that value is taken to be in {export.place} already"]
-    twice = count(mark, was) if was and export.write is Write.APPEND else 0
+    twice = 0
+    if was and export.write is Write.APPEND:
+        # The notes by which strays are known go with the old watermark.
+        unranked = strays(mark)
+        twice = count(mark, was) + (session.count(relation, unranked) if unranked else 0)
     return _worded("row", count(was, mark), twice)
 
 
