@@ -6,7 +6,7 @@ It needs no driver, so that planning can import it.
 import json
 import math
 from datetime import UTC, datetime, timedelta
-from decimal import Decimal, InvalidOperation
+from decimal import ROUND_FLOOR, Context, Decimal
 from typing import Any, NamedTuple
 
 from gatekeeper.cdc.debezium.mongodb import id_text
@@ -15,6 +15,7 @@ from gatekeeper.model.errors import InputError
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 _LEAST_MILLISECONDS = -(2**63)
+_DECIMAL128 = Context(34, ROUND_FLOOR)
 
 
 class Bracket(NamedTuple):
@@ -64,6 +65,11 @@ def bracket_of(text: str) -> Bracket:
     raise InputError("a cursor is a date, a timestamp, an ObjectId, a number or a string")
 
 
+def respelled(text: str) -> str:
+    """A value in any mode of extended JSON, as the functions here take it."""
+    return id_text(json.loads(text))
+
+
 def milliseconds(text: str) -> int | None:
     """Since 1970, if the value tells a time."""
     match json.loads(text):
@@ -99,7 +105,6 @@ def _less(value: Any, lookback: float) -> dict[str, str]:
     if isinstance(value, str):
         raise ValueError("text has no unit")
     (number,) = value.values() if isinstance(value, dict) else (value,)
-    try:
-        return {"$numberDecimal": str(Decimal(str(number)) - Decimal(str(lookback)))}
-    except InvalidOperation:
-        raise ValueError("not a number") from None
+    return {
+        "$numberDecimal": str(_DECIMAL128.subtract(Decimal(str(number)), Decimal(str(lookback))))
+    }

@@ -12,6 +12,7 @@ from gatekeeper.config.exports import Write
 from gatekeeper.config.sections import Config
 from gatekeeper.databases.conditions import EVERY_ROW, Bound, Key, Not, Ranked, all_of
 from gatekeeper.databases.definitions import is_field
+from gatekeeper.databases.mongodb.cursors import respelled
 from gatekeeper.databases.session import Relation, Session
 from gatekeeper.databases.sql import SqlSession
 from gatekeeper.databases.texts import printed
@@ -147,7 +148,7 @@ def _by_documents(session: Session, relation: Relation, cursor: Column, value: s
     alike = session.has_rows(relation, Ranked(cursor, (value,)))
     if not alike and session.has_rows(relation, Ranked(cursor)):
         raise ValueError
-    return (value,)
+    return (respelled(value),)
 
 
 def _by_postgres(session: SqlSession, relation: Relation, cursor: Column, value: str) -> Key:
