@@ -169,7 +169,10 @@ def test_an_abort_ends_the_call_and_the_work_on_the_server(db):
         lock_exclusively(db)
 
 
-def test_a_signal_interrupts_a_call_on_the_main_thread(db):
+def test_a_signal_interrupts_a_call_on_the_main_thread(db, request):
+    # A shell starts its background jobs with this signal ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     with Proxy(db.port) as proxy, ThreadPoolExecutor() as pool:
         with (
             pytest.raises(KeyboardInterrupt),
