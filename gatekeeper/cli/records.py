@@ -9,7 +9,7 @@ from typing import NamedTuple
 from gatekeeper.cdc.debezium.rows import avro_layout
 from gatekeeper.cdc.prefilter import ChangeFilter
 from gatekeeper.cdc.reader import Reader
-from gatekeeper.cdc.record import Origin, holding
+from gatekeeper.cdc.record import Origin, Row, holding
 from gatekeeper.cdc.statements import script_id
 from gatekeeper.check.placing import infer_scopes
 from gatekeeper.check.scope import Scope
@@ -18,6 +18,7 @@ from gatekeeper.cli.migrations import likely_dialect, read_sql
 from gatekeeper.config.rulebook import rulebook, table_terms
 from gatekeeper.config.sections import Config
 from gatekeeper.contracts.sources import blaming, read_avro, read_text
+from gatekeeper.inside.rows import RowInspector
 from gatekeeper.model.events import Observation, Script, Sighting
 from gatekeeper.model.positions import SUBMITTED
 from gatekeeper.model.routes import Route
@@ -45,7 +46,8 @@ def located(
     if scripts:
         scope, *_ = infer_scopes(list(scripts.values()), dialect, rulebook(config), {}, scope)
     reader = Reader(config.sources)
-    changes = ChangeFilter(Rulebook(overrides=table_terms(config)).has_partial_rows)
+    terms = Rulebook(overrides=table_terms(config))
+    changes, contents = ChangeFilter(terms.has_partial_rows), RowInspector(gates=False)
     origins = (Origin(offset=index) for index in count())
     for path in paths:
         match path.suffix.lower():
@@ -58,9 +60,11 @@ def located(
             case _:
                 for record in dumped(path, (origin.offset for origin in origins)):
                     with blaming(record.place):
-                        observation = changes.sift(record.read(reader))
-                    if observation:
-                        yield Located(record.place, observation)
+                        reading = record.read(reader)
+                        news = [changes.sift(reading)]
+                    if isinstance(row := reading.content, Row):
+                        news += contents.news(row, None, terms.inside(row.table))
+                    yield from (Located(record.place, each) for each in news if each)
 
 
 def _script(path: Path, sql: str, dialect: Dialect, scope: Scope, origin: Origin) -> Observation:

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, PositiveInt
 
 from gatekeeper.config.consumers import Owner
 from gatekeeper.model.base import Section, with_known_keys
@@ -36,5 +36,11 @@ class TableSettings(Section):
     """Columns that the connector leaves out of rows, so that their absence is no drop."""
     partial_rows: bool | None = None
     """Updates leave out the columns that they did not change, so that their absence is no drop."""
+    inside: tuple[str, ...] | None = None
+    """JSON columns whose contents are judged. An empty list turns that off for documents too."""
+    learning_rows: PositiveInt | None = None
+    """How many rows show what is usual inside them. 1,000 by default."""
+    absent_rows: PositiveInt | None = None
+    """How many rows on end must lack a field that was always there, for it to be reported."""
     owner: Owner | None = None
     """The team to tell when it is held."""

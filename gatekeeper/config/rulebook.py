@@ -61,6 +61,9 @@ def table_terms(config: Config) -> tuple[Override, ...]:
             filtered_columns=t.filtered_columns,
             partial_rows=t.partial_rows,
             owner=t.owner,
+            inside=t.inside,
+            learning_rows=t.learning_rows,
+            absent_rows=t.absent_rows,
         )
         for pattern, t in config.tables.items()
     )

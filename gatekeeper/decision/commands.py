@@ -1,6 +1,7 @@
 """What an operator's commands do to a table's state. Each does that, and nothing more."""
 
 from gatekeeper.decision.accepting import accept
+from gatekeeper.decision.contents.learning import accept_contents, admit_contents, is_of_contents
 from gatekeeper.decision.objections import everyone, objections
 from gatekeeper.decision.state import OPEN, Era, Occasion, Standing, TableState
 from gatekeeper.decision.verdict import verdict
@@ -27,8 +28,10 @@ def obey(state: TableState, command: Command, terms: Terms) -> tuple[TableState,
         raise Refused("only the rows of an earlier shape can be admitted for one consumer")
     cause: Cause = command.kind
     match command.kind:
+        case "accept" if is_of_contents(state, command, terms):
+            after, cause = admit_contents(state, command, terms), "admit"
         case "accept" if _means_the_present(state, command):
-            after = accept(state, terms)
+            after = accept_contents(accept(state, terms))
         case "accept":
             after, cause = _admit(state, command, terms), "admit"
         case "pause":

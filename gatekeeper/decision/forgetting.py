@@ -23,7 +23,8 @@ def revived(state: TableState, seen: Sighting) -> TableState:
     refused = state.manual_pause or any(
         era.shape and (era.standing is Standing.HELD or era.breached) for era in state.eras
     )
-    if old_row or (refused and state.has_rows):
+    contested = any(contents.contested for contents in state.contents)
+    if old_row or ((refused or contested) and state.has_rows):
         return state.but(forgotten=False)
     return TableState(**{name: getattr(state, name) for name in ("table", "source", *LASTING)})
 

@@ -10,6 +10,7 @@ from gatekeeper.decision.state import Occasion, Published, TableState
 from gatekeeper.decision.trimming import FEWEST_ERAS, trimmed
 from gatekeeper.decision.verdict import verdict
 from gatekeeper.model.limits import MAX_MESSAGE_BYTES
+from gatekeeper.model.outlines import Outline
 from gatekeeper.model.terms import OnDrift, Terms
 from gatekeeper.model.verdicts import ANYONE, Action, HistoryEntry, Verdict
 
@@ -65,7 +66,7 @@ def as_published(record: Verdict) -> Published:
 
 def entry_of(full: Verdict, last: Published, occasion: Occasion, room: int) -> HistoryEntry:
     entry = HistoryEntry(
-        **dict(full),
+        **dict(full) | {"contents": [each.but(outline=Outline()) for each in full.contents]},
         cause=occasion.cause,
         actor=occasion.actor,
         reason=occasion.reason,

@@ -11,6 +11,7 @@ from pydantic import InstanceOf
 
 from gatekeeper.model.base import ABSENT_IF_EMPTY, Value
 from gatekeeper.model.columns import ColumnSet, TypeText
+from gatekeeper.model.contents import Contents, Tally
 from gatekeeper.model.events import (
     IdentityChanged,
     RowsAdded,
@@ -196,6 +197,20 @@ class Archived(Value):
         return fingerprint in self.fingerprints and fingerprint in self.fingerprints.split()
 
 
+class RowCount(Tally):
+    """A partition's rows so far. `first` is where its latest reader began."""
+
+    before: int
+    """How many of them lie before that."""
+
+
+class LearntContents(Contents):
+    read: Annotated[dict[str, RowCount], ABSENT_IF_EMPTY] = {}
+    """By partition, until learning is over."""
+    named: Annotated[bool, ABSENT_IF_EMPTY] = False
+    """It is judged because the config names its column, and not because of the rows' format."""
+
+
 class TableState(Value):
     version: Literal[1] = 1
     table: TableId
@@ -249,6 +264,7 @@ class TableState(Value):
     """Its first shape is put together from updates, so it may have more columns than that."""
     has_excerpts: Annotated[bool, ABSENT_IF_EMPTY] = False
     """Some of its rows have left columns out."""
+    contents: Annotated[tuple[LearntContents, ...], ABSENT_IF_EMPTY] = ()
     forgotten: bool = False
     subject: Subject | None = None
     subject_level: Level | None = None

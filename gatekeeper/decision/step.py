@@ -17,6 +17,8 @@ from typing import Literal, TypeAlias
 
 from gatekeeper.decision.accepting import approval_between, as_approved, awaits_statement
 from gatekeeper.decision.commands import obey
+from gatekeeper.decision.contents import refusing
+from gatekeeper.decision.contents.learning import under_terms, with_sighting
 from gatekeeper.decision.forgetting import revived
 from gatekeeper.decision.hearsay import releases
 from gatekeeper.decision.hindsight import resettle
@@ -39,7 +41,7 @@ from gatekeeper.decision.timeline.presuming import presumes
 from gatekeeper.decision.timeline.succession import as_retype, is_midway
 from gatekeeper.model.base import Value
 from gatekeeper.model.errors import Refused
-from gatekeeper.model.events import Command, Dropped, Sighting, Unfollowed
+from gatekeeper.model.events import Command, ContentsSighting, Dropped, Sighting, Unfollowed
 from gatekeeper.model.terms import Terms
 
 
@@ -64,7 +66,7 @@ class Rejection:
     message: str
 
 
-Happening: TypeAlias = Sighting | Incident | Command | NewTerms | Overdue
+Happening: TypeAlias = Sighting | ContentsSighting | Incident | Command | NewTerms | Overdue
 Effect: TypeAlias = Registration | Publication | Rejection
 
 _NOTHING_NEW = Occasion(cause="change")
@@ -81,7 +83,7 @@ def step(
 
     `room` is the most bytes that a published record may have, if there is a limit.
     """
-    if now and terms.approvals:
+    if now and (terms.approvals or state.contents):
         terms = terms.but(today=now)
     try:
         state, occasion = apply(state, event, terms)
@@ -115,6 +117,8 @@ def apply(
             return state, occasion.but(news=True)
         case _ if state.forgotten:
             return state, _NOTHING_NEW
+        case ContentsSighting():
+            return _looked_inside(state, event, terms)
         case Overdue():
             waiting = filter(None, (state.midway, *state.early))
             return _in_turn(state.but(midway=None), waiting, terms, patient=False)
@@ -128,6 +132,17 @@ def apply(
             return _in_turn(state.but(midway=None), (event, *state.early), terms)
         case _:
             return _in_turn(state, (event, *state.early), terms)
+
+
+def _looked_inside(
+    state: TableState, seen: ContentsSighting, terms: Terms
+) -> tuple[TableState, Occasion]:
+    """An outline that only widens earns no revision."""
+    after = with_sighting(state, seen, terms)
+    if after == state or (seen.reported and releases(state, after, terms)):
+        return state, _NOTHING_NEW
+    news = refusing.findings(after, terms) != refusing.findings(state, terms)
+    return after, Occasion(cause="change", news=news)
 
 
 def _in_turn(
@@ -173,7 +188,7 @@ def _judged(
 ) -> tuple[TableState, Occasion]:
     match event:
         case NewTerms():
-            state = without_false_drops(state, terms)
+            state = without_false_drops(under_terms(state, terms), terms)
             return resettle(state, terms), Occasion(cause="config", reason=event.edits)
         case Sighting():
             after, news = apply_whole(state, event, terms)

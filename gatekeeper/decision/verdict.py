@@ -5,13 +5,16 @@ from functools import lru_cache
 
 from gatekeeper.cdc.debezium.rows import OUTBOX_PAYLOAD
 from gatekeeper.decision.carriage import carried
+from gatekeeper.decision.contents import refusing
 from gatekeeper.decision.judging import breaking, weighed
 from gatekeeper.decision.objections import breaches, displaced, everyone, is_strict, objections
 from gatekeeper.decision.row_columns import with_row_columns
 from gatekeeper.decision.state import OPEN, Published, Standing, TableState
 from gatekeeper.decision.stretches import retired_stretches, stretches
 from gatekeeper.decision.translating import translations
+from gatekeeper.model.contents import JudgedContents
 from gatekeeper.model.findings import Finding, Rule, Severity
+from gatekeeper.model.positions import Position
 from gatekeeper.model.routes import Route
 from gatekeeper.model.terms import Consumer, Terms
 from gatekeeper.model.verdicts import ANYONE, Action, BlockedShape, Stretch, Verdict
@@ -33,11 +36,18 @@ def verdict(state: TableState, terms: Terms) -> Verdict:
         return Action.PAUSE if state.manual_pause or cut_off or hurt else Action.RESUME
 
     actions = {name: action(name, consumer) for name, consumer in consumers.items()}
+    translated = tuple(name for name in told[-1].translations if actions[name] is Action.RESUME)
+    contents = tuple(refusing.as_judged(each, terms) for each in state.contents)
+    held_from = None if state.manual_pause else _held_from(state, actions, contents)
+    refused = {name for each in contents for name in each.refused}
+    by_contents = tuple(n for n in actions if n in refused and actions[n] is Action.RESUME)
+    actions |= dict.fromkeys(by_contents, Action.PAUSE)
     findings = [
         *filter(None, [state.manual_pause]),
         *(_with_other_cause(state, finding, terms) for finding in _unanswered(state)),
         *(f for name, c in terms.consumers.items() for f in breaches(state, era, name, c, terms)),
         *(f for name, c in terms.consumers.items() for f in displaced(state, era, name, c)),
+        *refusing.findings(state, terms),
         *outage,
         *_unstored(state, terms),
     ]
@@ -47,7 +57,6 @@ def verdict(state: TableState, terms: Terms) -> Verdict:
     shape = state.shapes[era.shape] if era.shape and not era.lost else None
     admitted = _admitted(state, told, terms)
     published = state.published or Published()
-    paused = Action.PAUSE in actions.values()
     return Verdict(
         table=state.table,
         source=state.source,
@@ -56,7 +65,7 @@ def verdict(state: TableState, terms: Terms) -> Verdict:
         findings=tuple(findings),
         consumers=actions,
         by_topic=tuple(name for name, consumer in terms.consumers.items() if consumer.by_topic),
-        translated=tuple(name for name in told[-1].translations if actions[name] is Action.RESUME),
+        translated=translated,
         untranslatable=untranslatable,
         admitted=admitted,
         fingerprint=era.name,
@@ -68,9 +77,7 @@ def verdict(state: TableState, terms: Terms) -> Verdict:
         if (base := state.baseline) and base != era.shape
         else None,
         position=era.starts[0],
-        held_from=state.eras[state.hold_start].starts[0]
-        if paused and not state.manual_pause
-        else None,
+        held_from=held_from,
         ddl=era.ddl,
         routes=state.routes,
         schema_ids={i: shape for i, shape in state.schema_ids.items() if shape in admitted},
@@ -83,6 +90,9 @@ def verdict(state: TableState, terms: Terms) -> Verdict:
         },
         partial_rows=terms.partial_rows,
         row_columns=row_columns,
+        inside=terms.inside,
+        contents=contents,
+        by_contents=by_contents,
         blocked=tuple(_blocked(state, told, admitted, terms)),
         eras=(*retired_stretches(state), *told),
         restarts=state.restarts,
@@ -96,6 +106,14 @@ def verdict(state: TableState, terms: Terms) -> Verdict:
         at=published.at,
         paused_since=published.paused_since,
     )
+
+
+def _held_from(
+    state: TableState, by_shape: dict[str, Action], contents: tuple[JudgedContents, ...]
+) -> Position | None:
+    if Action.PAUSE in by_shape.values():
+        return state.eras[state.hold_start].starts[0]
+    return next((each.since for each in contents if each.refused and each.since), None)
 
 
 def _unanswered(state: TableState) -> Iterator[Finding]:

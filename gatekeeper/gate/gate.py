@@ -16,7 +16,7 @@ from gatekeeper.model.backfills import vouched_for
 from gatekeeper.model.casing import as_known
 from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.errors import Held, InputError
-from gatekeeper.model.events import Observation, Sighting
+from gatekeeper.model.events import ContentsSighting, Observation, Sighting
 from gatekeeper.model.identity import TableName
 from gatekeeper.model.positions import CLOCK, Position
 from gatekeeper.model.routes import Route
@@ -177,10 +177,18 @@ class Gate:
             self._report(self._name(table).source, sighting, GRACE if logged else 0)
         return self.answer(table, shape, read_at)
 
-    def answer(self, table: str, shape: ColumnSet | None, read_at: int | None = None) -> Answer:
-        """As `check`, but it reports nothing."""
+    def answer(
+        self,
+        table: str,
+        shape: ColumnSet | None,
+        read_at: int | None = None,
+        *,
+        inspected: bool = False,
+    ) -> Answer:
+        """As `check`, but it reports nothing. `inspected` is as a `Claim`'s."""
         position = _probed_at(read_at) if read_at else None
-        claim = Claim(self._name(table), shape.fingerprint if shape else None, position)
+        fingerprint = shape.fingerprint if shape else None
+        claim = Claim(self._name(table), fingerprint, position, inspected=inspected)
         self.spelling.look_at(self.verdict(table))
         if stale := self.too_stale():
             return Answer(False, f"{table} waits, as {stale}", self.verdict(table), judging=True)
@@ -234,7 +242,7 @@ class Gate:
                 return verdict
             await asyncio.sleep(POLL)
 
-    def report(self, source: str, sighting: Sighting) -> None:
+    def report(self, source: str, sighting: Sighting | ContentsSighting) -> None:
         """Tells the worker of a shape. Call it as often as you like: few calls send anything."""
         self._report(source, sighting, 0)
 
@@ -255,12 +263,12 @@ class Gate:
             return True
         return dated and shape.fingerprint not in verdict.current
 
-    def _report(self, source: str, sighting: Sighting, grace: float) -> None:
+    def _report(self, source: str, sighting: Sighting | ContentsSighting, grace: float) -> None:
         verdict, now = self.verdict(sighting.table), time.monotonic()
         revision = verdict.revision if verdict else 0
         with self._store.lock:
             # A partition is held at one row, and that row must be placed whatever was before.
-            key = sighting.table, sighting.shape.fingerprint, sighting.position.record
+            key = sighting.table, _shown(sighting), sighting.position.record
             if key not in self._reports and len(self._reports) >= MAX_REPORTS:
                 del self._reports[next(iter(self._reports))]
             report = self._reports.setdefault(key, _Report(revision, now))
@@ -271,6 +279,12 @@ class Gate:
                 return
             report.revision, report.sent, report.first_seen = revision, now, now - grace
         self.store.send(Observation(source=source, events=(sighting,)))
+
+
+def _shown(sighting: Sighting | ContentsSighting) -> object:
+    if isinstance(sighting, Sighting):
+        return sighting.shape.fingerprint
+    return sighting.model_dump_json(exclude={"position"})
 
 
 def _probed_at(nanoseconds: int) -> Position:

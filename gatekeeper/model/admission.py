@@ -30,6 +30,8 @@ class Claim(NamedTuple):
     excerpt: Excerpt | None = None
     shape: ColumnSet | None = None
     """Of an excerpt, which is known by its columns where its fingerprint is that of no era."""
+    inspected: bool = False
+    """The caller has an `Inspector` look inside each document, before that is written."""
 
 
 class Unjudged(NamedTuple):
@@ -146,7 +148,8 @@ def _in_history(
             or bool(at and _needs_placing(at, places, verdict))
             or _is_rerouted(claim, verdict)
         )
-    paused = verdict.action_for(consumer) is Action.PAUSE
+    row_by_row = claim.inspected and name in verdict.by_contents
+    paused = verdict.action_for(consumer) is Action.PAUSE and not row_by_row
     candidates = [eras[index] for index in places]
     translation = _one_translation(candidates, name) if translates else None
     refused = (

@@ -75,7 +75,8 @@ def share_of(verdict: Verdict) -> Share | None:
     # Not those who could take this shape, and are only paused by hand.
     present = verdict.eras[-1] if verdict.eras else None
     able = (*present.consumers, *present.translations) if present else ()
-    paused = [name for name in paused_consumers(verdict) if name not in able]
+    refused = {name for contents in verdict.contents for name in contents.refused}
+    paused = [name for name in paused_consumers(verdict) if name not in able or name in refused]
     owners = set(filter(None, (verdict.owner, *map(verdict.owners.get, paused))))
     found = open_findings(verdict)
     return Share(verdict.table, change, found, paused, owners, verdict.paused_since)

@@ -7,7 +7,9 @@ from pydantic import Field
 
 from gatekeeper.model.base import ABSENT_IF_EMPTY, Value
 from gatekeeper.model.columns import ColumnSet, TypeText
+from gatekeeper.model.contents import Tally
 from gatekeeper.model.excerpts import Excerpt
+from gatekeeper.model.outlines import Facts, Outline, Paths
 from gatekeeper.model.positions import Position
 from gatekeeper.model.record_keys import RecordKey
 from gatekeeper.model.routes import Route
@@ -198,6 +200,24 @@ class Script(Value):
     """Its sender gave it no id, so only its own record can ever bring this one again."""
 
 
+class ContentsSighting(Value):
+    """What a row showed inside one of its columns that its reader did not know to be usual."""
+
+    kind: Literal["contents"] = "contents"
+    table: TableId
+    position: Position
+    partial: Annotated[bool, ABSENT_IF_EMPTY] = False
+    column: str
+    event_type: str = ""
+    facts: Facts = Outline()
+    tallies: Annotated[dict[str, Tally], ABSENT_IF_EMPTY] = {}
+    """By partition, the rows that were read before it. They tell whether learning is over."""
+    gone: Paths = ()
+    returned: Paths = ()
+    reported: Annotated[bool, ABSENT_IF_EMPTY] = False
+    """As a `Sighting`'s."""
+
+
 class Command(Value):
     kind: Literal["accept", "pause", "resume", "forget"]
     table: TableId
@@ -216,7 +236,15 @@ class Command(Value):
 
 
 Event = Annotated[
-    Sighting | Dropped | Unfollowed | StreamEvent | DatabaseDropped | Gap | Script | Command,
+    Sighting
+    | ContentsSighting
+    | Dropped
+    | Unfollowed
+    | StreamEvent
+    | DatabaseDropped
+    | Gap
+    | Script
+    | Command,
     Field(discriminator="kind"),
 ]
 

@@ -144,6 +144,7 @@ class Rule(StrEnum):
         _RETYPES_TRANSLATABLY,
     )
     NATIVE_TYPE_CHANGED = "native-type-changed", _NOTICE
+    CONTENTS_UNJUDGED = "contents-unjudged", _NOTICE, None, Trait.FIXED
     ROWS_REMOVED = "rows-removed", _NOTICE, None, Trait.OF_A_TABLE
     ROWS_ADDED = "rows-added", _NOTICE, None, Trait.OF_A_TABLE | Trait.OF_THE_STREAM
     VALUES_GREW = (

@@ -1,10 +1,12 @@
 """The terms on which a table is judged: its level, its rules and its consumers."""
 
 from datetime import datetime
+from typing import Annotated
 
 from gatekeeper.model.approvals import Approval
-from gatekeeper.model.base import Value
-from gatekeeper.model.columns import ColumnSet
+from gatekeeper.model.base import ABSENT_IF_EMPTY, Value
+from gatekeeper.model.columns import ColumnSet, TypeText
+from gatekeeper.model.contents import Inside
 from gatekeeper.model.rules import Rule, Severity
 from gatekeeper.model.tables import Spelled
 from gatekeeper.model.translations import Fill
@@ -60,6 +62,8 @@ class Consumer(Value):
     translates: bool = False
     fill: dict[str, Fill] = {}
     """What a translation writes for these columns, once they are dropped."""
+    inside: Annotated[dict[str, TypeText], ABSENT_IF_EMPTY] = {}
+    """What it reads inside the columns whose contents are judged. `contract` has their names."""
 
 
 class Terms(Value):
@@ -72,6 +76,7 @@ class Terms(Value):
     """Those that the connector leaves out of rows."""
     partial_rows: bool = False
     """Its updates leave out the columns that they did not change."""
+    inside: Annotated[Inside | None, ABSENT_IF_EMPTY] = None
     approvals: tuple[Approval, ...] = ()
     owner: str | None = None
     today: datetime | None = None

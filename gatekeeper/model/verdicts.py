@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, ValidationError
 
 from gatekeeper.model.base import ABSENT_IF_EMPTY, Open, Value
 from gatekeeper.model.columns import AnyType, Column, ColumnSet, any_type
+from gatekeeper.model.contents import Inside, JudgedContents
 from gatekeeper.model.findings import Finding, Severity
 from gatekeeper.model.positions import CLOCK, Position
 from gatekeeper.model.record_keys import RecordKey
@@ -138,6 +139,11 @@ class Verdict(Value):
     """Its updates leave out the columns that they did not change."""
     row_columns: Annotated[tuple[_Column, ...], ABSENT_IF_EMPTY] = ()
     """Each judged form of each column, if some rows leave columns out. Untyped if none was seen."""
+    inside: Annotated[Inside | None, ABSENT_IF_EMPTY] = None
+    """Null if the config says nothing of the contents of its columns."""
+    contents: Annotated[tuple[JudgedContents, ...], ABSENT_IF_EMPTY] = ()
+    by_contents: Annotated[tuple[str, ...], ABSENT_IF_EMPTY] = ()
+    """Who is paused only for what some documents hold, and may be given the others."""
     blocked: tuple[BlockedShape, ...] = ()
     eras: tuple[Stretch, ...] = ()
     """Oldest first, and the last is the present. Empty from a worker of the first release."""
@@ -261,7 +267,9 @@ class HistoryEntry(Verdict):
     approved: Annotated[tuple[Finding, ...], ABSENT_IF_EMPTY] = ()
     """The findings that approvals accepted, which no earlier revision need have shown."""
     abridged: Annotated[bool, ABSENT_IF_EMPTY] = False
-    """Of `eras`, `admitted`, `blocked` and `schema_ids` it has only the latest."""
+    """Of `eras`, `admitted`, `blocked` and `schema_ids` it has only the latest.
+
+    Outlines are left out of every entry."""
     previous_at: Annotated[datetime | None, ABSENT_IF_EMPTY] = None
     """The `at` of the revision before, by which a reader finds that one in the topic."""
 

@@ -85,6 +85,8 @@ def _entries(book: Rulebook) -> Iterator[tuple[tuple[str, str], object]]:
         settings = dict(override) | {"compatibility": override.level}
         for key in ("compatibility", "on_drift", "filtered_columns", "partial_rows", "owner"):
             yield (f"{key} of {override.pattern}", override.pattern), settings[key] or None
+        for key in ("inside", "learning_rows", "absent_rows"):
+            yield (f"{key} of {override.pattern}", override.pattern), settings[key]
         for rule, severity in override.rules.items():
             yield (f"rules.{rule} of {override.pattern}", override.pattern), severity
     for table, consumers in (*book.consumers.items(), *book.families.items()):

@@ -10,12 +10,14 @@ from pydantic import Field
 
 from gatekeeper.model.approvals import Approval
 from gatekeeper.model.base import ABSENT_IF_EMPTY, Value
+from gatekeeper.model.contents import Inside
 from gatekeeper.model.findings import Rule, Severity
 from gatekeeper.model.helpers import is_helper_table
 from gatekeeper.model.sources import is_among
 from gatekeeper.model.tables import TableId, is_named, usual_topics
 from gatekeeper.model.terms import Consumer, Level, OnDrift, Terms
 from gatekeeper.model.translations import Fill
+from gatekeeper.policy.paths import with_paths_apart
 
 
 class Override(Value):
@@ -26,6 +28,9 @@ class Override(Value):
     filtered_columns: tuple[str, ...] = ()
     partial_rows: bool | None = None
     owner: str | None = None
+    inside: Annotated[tuple[str, ...] | None, Field(exclude_if=lambda names: names is None)] = None
+    learning_rows: Annotated[int | None, ABSENT_IF_EMPTY] = None
+    absent_rows: Annotated[int | None, ABSENT_IF_EMPTY] = None
 
 
 class RelayTerms(Value):
@@ -76,8 +81,13 @@ class Rulebook(Value):
                     table, consumers.get(name, Consumer(by_topic=True))
                 )
         approvals = [approval for approval in self.approvals if is_named(table, approval.tables)]
+        if inside := self.inside(table):
+            consumers = {name: with_paths_apart(c, inside) for name, c in consumers.items()}
         terms = self.defaults.but(
-            consumers=consumers, approvals=approvals, partial_rows=self.has_partial_rows(table)
+            consumers=consumers,
+            approvals=approvals,
+            partial_rows=self.has_partial_rows(table),
+            inside=inside,
         )
         for override in self.overrides:
             if fnmatchcase(table, override.pattern):
@@ -95,6 +105,16 @@ class Rulebook(Value):
         said = (o for o in reversed(self.overrides) if o.partial_rows is not None)
         matching = (bool(o.partial_rows) for o in said if fnmatchcase(table, o.pattern))
         return next(matching, self.defaults.partial_rows)
+
+    def inside(self, table: TableId) -> Inside | None:
+        """The columns of all the entries that match, since the last that names none."""
+        said: dict[str, object] = {}
+        named: tuple[str, ...] = ()
+        for o in (o for o in self.overrides if fnmatchcase(table, o.pattern)):
+            if o.inside is not None:
+                said["columns"] = named = o.inside and tuple(dict.fromkeys(named + o.inside))
+            said |= {n: rows for n in ("learning_rows", "absent_rows") if (rows := getattr(o, n))}
+        return Inside.model_validate(said) if said else None
 
     def as_of(self, today: datetime) -> Self:
         """For a ledger that is given no clock."""

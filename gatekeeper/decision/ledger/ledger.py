@@ -31,6 +31,7 @@ from gatekeeper.model.eras import order
 from gatekeeper.model.errors import InputError
 from gatekeeper.model.events import (
     Command,
+    ContentsSighting,
     DatabaseDropped,
     Dropped,
     Event,
@@ -261,6 +262,9 @@ class Ledger:
                 if lost := self._scripts(job.source).numbered(event):
                     self._judge(job, lost, lost.position)
                     self._track(job.source, lost)
+            case ContentsSighting():
+                for contents in self._ownership.redirected(job.source, event):
+                    self._submit(job, contents)
             case Sighting() | RowsRemoved():
                 for owned in self._ownership.redirected(job.source, event):
                     self._judge(job, owned, job.end or event.position)
@@ -361,7 +365,7 @@ class Ledger:
         self._departures.came_back(table, record)
         self._depart(self._departures.overtaken(job.source, record), job.request, job.out)
 
-    def _submit(self, job: _Job, event: Sighting | Incident | Command) -> None:
+    def _submit(self, job: _Job, event: Sighting | ContentsSighting | Incident | Command) -> None:
         self._tables.submit(event.table, job.source, event, job.request, job.out)
 
     def _takes_a_twins_name(self, sighting: Sighting) -> bool:

@@ -1,29 +1,29 @@
 """Gives what rows show to the table that they belong to, whichever id they came under."""
 
 from collections.abc import Iterator
+from typing import TypeVar, cast
 
 from gatekeeper.decision.ledger.tables import Tables
 from gatekeeper.decision.state import Standing
-from gatekeeper.model.events import Command, RowsRemoved, Sighting
+from gatekeeper.model.events import Command, ContentsSighting, RowsRemoved, Sighting
 from gatekeeper.model.identity import TableName
+
+_OfRows = TypeVar("_OfRows", bound=Sighting | ContentsSighting | RowsRemoved)
 
 
 class Ownership:
     def __init__(self, tables: Tables) -> None:
         self._tables = tables
 
-    def redirected(
-        self, source: str, event: Sighting | RowsRemoved
-    ) -> list[Sighting | RowsRemoved]:
+    def redirected(self, source: str, event: _OfRows) -> list[_OfRows]:
         if isinstance(event, Sighting) and not event.route.knows.rows:
             return [event]
         name = TableName(source, event.table, event.partial)
         owner, *others = self._tables.index().owners(name, event.position)
         if others or owner == event.table:
             return [event]
-        owned = event.but(table=owner)
-        if isinstance(owned, Sighting):
-            owned = owned.but(partition=not name.fits(owner))
+        marks = {"partition": not name.fits(owner)} if isinstance(event, Sighting) else {}
+        owned = cast(_OfRows, event.but(table=owner, **marks))
         # The id that the row gives is still judged for consumers that the config puts there.
         return [owned, event] if self._tables.rulebook.reads_apart(event.table, owner) else [owned]
 

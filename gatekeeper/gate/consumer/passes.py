@@ -47,6 +47,11 @@ class Passes:
             table = self._tables[claim.table] = _Table(self._grounds(claim.table))
         return _likeness(partition, claim) in table.shapes
 
+    def verdict(self, claim: Claim) -> Verdict | None:
+        """Of the table whose row it is, as `cover` went by it."""
+        grounds = self._tables[claim.table].grounds
+        return grounds.verdicts[-1]
+
     def grant(
         self,
         partition: Partition,

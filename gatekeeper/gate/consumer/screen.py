@@ -14,10 +14,12 @@ from gatekeeper.gate.consumer.passes import Passes
 from gatekeeper.gate.consumer.retention import Hold, hold_at
 from gatekeeper.gate.consumer.strays import StrayWatch
 from gatekeeper.gate.gate import Gate
+from gatekeeper.inside.rows import RowInspector, judged_columns
 from gatekeeper.kafka.polling import Partition, offset, origin, unknown_schemas
 from gatekeeper.model.admission import Admission, admit
 from gatekeeper.model.errors import Unavailable
 from gatekeeper.model.tables import TableId
+from gatekeeper.model.verdicts import Verdict
 from gatekeeper.policy.rulebook import Rulebook
 from gatekeeper.registry.cache import SchemaCache
 from gatekeeper.registry.connect import open_registry
@@ -70,6 +72,7 @@ class Screen:
         self._schemas = SchemaCache(self._registry)
         self._reader = Reader(gate.config.sources, self._schemas, gate.config.registry.apicurio_id)
         self._passes = Passes(gate)
+        self._contents = RowInspector(gates=True, consumer=gate.consumer)
         self._met: set[TableId] = set()
         """The tables whose consumers were compared with our name."""
         self._ddl = DdlLooks(gate)
@@ -163,8 +166,11 @@ class Screen:
             if signature:
                 self._passes.unread[partition].add(signature)
             return _PASS
-        claim = row.claim()
-        if self._passes.cover(partition, claim) and (claim.excerpt or not signature):
+        claim = row.claim()._replace(inspected=True)
+        covered, verdict = self._passes.cover(partition, claim), self._passes.verdict(claim)
+        if covered and _has_documents(row, verdict):
+            return self._look_inside(row, verdict) or _PASS
+        if covered and (claim.excerpt or not signature):
             return _PASS
         # An online schema change's copy gets no verdict, and repeats its table's rows.
         if self._rulebook.is_helper(row.table):
@@ -186,10 +192,26 @@ class Screen:
         )
         if obstacle:
             return _Stop(admission.table, f"{admission.table} {obstacle}")
+        verdict = self._gate.store.verdict(admission.table)
+        if stop := self._look_inside(row, verdict):
+            return stop
         self._strays.note(row, admission.table)
         # After a drop an insert may have the schema that an update has now, and must be read.
-        signature = None if admission.by_columns else signature
+        if admission.by_columns or _has_documents(row, verdict):
+            signature = None
         # The outlet knows an unread row by its signature alone.
         if grants and admission.wherever and (signature or not admission.translation):
             self._passes.grant(partition, claim, admission.table, signature, row.key_form)
         return _Pass(signature, row.key_form) if admission.closed else _PASS
+
+    def _look_inside(self, row: Row, verdict: Verdict | None) -> _Stop | None:
+        for found in self._contents.inspect(row, verdict, verdict.inside) if verdict else ():
+            if found.sighting:
+                self._gate.report(row.source, found.sighting)
+            if found.obstacle and verdict:
+                return _Stop(verdict.table, f"{verdict.table} {found.obstacle}")
+        return None
+
+
+def _has_documents(row: Row, verdict: Verdict | None) -> bool:
+    return bool(judged_columns(row, verdict.inside if verdict else None))

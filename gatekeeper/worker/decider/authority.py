@@ -6,7 +6,7 @@ from gatekeeper.config.http import Role
 from gatekeeper.config.sections import Config
 from gatekeeper.kafka.signatures import Signer, signer, signers
 from gatekeeper.kafka.topics import Topics
-from gatekeeper.model.events import Command, Event, Observation, Sighting
+from gatekeeper.model.events import Command, ContentsSighting, Event, Observation, Sighting
 from gatekeeper.model.routes import Route
 
 _REPORTED = {
@@ -43,7 +43,7 @@ class Authority:
                 e.but(actor=who.name) if isinstance(e, Command) else e for e in observation.events
             )
             return observation.but(events=tuple(events))
-        reports = (_as_report(event) for event in observation.events if isinstance(event, Sighting))
+        reports = map(_as_report, observation.events)
         return Observation(
             source=observation.source, events=tuple(reports), request=observation.request
         )
@@ -55,10 +55,14 @@ def _needs(event: Event) -> Role:
             return Role.OPERATOR
         case Sighting() if event.route.knows.rows or event.route is Route.PROBE:
             return Role.READER
+        case ContentsSighting():
+            return Role.READER
     return Role.PRODUCER
 
 
-def _as_report(sighting: Sighting) -> Sighting:
+def _as_report(sighting: Event) -> Sighting | ContentsSighting:
+    if isinstance(sighting, ContentsSighting):
+        return sighting.but(reported=True)
     shown = {name: getattr(sighting, name) for name in _REPORTED}
     return Sighting(**shown, reported=True)
 

@@ -11,7 +11,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 
 from gatekeeper.cdc.prefilter import ChangeFilter
 from gatekeeper.cdc.reader import Reader
-from gatekeeper.cdc.record import Unreadable, holding
+from gatekeeper.cdc.record import Row, Unreadable, holding
 from gatekeeper.config.rulebook import table_terms
 from gatekeeper.config.sections import Config
 from gatekeeper.kafka import clients
@@ -35,6 +35,7 @@ from gatekeeper.policy.rulebook import Rulebook
 from gatekeeper.registry.cache import SchemaCache
 from gatekeeper.registry.protocol import Registry
 from gatekeeper.worker import metrics
+from gatekeeper.worker.scanner.contents import ContentsScan
 from gatekeeper.worker.scanner.ddl_partitions import DdlPartitions
 from gatekeeper.worker.scanner.inquiries import Inquiries
 from gatekeeper.worker.scanner.marks import Marks
@@ -69,6 +70,7 @@ class Scanner:
     """
 
     name = "scanner"
+    _contents: ContentsScan
     _ddl: DdlPartitions
     _inquiries: Inquiries
     _rescans: Rescans
@@ -105,6 +107,7 @@ class Scanner:
             closing(Offsets(self._config)) as offsets,
             Marks(self._config, partitions, offsets) as marks,
             closing(Inquiries(self._config, partitions, outbox)) as self._inquiries,
+            closing(ContentsScan(self._config, self._terms)) as self._contents,
             closing(self._subscribed()) as consumer,
             closing(stranding_watch(self._config)) as stranding,
         ):
@@ -122,6 +125,9 @@ class Scanner:
                 self._scan_batch(consumer, outbox)
                 if now >= next_commit:
                     self._ddl.catch_up(consumer, self._lanes, self._waiting)
+                    for observation in self._contents.progress():
+                        with suppress(Unreadable):  # Its row is a dead letter already.
+                            outbox.add(observation)
                 self._ddl.send()
                 if now >= next_commit and self._await_delivery(outbox, stop):
                     self._commit(consumer)
@@ -136,7 +142,7 @@ class Scanner:
 
     def amend(self, rulebook: Rulebook) -> None:
         """The terms of an edited config. Safe to call from another thread."""
-        if _partial_tables(rulebook) != _partial_tables(self._amended):
+        if _scanned_by(rulebook) != _scanned_by(self._amended):
             self._amended = Rulebook(overrides=rulebook.overrides)
 
     def unready(self) -> str | None:
@@ -152,6 +158,7 @@ class Scanner:
     def _take_up(self, terms: Rulebook) -> None:
         """What was sifted under the earlier ones no longer speaks for the rows to come."""
         self._terms = terms
+        self._contents.take_up(terms)
         for lane in self._lanes.values():
             lane.changes = self._new_filter()
 
@@ -216,10 +223,15 @@ class Scanner:
             try:
                 with holding():
                     reading = self._reader.read(run[index].value(), place)
+                    row = reading.content if isinstance(reading.content, Row) else None
+                    if inspected := row if row and self._contents.concerns(row) else None:
+                        reading = reading._replace(signature=None)
                     if observation := lane.changes.sift(reading):
                         outbox.add(self._inquiries.blanked(observation))
                         if isinstance(reading.content, Observation):
                             ddl.note(partition, place.offset, observation.source)
+                    for observation in self._contents.news(inspected) if inspected else ():
+                        outbox.add(observation)
             except Unreadable as error:
                 if (source := outbox.reject(place, error)) is not None and partition in ddl:
                     ddl.note(partition, place.offset, source)
@@ -306,5 +318,10 @@ class Scanner:
             _log.warning("kafka error", cause=error.str())
 
 
-def _partial_tables(rulebook: Rulebook) -> list[tuple[str, bool]]:
-    return [(o.pattern, o.partial_rows) for o in rulebook.overrides if o.partial_rows is not None]
+def _scanned_by(rulebook: Rulebook) -> list[tuple[object, ...]]:
+    """The terms that decide which rows are forwarded."""
+    said = {
+        o.pattern: (o.partial_rows, o.inside, o.learning_rows, o.absent_rows)
+        for o in rulebook.overrides
+    }
+    return [(pattern, *terms) for pattern, terms in said.items() if {*terms} != {None}]

@@ -1,0 +1,1 @@
+"""Looks inside the JSON documents that rows hold. Start at `inspector.py`."""

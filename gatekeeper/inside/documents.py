@@ -1,0 +1,91 @@
+"""Reads the facts of one document. This is the definition, and `matcher.py` the short cut."""
+
+from collections.abc import Iterator
+from typing import Final
+
+from pydantic_core import from_json
+
+from gatekeeper.model.outlines import ELEMENT, ENTRY, MAX_STEPS, Fact, Kind, Outline, Path
+
+EXTENDED: Final = {
+    "$oid": Kind.OBJECT_ID,
+    "$date": Kind.DATE,
+    "$numberInt": Kind.INTEGER,
+    "$numberLong": Kind.INTEGER,
+    "$numberDouble": Kind.FRACTION,
+    "$numberDecimal": Kind.DECIMAL,
+    "$binary": Kind.BINARY,
+    "$uuid": Kind.BINARY,
+    "$timestamp": Kind.TIMESTAMP,
+    "$regularExpression": Kind.REGEX,
+    "$regex": Kind.REGEX,
+    "$symbol": Kind.STRING,
+    "$undefined": Kind.NULL,
+    **dict.fromkeys(("$code", "$dbPointer", "$minKey", "$maxKey"), Kind.OTHER_BSON),
+}
+"""MongoDB's extended JSON writes each BSON value as an object that starts with one of these."""
+
+_UNREADABLE = object()
+_PLAIN: dict[type, Kind] = {
+    dict: Kind.OBJECT,
+    list: Kind.LIST,
+    str: Kind.STRING,
+    int: Kind.INTEGER,
+    bool: Kind.BOOLEAN,
+    type(None): Kind.NULL,
+}
+
+
+def parsed(text: str | bytes) -> object:
+    try:
+        return from_json(text)
+    except ValueError:
+        return _UNREADABLE
+
+
+def kind_of(value: object) -> Kind:
+    if isinstance(value, float):
+        return Kind.INTEGER if value.is_integer() else Kind.FRACTION
+    if isinstance(value, dict) and 0 < len(value) <= 2:
+        return EXTENDED.get(next(iter(value)), Kind.OBJECT)
+    return _PLAIN.get(type(value), Kind.UNREADABLE)
+
+
+def facts_of(document: object, known: Outline) -> set[Fact]:
+    """`known` says which objects are maps, and which fields an object could lack."""
+    facts: set[Fact] = set()
+
+    def walk(value: object, path: Path) -> None:
+        facts.add((path, kind := kind_of(value)))
+        if len(path) == MAX_STEPS:
+            return
+        if isinstance(value, list):
+            for element in value:
+                walk(element, (*path, ELEMENT))
+        elif isinstance(value, dict) and kind is Kind.OBJECT:
+            for key, member in value.items():
+                walk(member, (*path, known.step(path, key)))
+            for name in known.fields.get(path, set()).difference(value):
+                facts.add(((*path, name), Kind.ABSENT))
+
+    walk(document, ())
+    return facts
+
+
+def has_field(document: object, path: Path, known: Outline) -> bool | None:
+    """None if there is no object in which the field could be."""
+    values = [document]
+    for depth, step in enumerate(path[:-1]):
+        values = [each for value in values for each in _members(value, path[:depth], step, known)]
+    holders = [v for v in values if isinstance(v, dict) and kind_of(v) is Kind.OBJECT]
+    return any(path[-1] in holder for holder in holders) if holders else None
+
+
+def _members(value: object, path: Path, step: str, known: Outline) -> Iterator[object]:
+    match value:
+        case list() if step == ELEMENT:
+            yield from value
+        case dict() if step == ENTRY:
+            yield from (each for key, each in value.items() if known.step(path, key) == ENTRY)
+        case dict() if step in value:
+            yield value[step]

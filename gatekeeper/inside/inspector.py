@@ -1,0 +1,213 @@
+"""Holds documents against their outline, for the scanner, replays, consumers and exports alike."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+from pydantic_core import SchemaValidator, ValidationError
+
+from gatekeeper.inside.documents import facts_of, has_field, parsed
+from gatekeeper.inside.matcher import matcher
+from gatekeeper.model.contents import MAX_OUTLINES, Inside, JudgedContents, Tally
+from gatekeeper.model.events import ContentsSighting
+from gatekeeper.model.identity import TableName
+from gatekeeper.model.outlines import (
+    MAX_PATHS,
+    VALUELESS,
+    Fact,
+    Kind,
+    Outline,
+    Path,
+    family,
+    path_text,
+)
+from gatekeeper.model.positions import Position
+from gatekeeper.model.verdicts import ANYONE, Verdict
+
+
+class Inspection(NamedTuple):
+    sighting: ContentsSighting | None = None
+    """For the decider. A row that waits gives it again each time that it is inspected."""
+    obstacle: str = ""
+    """Why the row must wait, in words that follow the table's id."""
+    judging: bool = False
+    """It waits for the worker, and not for an operator."""
+
+
+_USUAL = Inspection()
+
+
+class Inspector:
+    """For the documents of one column, or of one type of event. Not thread-safe.
+
+    With `gates` it answers for `consumer`, and only a verdict makes a kind usual. Without, it
+    reports each fact once and nothing waits. With `tracks` it also tells when a field has gone,
+    which is for a reader of the newest rows: one that lags would see the field come back.
+    """
+
+    def __init__(
+        self,
+        table: TableName,
+        column: str,
+        event_type: str = "",
+        *,
+        gates: bool,
+        tracks: bool,
+        consumer: str | None = None,
+    ) -> None:
+        self._table, self._gates, self._tracks, self._consumer = table, gates, tracks, consumer
+        self._told = JudgedContents(column=column, event_type=event_type, learning=True)
+        self._inside, self._name, self._unjudged = Inside(), ANYONE, False
+        self._known = self._refused = Outline()
+        self._tallies: dict[str, Tally] = {}
+        self._read = self._read_when_told = 0
+        self._last: Position | None = None
+        self._missed: dict[Path, int] = {}
+        """The fields that were always there until a row lacked them, and how many on end have."""
+        self._gone: set[Path] = set()
+
+    @property
+    def learning(self) -> bool:
+        """As far as this reader can tell. The decider adds up what all of them have read."""
+        return self._told.learning and self._read < self._inside.learning_rows
+
+    def follow(self, verdict: Verdict | None, inside: Inside) -> None:
+        """Call it with each new verdict. What was reported and is not in that may come again."""
+        every = verdict.contents if verdict else ()
+        blank = JudgedContents(
+            column=self._told.column, event_type=self._told.event_type, learning=True
+        )
+        told = next((contents for contents in every if contents.key == blank.key), blank)
+        self._unjudged = told is blank and len(every) >= MAX_OUTLINES
+        name = verdict.name_for(self._consumer) if verdict else ANYONE
+        if (told, inside, name) == (self._told, self._inside, self._name):
+            return
+        if told.learning and not self._told.learning:  # The table was forgotten, and starts anew.
+            self._tallies, self._read, self._read_when_told = {}, 0, 0
+        self._told, self._inside, self._name = told, inside, name
+        self._refused = told.refused.get(name, Outline()) if self._gates else Outline()
+        self._gone = set(told.gone if self._tracks else ())
+        missed = {path: n for path, n in self._missed.items() if _is_always(path, told.outline)}
+        self._missed = dict.fromkeys(self._gone, 0) | missed
+        self._know(told.outline)
+
+    def inspect(self, text: str | bytes | None, position: Position) -> Inspection:
+        """Of the next row, in the order of its partition. `text` is None for SQL's NULL."""
+        if self._unjudged:
+            return _USUAL
+        if text is None:
+            return self._passed(position)
+        try:
+            document = self._matcher.validate_json(text)
+        except ValidationError:
+            return self._examine(parsed(text), position)
+        return self._passed(position, document)
+
+    def progress(self) -> ContentsSighting | None:
+        """The rows that were read since the last sighting, while they count towards learning."""
+        if self._last and self._told.learning and self._read > self._read_when_told:
+            return self._sighting(self._last)
+        return None
+
+    @cached_property
+    def _matcher(self) -> SchemaValidator:
+        watched = self._known.kinds if self._tracks or self.learning else ()
+        required = {path for path in watched if _is_always(path, self._known)} - self._missed.keys()
+        required |= {path for path, kind in self._refused if kind == Kind.ABSENT}
+        return matcher(Outline(self._known - self._refused), required)
+
+    def _know(self, outline: Outline) -> None:
+        self._known = outline
+        vars(self).pop("_matcher", None)
+
+    def _examine(self, document: object, position: Position) -> Inspection:
+        facts = facts_of(document, self._known) - self._excused(position)
+        news = facts - self._known
+        if not self.learning:
+            lacking = {(path, kind) for path, kind in news if kind == Kind.ABSENT}
+            news -= lacking
+            self._miss(path for path, _ in lacking)
+        sighting = self._sighting(position, facts=self._abridged(news)) if news else None
+        if refused := facts & self._refused:
+            return Inspection(sighting, self._obstacle(refused))
+        if self._gates and any(kind not in VALUELESS for _, kind in news):
+            return Inspection(sighting, "has a document that is not judged yet", judging=True)
+        if news:
+            # A gate makes no maps of its own: a refused kind would be lost among their entries.
+            self._know(Outline(self._known | news) if self._gates else self._known.widened(news))
+        return self._passed(position, document, sighting)
+
+    def _passed(
+        self, position: Position, document: object = None, sighting: ContentsSighting | None = None
+    ) -> Inspection:
+        if self._missed:
+            gone, returned = self._track(document)
+            if gone or returned:
+                sighting = (sighting or self._sighting(position)).but(gone=gone, returned=returned)
+        if self.learning:
+            self._count(position)
+            if not self.learning:
+                self._know(self._known)
+                sighting = sighting or self.progress()
+        return Inspection(sighting) if sighting else _USUAL
+
+    def _count(self, position: Position) -> None:
+        """An export's rows have no offsets, and all that it reads count."""
+        partition, offset = position.record or (position.log, position.order[0])
+        tally = self._tallies.get(partition) or Tally(first=offset, last=offset - 1, rows=0)
+        if offset > tally.last or not position.record:
+            self._tallies[partition] = Tally(first=tally.first, last=offset, rows=tally.rows + 1)
+            self._read, self._last = self._read + 1, position
+
+    def _miss(self, paths: Iterable[Path]) -> None:
+        if self._tracks and (first := {*paths} - self._missed.keys()):
+            self._missed |= dict.fromkeys(first, 0)
+            self._know(self._known)
+
+    def _track(self, document: object) -> tuple[list[Path], list[Path]]:
+        """The fields that have gone with this row, and those that are back."""
+        gone, returned = [], []
+        for path, rows in self._missed.items():
+            if (there := has_field(document, path, self._known)) is None:
+                continue
+            self._missed[path] = 0 if there else rows + 1
+            if there and (path in self._gone or rows >= self._inside.absent_rows):
+                returned.append(path)
+            elif not there and rows + 1 == self._inside.absent_rows:
+                gone.append(path)
+        self._gone.difference_update(returned)
+        return gone, returned
+
+    def _excused(self, position: Position) -> set[Fact]:
+        return {
+            fact
+            for excuse in self._told.excuses
+            if self._name in excuse.consumers
+            if position.record_ms is not None and position.record_ms <= excuse.until_ms
+            for fact in excuse.facts
+        }
+
+    def _abridged(self, news: set[Fact]) -> frozenset[Fact]:
+        """One document may have any number of keys."""
+        return self._known.widened(news) - self._known if len(news) > MAX_PATHS else frozenset(news)
+
+    def _sighting(self, position: Position, facts: frozenset[Fact] = Outline()) -> ContentsSighting:
+        self._read_when_told = self._read
+        return ContentsSighting(
+            table=self._table.id,
+            partial=self._table.partial,
+            position=position,
+            column=self._told.column,
+            event_type=self._told.event_type,
+            facts=Outline(facts),
+            tallies=self._tallies if self._told.learning else {},
+        )
+
+    def _obstacle(self, refused: set[Fact]) -> str:
+        path, kind = min(refused)
+        where = path_text(self._told.column, path)
+        return f"is paused at a row in which {where} is {family(kind)}; see gatekeeper status"
+
+
+def _is_always(path: Path, outline: Outline) -> bool:
+    return path in outline.kinds and (path, Kind.ABSENT) not in outline

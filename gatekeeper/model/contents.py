@@ -1,0 +1,77 @@
+"""What is known of the JSON documents in a table's columns, and who may be given which.
+
+No era is needed to admit a document: it passes if each of its facts is in the outline, and is not
+refused for the consumer. So a consumer stops at the very row that shows a new kind.
+"""
+
+from collections.abc import Iterable
+from typing import Annotated, Final
+
+from pydantic import Field
+
+from gatekeeper.model.base import ABSENT_IF_EMPTY, Value
+from gatekeeper.model.outlines import Facts, Outline, Paths
+from gatekeeper.model.positions import Position
+
+MAX_OUTLINES: Final = 64
+"""Of one table: one for each column, or for each type of event. Further ones are not judged."""
+
+
+class Inside(Value):
+    """Whose contents are judged, and how patiently."""
+
+    columns: tuple[str, ...] | None = None
+    """Null for those that the rows' format marks as documents."""
+    learning_rows: int = 1000
+    """The first rows, whose kinds are all taken as usual."""
+    absent_rows: int = 1000
+    """A field that was always there is gone once this many rows on end have lacked it."""
+
+    def among(self, columns: Iterable[str], documents: Iterable[str] = ()) -> list[str]:
+        """Those of a table's columns that are judged. A name may be given in any letter case."""
+        named = {name.casefold() for name in (documents if self.columns is None else self.columns)}
+        return [column for column in columns if column.casefold() in named] if named else []
+
+
+class Tally(Value):
+    """How many rows one reader has read of one partition, and between which offsets."""
+
+    first: int
+    last: int
+    rows: int
+
+
+class Excuse(Value):
+    """An operator has let through the rows that had these facts, without making them usual."""
+
+    facts: Facts
+    until_ms: int
+    """It is for the records that were written to Kafka by then."""
+    consumers: tuple[str, ...]
+
+
+class Contents(Value):
+    """Of one column, or in an outbox of one type of event."""
+
+    column: str
+    event_type: Annotated[str, Field(exclude_if=lambda name: not name)] = ""
+    outline: Facts = Outline()
+    """All that was seen, whether or not it is admitted."""
+    learning: Annotated[bool, ABSENT_IF_EMPTY] = False
+    contested: Annotated[Facts, Field(exclude_if=lambda facts: not facts)] = Outline()
+    """The new kinds that nobody has accepted."""
+    since: Annotated[Position | None, ABSENT_IF_EMPTY] = None
+    """The row that showed the first of those."""
+    gone: Paths = ()
+    excuses: Annotated[tuple[Excuse, ...], ABSENT_IF_EMPTY] = ()
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.column, self.event_type
+
+
+class JudgedContents(Contents):
+    refused: Annotated[dict[str, Facts], ABSENT_IF_EMPTY] = {}
+    """By consumer, the facts that make a row wait. `*` is the unlisted ones."""
+    fingerprint: Annotated[str | None, ABSENT_IF_EMPTY] = None
+    """What an admit quotes, while anything is contested or refused."""

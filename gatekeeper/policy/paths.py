@@ -1,0 +1,158 @@
+"""What a contract says of the inside of a column: `attrs.size: int64`, or a nested model."""
+
+from collections.abc import Iterator
+from functools import reduce
+from typing import Final
+
+from gatekeeper.model.columns import Column
+from gatekeeper.model.contents import Inside
+from gatekeeper.model.outlines import ELEMENT, ENTRY, Kind, Outline, Path, parse_steps
+from gatekeeper.model.terms import Consumer, Match
+from gatekeeper.model.types import (
+    Choice,
+    Decimal,
+    Field,
+    Float,
+    Int,
+    List,
+    Map,
+    Plain,
+    Record,
+    Sized,
+    Temporal,
+    Type,
+    Union,
+)
+
+ANYTHING: Final = Plain("json")
+
+_NUMBERS = Kind.INTEGER, Kind.FRACTION, Kind.DECIMAL
+_TIMES = Kind.STRING, Kind.INTEGER, Kind.FRACTION, Kind.DATE, Kind.TIMESTAMP
+
+
+def with_paths_apart(consumer: Consumer, inside: Inside) -> Consumer:
+    """Its contract keeps the bare name of each such column, which is all that a table can meet."""
+    if consumer.contract is None or not inside.columns:
+        return consumer
+    columns: dict[str, Column] = {}
+    read: dict[str, Type] = {}
+    for column in consumer.contract.columns:
+        root, path = _split(column.name, inside.columns)
+        if path or (inside.among([root]) and isinstance(column.type, Record | List | Map)):
+            read[root] = _merged(read.get(root), _nested(path, column))
+            column = Column(name=root, default=column.default) if path else column.but(type=None)
+        else:
+            read |= {root: ANYTHING} if inside.among([root]) else {}
+        columns[root] = columns.get(root, column) if path else column
+    return consumer.but(contract=consumer.contract.but(columns=[*columns.values()]), inside=read)
+
+
+def read_inside(consumer: Consumer, column: str) -> Type | None:
+    """None if its contract does not read the column."""
+    if consumer.contract is None or consumer.match is Match.ANY:
+        return None
+    for each in consumer.contract.columns:
+        if each.name.casefold() == column.casefold():
+            nested = each.type if isinstance(each.type, Record | List | Map) else ANYTHING
+            return consumer.inside.get(each.name, nested)
+    return None
+
+
+def declared_at(whole: Type, path: Path, outline: Outline) -> Type | None:
+    """The type in which the path is read. None if it is not read."""
+    declared: Type | None = whole
+    for depth, step in enumerate(path):
+        match declared:
+            case Record(fields):
+                # A field that the outline does not name lies among its object's entries.
+                there = [f.type for f in fields if outline.step(path[:depth], f.name) == step]
+                declared = None if not there else ANYTHING if step == ENTRY else there[0]
+            case List(element):
+                declared = element if step == ELEMENT else None
+            case Map(_, value):
+                declared = None if step == ELEMENT else value
+            case _:
+                return ANYTHING if declared and takes(declared, Kind.OBJECT, Kind.LIST) else None
+    return declared
+
+
+def required_paths(declared: Type, path: Path = ()) -> Iterator[Path]:
+    """The fields that the contract cannot do without."""
+    match declared:
+        case Record(fields):
+            for field in fields:
+                if not field.nullable and field.default is None:
+                    yield *path, field.name
+                yield from required_paths(field.type, (*path, field.name))
+        case List(element):
+            yield from required_paths(element, (*path, ELEMENT))
+        case Map(_, value):
+            yield from required_paths(value, (*path, ENTRY))
+
+
+def takes(declared: Type, *kinds: str) -> bool:
+    """Whether a reader of this type can be given any of these kinds of value."""
+    return not {*kinds}.isdisjoint(_kinds(declared))
+
+
+def _kinds(declared: Type) -> tuple[Kind, ...]:
+    match declared:
+        case Union(branches):
+            return tuple(kind for branch in branches for kind in _kinds(branch))
+        case Record() | Map():
+            return (Kind.OBJECT,)
+        case List():
+            return (Kind.LIST,)
+        case Int() | Plain("year"):
+            return (Kind.INTEGER,)
+        case Float():
+            return _NUMBERS
+        case Decimal():
+            return *_NUMBERS, Kind.STRING
+        case Plain("boolean"):
+            return (Kind.BOOLEAN,)
+        case Temporal() | Plain("date" | "interval"):
+            return _TIMES
+        case Sized("bytes" | "bits") | Plain("uuid"):
+            return Kind.STRING, Kind.BINARY
+        case Sized() | Choice() | Plain("xml"):
+            return Kind.STRING, Kind.OBJECT_ID
+    return tuple(Kind)
+
+
+def _split(name: str, roots: tuple[str, ...]) -> tuple[str, Path]:
+    for root in roots:
+        start, rest = name[: len(root)], name[len(root) :]
+        if start.casefold() == root.casefold():
+            try:
+                return start, parse_steps(rest)
+            except ValueError:
+                continue  # Another column, whose name only starts alike.
+    return name, ()
+
+
+def _nested(path: Path, leaf: Column) -> Type:
+    def around(inner: Type, step: str) -> Type:
+        if step in (ELEMENT, ENTRY):
+            return List(inner) if step == ELEMENT else Map(Sized("string"), inner)
+        return Record((Field(step, inner, bool(leaf.nullable), leaf.default),))
+
+    return reduce(around, reversed(path), leaf.type or ANYTHING)
+
+
+def _merged(one: Type | None, other: Type) -> Type:
+    """Of two entries that share the start of their paths."""
+    match one, other:
+        case Record(ours), Record(theirs):
+            fields = {field.name: field for field in ours}
+            for field in theirs:
+                if first := fields.get(field.name):
+                    optional = all(f.nullable or f.default is not None for f in (first, field))
+                    field = Field(field.name, _merged(first.type, field.type), optional)
+                fields[field.name] = field
+            return Record(tuple(fields.values()))
+        case List(ours), List(theirs):
+            return List(_merged(ours, theirs))
+        case Map(key, ours), Map(_, theirs):
+            return Map(key, _merged(ours, theirs))
+    return other if one is None else ANYTHING

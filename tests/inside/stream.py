@@ -1,0 +1,96 @@
+"""A table with a JSON column, whose rows go past a scanner and then past gated readers."""
+
+import json
+from datetime import UTC, datetime
+
+from gatekeeper.config.rulebook import rulebook
+from gatekeeper.config.sections import Config
+from gatekeeper.inside.rows import RowInspector
+from gatekeeper.model.events import Command, Observation
+from gatekeeper.model.verdicts import Verdict
+from tests.cdc.records import ID, envelope, read
+from tests.decision.story import TABLE, Story
+
+ATTRS = {"field": "attrs", "type": "string", "optional": True}
+
+
+def at(ms):
+    return datetime.fromtimestamp(ms / 1000, UTC)
+
+
+class Stream:
+    """A row's offset is also its time in milliseconds."""
+
+    def __init__(self, settings=None, **config):
+        self.rows, self._parsed = [], (None, None)
+        self.story = Story()
+        self.configure(settings, **config)
+
+    def configure(self, settings=None, **config):
+        config["tables"] = {TABLE: {"inside": ["attrs"], "learning_rows": 10} | (settings or {})}
+        self._inside = rulebook(Config.model_validate(config)).inside(TABLE)
+        self.story.restart(**config)
+        self.restart_scanner()
+
+    def restart_scanner(self):
+        self._scanner = RowInspector(gates=False)
+
+    @property
+    def verdict(self):
+        """As a reader has it, after the way through Kafka."""
+        if (record := self.story.verdict) is not self._parsed[0]:
+            self._parsed = record, Verdict.model_validate_json(record.text)
+        return self._parsed[1]
+
+    @property
+    def findings(self):
+        return [(f.rule, f.column, f.consumer) for f in self.verdict.findings if f.breaking]
+
+    @property
+    def notices(self):
+        return [(f.rule, f.column) for f in self.verdict.findings if not f.breaking]
+
+    def write(self, *documents, scanned=True):
+        """A `bytes` goes as the column's text, and anything else as JSON."""
+        for document in documents:
+            offset = len(self.rows)
+            text = document.decode() if isinstance(document, bytes) else json.dumps(document)
+            record = envelope([ID, ATTRS], "t", offset + 1, values={"attrs": text})
+            self.rows.append(row := read(record, topic=TABLE, offset=offset, timestamp_ms=offset))
+            if not offset:
+                self._decide(row.observation())
+            if scanned:
+                self._decide(*self._scanner.news(row, self.verdict, self._inside))
+        self._decide(*self._scanner.progress())
+        return self
+
+    def stop_of(self, consumer=None, start=0):
+        """The offset at which a new gated reader stops, or None if it is given every row."""
+        inspector = RowInspector(gates=True, consumer=consumer)
+
+        def inspected(row):
+            found = list(inspector.inspect(row, self.verdict, self.verdict.inside))
+            for seen in filter(None, (each.sighting for each in found)):
+                self._decide(Observation(source="shop", events=(seen,)))
+            return [each for each in found if each.obstacle]
+
+        for offset, row in enumerate(self.rows[start:], start):
+            if inspected(row) and (still := inspected(row)):
+                assert not any(each.judging for each in still), "one answer must settle a row"
+                return offset
+        return None
+
+    def command(self, kind, **more):
+        command = Command(kind=kind, table=TABLE, actor="ops", reason="why", **more)
+        self._decide(Observation(source="shop", events=(command,)))
+        assert self.story.refusal is None
+        return self
+
+    def admit(self, **more):
+        fingerprint = self.verdict.contents[0].fingerprint
+        return self.command("accept", only="earlier", fingerprint=fingerprint, **more)
+
+    def _decide(self, *observations):
+        for sent in observations:
+            arrived = Observation.model_validate_json(sent.model_dump_json())
+            self.story.note(self.story.ledger.decide(arrived, at(len(self.rows) - 1)))
