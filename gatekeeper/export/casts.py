@@ -11,6 +11,8 @@ from gatekeeper.export.definition import Definition
 from gatekeeper.model.errors import InputError
 from gatekeeper.schemas.arrow import canonical_type
 
+TEXT_AND_BINARY = {pa.string(), pa.large_string(), pa.binary(), pa.large_binary(), pa.json_()}
+
 _SIGNED = {
     pa.uint8(): pa.int16(),
     pa.uint16(): pa.int32(),

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from gatekeeper.config.rulebook import rulebook
 from gatekeeper.export.baseline import as_baseline, recorded_shape
+from gatekeeper.export.casts import TEXT_AND_BINARY, written_schema
 from gatekeeper.export.definition import Definition
 from gatekeeper.export.evolution.changes import Changes, changes_since, rewrites_of
 from gatekeeper.export.manifest import Manifest, Provenance
@@ -18,8 +19,10 @@ from gatekeeper.export.source import Source
 from gatekeeper.gate.gate import Answer, Gate
 from gatekeeper.model.backfills import marked, vouched_for
 from gatekeeper.model.columns import ColumnSet
+from gatekeeper.model.contents import Inside
 from gatekeeper.model.errors import Held, InputError
 from gatekeeper.model.findings import Finding
+from gatekeeper.model.identity import TableName
 from gatekeeper.model.terms import OnDrift, Terms
 from gatekeeper.model.verdicts import Action, Verdict
 from gatekeeper.policy.judge import judge
@@ -35,6 +38,8 @@ class Probe(NamedTuple):
     schema: pa.Schema
     """Of the columns that the export reads."""
     read_at: int
+    documents: tuple[str, ...]
+    """The columns in which this kind of database keeps documents."""
 
     @property
     def shape(self) -> ColumnSet:
@@ -77,9 +82,26 @@ class Clearance:
         consumer = self.terms.consumers.get(self.export.name)
         return (consumer.on_drift if consumer else None) or self.terms.on_drift
 
-    def allows(self, shape: ColumnSet) -> bool:
-        """Whether rows that were read in this shape may be committed now."""
-        return self.gate.answer(self.export.table, shape).open
+    @property
+    def contents_verdict(self) -> Verdict | None:
+        """The one that has the outlines of its documents. A partition's are its parent's."""
+        if (verdict := self.verdict) is None:
+            return None
+        owner, *others = self.gate.store.owners(TableName(verdict.source, verdict.table), None)
+        return verdict if others or owner == verdict.table else self.gate.verdict(owner)
+
+    def documents(self, probe: Probe) -> list[str]:
+        """The columns whose every value must pass a `DocumentGate`."""
+        verdict = self.contents_verdict
+        named = ((verdict and verdict.inside) or Inside()).among(
+            probe.schema.names, probe.documents
+        )
+        written = written_schema(self.export.settings, probe.schema) if named else probe.schema
+        return [name for name in named if written.field(name).type in TEXT_AND_BINARY]
+
+    def allows(self, probe: Probe) -> bool:
+        """Whether rows that were read in its shape may be committed now."""
+        return self._answer(probe, None).open
 
     def admitted(self) -> Probe:
         """Blocks until the source's present shape may be written, with no transaction open.
@@ -102,11 +124,11 @@ class Clearance:
             while self.verdict == verdict and time.monotonic() < deadline:
                 time.sleep(_POLL_SECONDS)
 
-    def closed(self, reason: str) -> None:
+    def closed(self, reason: str, *, at_document: bool = False) -> None:
         """Says why the export waits. Raises `Held` if it was told not to, or for no longer."""
         if reason != self._reason:
             self._reason, self.waited = reason, True
-            self.on_progress(Waiting(reason, self.verdict))
+            self.on_progress(Waiting(reason, self.verdict, at_document))
         self._closed_at = self._closed_at or time.monotonic()
         timeout = self.options.timeout if self.options.wait else 0
         if timeout is not None and time.monotonic() - self._closed_at >= timeout:
@@ -138,7 +160,7 @@ class Clearance:
                 row_security=found.row_security,
             )
             schema = session.schema(self.export.columns(found.shape), self.export.as_text)
-            return Probe(provenance, schema, time.time_ns())
+            return Probe(provenance, schema, time.time_ns(), session.documents)
 
     def _check(self) -> tuple[Probe | None, Answer]:
         try:
@@ -152,9 +174,20 @@ class Clearance:
         if self.verdict is None and (recorded := self._recorded(probe)):
             # The state is new, as in a new pod. The present shape must not become its baseline.
             self.gate.store.send(as_baseline(self.export, recorded, dialect))
-        return probe, self.gate.check(
+        answer = self.gate.check(
             self.export.table, probe.shape, dialect=dialect, read_at=probe.read_at
         )
+        return probe, answer or self._answer(probe, probe.read_at)
+
+    def _answer(self, probe: Probe, read_at: int | None) -> Answer:
+        """A pause for what some documents hold is left to those, if they are all inspected."""
+        verdict, inspected = self.contents_verdict, {(c, "") for c in self.documents(probe)}
+        covered = verdict is not None and all(
+            contents.key in inspected or contents.column not in probe.schema.names
+            for contents in verdict.contents
+            if verdict.name_for(self.export.name) in contents.refused
+        )
+        return self.gate.answer(self.export.table, probe.shape, read_at, inspected=covered)
 
     def _recorded(self, probe: Probe) -> ColumnSet | None:
         return recorded_shape(self.earlier, probe.shape, probe.schema) if self.earlier else None

@@ -3,6 +3,7 @@
 import hashlib
 import re
 import shlex
+from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Self
@@ -54,10 +55,10 @@ class Definition:
 
     def columns(self, shape: ColumnSet) -> tuple[Column, ...]:
         """What is read of a table in this shape."""
-        names = shape.by_name if self.reads is None else self.reads
+        names = shape.by_name if self.reads is None else _columns_in(shape, self.reads)
         lifted = self.settings.types.items() if self.settings.of_documents else ()
         return (
-            *(shape.by_name[name] for name in names if name in shape.by_name),
+            *(shape.by_name[name] for name in names),
             *(field_of_documents(path, of) for path, of in lifted if path not in shape.by_name),
         )
 
@@ -136,6 +137,17 @@ class Definition:
         """Host and database. Rotating a password must not make a checkpoint stale."""
         url = self.settings.url.get_secret_value() if self.settings.url else ""
         return url.partition("://")[2].partition("?")[0].rpartition("@")[2]
+
+
+def _columns_in(shape: ColumnSet, reads: Iterable[str]) -> Iterable[str]:
+    """A contract that names `attrs.size` reads `attrs`."""
+
+    def holders(path: str) -> list[str]:
+        if path in shape.by_name:
+            return [path]
+        return [name for name in shape.by_name if path.startswith((f"{name}.", f"{name}["))]
+
+    return dict.fromkeys(name for path in reads for name in holders(path))
 
 
 def _database(url: str) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gatekeeper.export.casts import TEXT_AND_BINARY
 from gatekeeper.export.clearance import Clearance
 from gatekeeper.export.evolution.evolution import Batches
 from gatekeeper.export.manifest import Lengths
@@ -16,7 +17,6 @@ from gatekeeper.model.terms import OnDrift
 
 _TINY_BYTES = 32
 """No value this short has grown: `ok` and then `cancelled` is no news."""
-_MEASURED = {pa.string(), pa.large_string(), pa.binary(), pa.large_binary(), pa.json_()}
 
 
 @dataclass
@@ -83,7 +83,7 @@ def lengths_of(batch: pa.RecordBatch) -> Lengths:
     return {
         name: pc.max(pc.binary_length(getattr(values, "storage", values))).as_py()
         for name, values in zip(batch.schema.names, batch.columns, strict=True)
-        if values.type in _MEASURED and values.null_count < len(values)
+        if values.type in TEXT_AND_BINARY and values.null_count < len(values)
     }
 
 

@@ -13,6 +13,7 @@ from gatekeeper.databases.conditions import Bound, Key
 from gatekeeper.databases.definitions import Storage
 from gatekeeper.model.base import ABSENT_IF_EMPTY, Value
 from gatekeeper.model.columns import Column, ColumnSet
+from gatekeeper.model.outlines import Facts
 from gatekeeper.model.positions import Position
 from gatekeeper.model.tables import Dialect, TableId
 
@@ -184,6 +185,8 @@ class Checkpoint(Value):
     provenance: Annotated[Provenance | None, ABSENT_IF_EMPTY] = None
     notes: Annotated[tuple[str, ...], ABSENT_IF_EMPTY] = ()
     longest: Annotated[Lengths, ABSENT_IF_EMPTY] = {}
+    usual: Annotated[dict[str, Facts], ABSENT_IF_EMPTY] = {}
+    """By column whose contents were judged, the kinds that its documents may have."""
 
 
 class Manifest(Value):

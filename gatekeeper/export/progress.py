@@ -37,6 +37,8 @@ class Waiting:
 
     reason: str
     verdict: Verdict | None
+    at_document: bool = False
+    """It is closed to one row, so to mend that in the source opens it too."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,7 @@ no change of its cursor.
 import pickle
 import sqlite3
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from itertools import chain, repeat
@@ -28,6 +28,7 @@ from gatekeeper.export.objects import array_of, objects_of
 from gatekeeper.export.planning.chunks import between
 from gatekeeper.export.progress import OnProgress, Warned
 from gatekeeper.export.sinks.sink import Sink
+from gatekeeper.export.table.documents import DocumentGate
 from gatekeeper.export.table.rows import AdmittedRows
 from gatekeeper.model.errors import Held
 
@@ -55,6 +56,8 @@ class Comparison:
     tell: OnProgress
     cleanup: ExitStack
     """Open for as long as the evolution is used."""
+    documents: DocumentGate | None = None
+    """For the values of added columns, if the evolution is to be committed."""
 
     def altered(self, evolution: Evolution, doubtful: Collection[str]) -> list[str]:
         """The columns in which a value of the source is in no delivered version of its row."""
@@ -144,9 +147,17 @@ class Comparison:
     ) -> _T:
         """Of these columns, in the source's rows up to the watermark."""
         schema = pa.schema(map(evolution.after.field, dict.fromkeys(names)))
+        added = [name for name in evolution.added if name in schema.names]
+
+        def read() -> Generator[tuple[int, pa.RecordBatch], None, None]:
+            with closing(self.rows.read(schema, self._settled_and_recent())) as witnesses:
+                for recent, batch in witnesses:
+                    if self.documents:
+                        self.documents.require(batch.select(added), read)
+                    yield recent, batch
 
         def ask() -> _T:
-            with closing(self.rows.read(schema, self._settled_and_recent())) as witnesses:
+            with closing(read()) as witnesses:
                 return question(witnesses)
 
         return self.rows.source.reconnecting(ask)

@@ -15,6 +15,7 @@ from gatekeeper.export.growth import Ruler
 from gatekeeper.export.manifest import Lengths, PartFile, Plan
 from gatekeeper.export.planning.chunks import far_and_near
 from gatekeeper.export.sinks.sink import Load, Sink
+from gatekeeper.export.table.documents import DocumentGate
 from gatekeeper.export.table.overlap import Overlap, RepeatFilter
 from gatekeeper.export.table.rows import AdmittedRows
 
@@ -38,6 +39,7 @@ class ChunkReader:
     load: Load
     plan: Plan
     overlap: Overlap
+    documents: DocumentGate
     _stop: threading.Event = field(default_factory=threading.Event)
 
     def staged(self, chunks: Iterable[int]) -> Generator[Staged, None, None]:
@@ -72,18 +74,23 @@ class ChunkReader:
             raise _Stopped
         repeats, fingerprint = RepeatFilter(self.overlap), self.rows.provenance.shape.fingerprint
         ruler = Ruler()
-        with closing(self.rows.read(self.load.schema, far_and_near(self.plan, chunk))) as read:
-            news = ruler.measured(self._news(read, repeats))
-            part = self.sink.stage(self.load, chunk, fingerprint, news)
+        with closing(self._news(chunk, repeats)) as news:
+            batches = ruler.measured(self._while_wanted(news))
+            part = self.sink.stage(self.load, chunk, fingerprint, batches)
         notes = repeats.notes()
         for name, note in notes.items():
             self.sink.keep(name, note)
         return Staged(part, tuple(notes), ruler.longest)
 
-    def _news(
-        self, read: Iterable[tuple[int, pa.RecordBatch]], repeats: RepeatFilter
-    ) -> Iterator[pa.RecordBatch]:
-        for near, batch in read:
+    def _news(self, chunk: int, repeats: RepeatFilter) -> Generator[pa.RecordBatch, None, None]:
+        with closing(self.rows.read(self.load.schema, far_and_near(self.plan, chunk))) as read:
+            for near, batch in read:
+                news = repeats.without_repeats(batch) if near else batch
+                self.documents.require(news, lambda: self._news(chunk, RepeatFilter(self.overlap)))
+                yield news
+
+    def _while_wanted(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
             if self._stop.is_set():
                 raise _Stopped
-            yield repeats.without_repeats(batch) if near else batch
+            yield batch

@@ -16,6 +16,7 @@ from gatekeeper.export.progress import Committed, Discarded, OnProgress, Planned
 from gatekeeper.export.sinks.sink import Load, Sink
 from gatekeeper.export.source import Source
 from gatekeeper.export.table.comparison import Comparison
+from gatekeeper.export.table.documents import DocumentGate
 from gatekeeper.export.table.overlap import recall
 from gatekeeper.export.table.preparation import prepare
 from gatekeeper.export.table.reader import ChunkReader, Staged
@@ -27,6 +28,7 @@ from gatekeeper.export.table.shrinkage import (
     warn_of_strays,
 )
 from gatekeeper.model.errors import Held, InputError
+from gatekeeper.model.outlines import Outline
 
 
 @dataclass
@@ -71,13 +73,14 @@ class TableRun:
         self._checkpoint = self._verified(resumed) if resumed else None
         while True:
             probe = self.clearance.admitted()
-            with suppress(Moved), self.source.consistent():
+            documents = DocumentGate(self.clearance, probe)
+            with suppress(Moved), documents.waiting(), self.source.consistent():
                 if self.export.settings.snapshot:
                     self._checkpoint = None  # Its chunks are of another state.
                 # An empty table may have been filled during a wait.
                 if self.export.settings.snapshot or plan.empty or not fits(plan, probe.shape):
                     plan = self.plan(full_refresh=plan.full_refresh)
-                return self._attempt(plan, probe)
+                return self._attempt(plan, probe, documents)
             self._interrupted = True
 
     @property
@@ -91,34 +94,40 @@ class TableRun:
             return earlier
         return self.export.blank_manifest().but(watermark=earlier.watermark, moves=earlier.moves)
 
-    def _attempt(self, plan: Plan, probe: Probe) -> Manifest:
+    def _attempt(self, plan: Plan, probe: Probe, documents: DocumentGate) -> Manifest:
         """Raises `Moved` if the source changes or the gate closes."""
         rows, earlier = AdmittedRows(self.export, self.source, probe.provenance), self._earlier
         require_visible(self.export, self.options, earlier, probe.provenance)
         with ExitStack() as cleanup:
-            comparison = Comparison(rows, self.sink, plan, self.on_progress, cleanup)
+            comparison = Comparison(rows, self.sink, plan, self.on_progress, cleanup, documents)
             load = prepare(self.clearance, probe, earlier, comparison)
             self.sink.require_fit(load)
             warn_if_ahead(self.export, self.source, plan, self.on_progress)
             warn_of_strays(self.export, self.source, plan, self.on_progress)
             overlap = recall(rows, self.sink, earlier, load, plan, self.on_progress)
-            checkpoint = self._begin(plan, load, probe)
+            checkpoint = self._begin(plan, load, probe, documents)
             todo = sorted(set(range(plan.chunks)) - set(checkpoint.done))
-            reader = ChunkReader(rows, self.sink, load, plan, overlap)
+            reader = ChunkReader(rows, self.sink, load, plan, overlap, documents)
             with closing(reader.staged(todo)) as chunks:
                 for staged in chunks:
-                    self._require_open(probe)
+                    checkpoint = self._still_open(checkpoint, probe, documents)
                     # Before the chunk is kept, so that a resumed run sees a value that was mended.
                     self.growth.require_room(self._longest_before(load), staged.longest)
                     checkpoint = self._record(checkpoint, staged)
+                    documents.report()
             if not todo:
                 rows.confirm()
-            self._require_open(probe)
+            self._still_open(checkpoint, probe, documents)
+            documents.report(whole=len(todo) == plan.chunks)
+            self.clearance.warn_of_drift()
             return self._finish(checkpoint, load)
 
-    def _require_open(self, probe: Probe) -> None:
-        if not self.clearance.allows(probe.shape):
+    def _still_open(self, done: Checkpoint, probe: Probe, documents: DocumentGate) -> Checkpoint:
+        """With what its documents may have in them by now."""
+        usual = {c: Outline(of.union(done.usual.get(c, ()))) for c, of in documents.usual.items()}
+        if not (self.clearance.allows(probe) and documents.still_allows(usual)):
             raise Moved
+        return done.but(usual=usual) if usual or done.usual else done
 
     def _verified(self, checkpoint: Checkpoint) -> Checkpoint:
         damaged = {part.chunk for part in checkpoint.parts if not self.sink.intact(part)}
@@ -129,12 +138,14 @@ class TableRun:
             parts=tuple(part for part in checkpoint.parts if part.chunk not in damaged),
         )
 
-    def _begin(self, plan: Plan, load: Load, probe: Probe) -> Checkpoint:
+    def _begin(self, plan: Plan, load: Load, probe: Probe, documents: DocumentGate) -> Checkpoint:
         """Keeps the work that still fits, and gives up the rest."""
         kept = self._checkpoint
-        if kept is None or kept.plan != plan or not self._still_holds(kept, load, probe):
+        reshaped = kept is None or kept.plan != plan or not self._still_holds(kept, load, probe)
+        if kept is None or reshaped or not documents.still_allows(kept.usual):
             if (stale := self._earlier.checkpoint) and stale.parts:
-                reason = "the shape changed" if kept else "an unfinished run was not resumed"
+                change = "the shape changed" if reshaped else "their documents must be judged again"
+                reason = change if kept else "an unfinished run was not resumed"
                 self.on_progress(Discarded(len(stale.parts), reason))
             kept = Checkpoint(plan=plan, arrow_schema=schema_text(load.schema))
         self._save(kept := kept.but(provenance=probe.provenance))
@@ -212,7 +223,7 @@ class TableRun:
         """With no row to write and none to lose, there is no drift check."""
         self.on_progress(Planned(0, 0, 0))
         probe, earlier = self.clearance.probe(), self._earlier
-        if self.clearance.verdict and not self.clearance.allows(probe.shape):
+        if self.clearance.verdict and not self.clearance.allows(probe):
             # Not even the columns of a shape that is not admitted are written.
             self.sink.save(manifest := self._standing.but(complete=True, checkpoint=None))
             return manifest

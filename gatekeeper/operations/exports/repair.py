@@ -4,7 +4,7 @@ Where each run replaces the rows, a repair does to those chunks what a run would
 rows, it only writes those that are lacking. No file is deleted: one that gives way is set aside.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -17,6 +17,7 @@ from gatekeeper.export.growth import Ruler
 from gatekeeper.export.manifest import Manifest, PartFile
 from gatekeeper.export.sinks.files.directory import Directory
 from gatekeeper.export.sinks.sink import Load
+from gatekeeper.export.table.documents import DocumentGate
 from gatekeeper.export.table.rows import Moved
 from gatekeeper.export.table.shrinkage import require_rows
 from gatekeeper.model.errors import Held
@@ -106,15 +107,23 @@ class Repair:
             table.sink.save(self._manifest.but(checkpoint=None))
             table.sink.sweep()
 
-        ruler = Ruler()
+        ruler, documents = Ruler(), DocumentGate(table.clearance, self.audit.probe)
+
+        def read(chunk: int) -> Generator[pa.RecordBatch, None, None]:
+            with closing(self.audit.expected(chunk)) as batches:
+                for batch in aligned(chosen(batches), load.schema):
+                    documents.require(batch, partial(read, chunk))
+                    yield batch
 
         def stage(chunk: int) -> PartFile:
-            with closing(self.audit.expected(chunk)) as batches:
-                rows = ruler.measured(aligned(chosen(batches), load.schema))
-                return table.sink.stage(load, chunk, shape.fingerprint, rows)
+            with closing(read(chunk)) as rows:
+                return table.sink.stage(load, chunk, shape.fingerprint, ruler.measured(rows))
 
-        parts = [table.source.reconnecting(partial(stage, chunk)) for chunk in sorted(chunks)]
-        if not table.clearance.allows(shape):
+        with documents.waiting():
+            parts = [table.source.reconnecting(partial(stage, chunk)) for chunk in sorted(chunks)]
+        if not (
+            table.clearance.allows(self.audit.probe) and documents.still_allows(documents.usual)
+        ):
             raise Moved
         table.growth.require_room(self._manifest.longest, ruler.longest)
         table.growth.tell(self._manifest.longest, ruler.longest)

@@ -18,6 +18,7 @@ from gatekeeper.export.options import Options
 from gatekeeper.export.progress import Committed, Planned, Progress, Resumed, Waiting, Warned
 from gatekeeper.export.run import run
 from gatekeeper.export.source import Connections, Source
+from gatekeeper.export.table.documents import rest_after
 from gatekeeper.gate.gate import Gate
 from gatekeeper.model.errors import GatekeeperError, Held
 from gatekeeper.model.events import Observation, Sighting
@@ -61,6 +62,10 @@ class _Attempt:
     rows: int = 0
     begun: bool = False
     waiting: Waiting | None = None
+    stopped: bool = False
+    """Whether the gate closed on its latest run."""
+    rested_at: float = 0
+    """When a table that is held at a document is to be read again, in case that was mended."""
     found: dict[str | None, Finding] = field(default_factory=dict)
     """The run's own findings, by column."""
 
@@ -189,16 +194,23 @@ class WholeRun:
 
     def _run(self, member: Member, connections: Connections) -> Manifest:
         attempt = self._attempts.setdefault(member.export.table, _Attempt())
-        if attempt.waiting:
+        if attempt.waiting and not attempt.waiting.at_document:
             self._hear(member.export, Resumed())
         # DDL queues behind a snapshot. `wait=False` would give a worker ten seconds, and this one.
         resume = self.options.resume or attempt.begun
         options = replace(self.options, resume=resume, wait=self._in_one_state, timeout=0)
         tell = partial(self._hear, member.export)
-        return run(member.export, self.gate, options, tell, connections)
+        began, attempt.stopped = time.monotonic(), False
+        try:
+            return run(member.export, self.gate, options, tell, connections)
+        finally:
+            attempt.rested_at = time.monotonic() + rest_after(time.monotonic() - began)
+            if attempt.waiting and not attempt.stopped:  # Only now is the document known to pass.
+                self._hear(member.export, Resumed())
 
     def _hear(self, export: Definition, event: Progress) -> None:
         attempt = self._attempts.setdefault(export.table, _Attempt())
+        attempt.stopped |= isinstance(event, Waiting)
         match event:
             case Planned(rows=rows) | Committed(rows=rows):
                 attempt.rows, attempt.begun = rows, True
@@ -239,7 +251,10 @@ class WholeRun:
 
     def _is_clear(self, table: TableId) -> bool:
         """It probes, because with local state nothing else would show a revert."""
-        export = self.outcomes[table].export
+        export, attempt = self.outcomes[table].export, self._attempts[table]
+        if (waiting := attempt.waiting) and waiting.at_document:
+            answered = waiting.verdict != self.gate.verdict(table)
+            return answered or time.monotonic() >= attempt.rested_at
         source = Source(export, self.database.source.connections)
         tell = partial(self._hear, export)
         try:
