@@ -12,6 +12,7 @@ from tests.stack.servers import wait_until
 
 pytestmark = pytest.mark.stack
 
+NAMED = {"transforms.flat.add.fields": "db"}
 USUAL = """
 INSERT INTO products SELECT n, CASE WHEN mod(n, 50) > 0 THEN jsonb_strip_nulls(jsonb_build_object(
     'size', CASE mod(n, 7) WHEN 0 THEN n + 0.5 ELSE n END,
@@ -36,7 +37,7 @@ def test_a_consumer_stops_at_the_row_where_a_field_changes_its_kind(stack):
         )
         connectors = [
             started.enter_context(stack.connector(db, "avro")),
-            started.enter_context(stack.connector(db, "json", properties=FLATTEN)),
+            started.enter_context(stack.connector(db, "json", properties=FLATTEN | NAMED)),
         ]
         settings = stack.settings(
             topics=[topic for connector in connectors for topic in connector.topics],
