@@ -171,8 +171,9 @@ class TopicRun:
             if feed.stuck:
                 intake.commit()
                 # A record whose schema is still being fetched names no table, and may lie before
-                # the pause. To stop there would leave admitted rows behind in every run.
-                refused = clearance.paused and all(hold.table for hold in feed.holds)
+                # the pause, and a document that is being judged may pass in spite of it. To stop
+                # at either would leave admitted rows behind in every run.
+                refused = clearance.paused and all(h.table and not h.judging for h in feed.holds)
                 if refused or still >= clearance.patience:
                     hold = feed.holds[0]
                     where = f"{hold.topic}[{hold.partition}] is held at offset {hold.offset}"

@@ -44,12 +44,14 @@ class Hold:
     reason: str
     written_at: float | None
     """That record's timestamp, in seconds since the epoch, from which retention counts."""
+    judging: bool = False
+    """It lasts only until the worker has judged the record, and so far needs no operator."""
 
 
-def hold_at(message: Message, table: TableId | None, reason: str) -> Hold:
+def hold_at(message: Message, table: TableId | None, reason: str, judging: bool = False) -> Hold:
     at = origin(message)
     written_at = at.timestamp_ms / 1000 if at.timestamp_ms else None
-    return Hold(at.topic, at.partition, at.offset, table, reason, written_at)
+    return Hold(at.topic, at.partition, at.offset, table, reason, written_at, judging)
 
 
 class Expiry(NamedTuple):

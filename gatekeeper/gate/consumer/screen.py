@@ -51,6 +51,7 @@ class Outlet(Protocol):
 class _Stop(NamedTuple):
     table: TableId | None
     reason: str
+    judging: bool = False
 
 
 class _Pass(NamedTuple):
@@ -126,8 +127,8 @@ class Screen:
         start, looked_ahead = 0, False
         for index in unknown_schemas(run, free):
             match self._judge(partition, run[index]):
-                case _Stop(table, reason):
-                    hold = hold_at(run[index], table, reason)
+                case _Stop(table, reason, judging):
+                    hold = hold_at(run[index], table, reason, judging)
                     return Screened(admitted + run[start:index], index, hold)
                 case None:
                     admitted += run[start:index]
@@ -191,7 +192,7 @@ class Screen:
             self._outlet and self._outlet.obstacle(partition, message, reading, admission)
         )
         if obstacle:
-            return _Stop(admission.table, f"{admission.table} {obstacle}")
+            return _Stop(admission.table, f"{admission.table} {obstacle}", admission.judging)
         verdict = self._gate.store.verdict(admission.table)
         if stop := self._look_inside(row, verdict):
             return stop
@@ -209,7 +210,7 @@ class Screen:
             if found.sighting:
                 self._gate.report(row.source, found.sighting)
             if found.obstacle and verdict:
-                return _Stop(verdict.table, f"{verdict.table} {found.obstacle}")
+                return _Stop(verdict.table, f"{verdict.table} {found.obstacle}", found.judging)
         return None
 
 
