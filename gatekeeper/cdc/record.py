@@ -100,6 +100,10 @@ class Row:
     """The columns that the format itself says hold JSON, which are judged with no config."""
     event_type: str = ""
     """An outbox event's type, if its record tells. Each type's documents have their own outline."""
+    updated_fields: str | None = field(default=None, repr=False)
+    """What a MongoDB update set, as JSON by dotted path, where it does not carry its document."""
+    unfolded: str | None = field(default=None, repr=False)
+    """Is judged in place of its one document, which holds JSON as a string."""
 
     @property
     def excerpt(self) -> Excerpt | None:

@@ -51,7 +51,7 @@ def kind_of(value: object) -> Kind:
     return _PLAIN.get(type(value), Kind.UNREADABLE)
 
 
-def facts_of(document: object, known: Outline) -> set[Fact]:
+def facts_of(document: object, known: Outline, at: Path = ()) -> set[Fact]:
     """`known` says which objects are maps, and which fields an object could lack."""
     facts: set[Fact] = set()
 
@@ -68,7 +68,31 @@ def facts_of(document: object, known: Outline) -> set[Fact]:
             for name in known.fields.get(path, set()).difference(value):
                 facts.add(((*path, name), Kind.ABSENT))
 
-    walk(document, ())
+    walk(document, at)
+    return facts
+
+
+def facts_of_update(fields: object, known: Outline) -> set[Fact]:
+    """Of what a MongoDB update set, such as `{"lines.2.sku": "a"}`. Each value is whole.
+
+    That `2` is a list's index or a map's key, which only `known` can tell. A value under one that
+    it cannot tell is left out, where a guess would pause readers for nothing.
+    """
+    if not isinstance(fields, dict):
+        return facts_of(fields, known)
+    facts: set[Fact] = set()
+    for dotted, value in fields.items():
+        path: Path = ()
+        for key in dotted.split("."):
+            holders = known.kinds.get(path, set()) & {Kind.LIST, Kind.OBJECT}
+            numbered = bool(path) and key.isdecimal()
+            if len(path) == MAX_STEPS or (numbered and len(holders) != 1):
+                break
+            in_list = numbered and Kind.LIST in holders
+            facts.add((path, Kind.LIST if in_list else Kind.OBJECT))
+            path += (ELEMENT if in_list else known.step(path, key),)
+        else:
+            facts |= facts_of(value, known, path)
     return facts
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pydantic_core import SchemaValidator, ValidationError
 
-from gatekeeper.inside.documents import facts_of, has_field, parsed
+from gatekeeper.inside.documents import facts_of, facts_of_update, has_field, parsed
 from gatekeeper.inside.matcher import matcher
 from gatekeeper.model.contents import MAX_OUTLINES, Inside, JudgedContents, Tally
 from gatekeeper.model.events import ContentsSighting
@@ -100,8 +100,15 @@ class Inspector:
         try:
             document = self._matcher.validate_json(text)
         except ValidationError:
-            return self._examine(parsed(text), position)
+            document = parsed(text)
+            return self._examine(facts_of(document, self._known), position, document)
         return self._passed(position, document)
+
+    def inspect_update(self, fields: str, position: Position) -> Inspection:
+        """As `inspect`, of a MongoDB update that has only the fields that it set."""
+        if self._unjudged:
+            return _USUAL
+        return self._examine(facts_of_update(parsed(fields), self._known), position)
 
     def progress(self) -> ContentsSighting | None:
         """The rows that were read since the last sighting, while they count towards learning."""
@@ -120,8 +127,8 @@ class Inspector:
         self._known = outline
         vars(self).pop("_matcher", None)
 
-    def _examine(self, document: object, position: Position) -> Inspection:
-        facts = facts_of(document, self._known) - self._excused(position)
+    def _examine(self, facts: set[Fact], position: Position, document: object = None) -> Inspection:
+        facts -= self._excused(position)
         news = facts - self._known
         if not self.learning:
             lacking = {(path, kind) for path, kind in news if kind == Kind.ABSENT}

@@ -41,11 +41,8 @@ class RowInspector:
     ) -> Iterator[Inspection]:
         """Only those that have something to say. What a deleted row held is no news."""
         for column in judged_columns(row, inside) if row.op not in ("d", "t") else ():
-            inspector = self.inspector(row, column, verdict, inside or Inside())
-            for image in (row.image, *row.further_images) if inspector else ():
-                value = image.get(row.fields[column]["field"] if column in row.fields else column)
-                if inspector and any(found := inspector.inspect(_text(value), row.position)):
-                    yield found
+            if inspector := self.inspector(row, column, verdict, inside or Inside()):
+                yield from filter(any, _inspections(row, column, inspector))
 
     def news(self, row: Row, verdict: Verdict | None, inside: Inside | None) -> list[Observation]:
         """For a reader that no row waits for."""
@@ -79,6 +76,15 @@ class RowInspector:
             told = filter(None, (inspector.progress() for inspector in table.inspectors.values()))
             if events := tuple(told):
                 yield Observation(source=name.source, events=events)
+
+
+def _inspections(row: Row, column: str, inspector: Inspector) -> Iterator[Inspection]:
+    if row.updated_fields and column in row.documents:
+        yield inspector.inspect_update(row.updated_fields, row.position)
+        return
+    for image in (row.image, *row.further_images):
+        value = image.get(row.fields[column]["field"] if column in row.fields else column)
+        yield inspector.inspect(row.unfolded or _text(value), row.position)
 
 
 def _text(value: object) -> str | bytes | None:

@@ -55,6 +55,7 @@ def row(envelope: Document, origin: Origin, schema_id: str | None) -> Row:
     document = envelope.get("before" if op == "d" else "after")
     if not source.get("collection") or (document is None and op not in ("u", "d")):
         raise InputError("the MongoDB event names no collection, or holds no document")
+    description = envelope.get("updateDescription") if document is None else None
     return Row(
         source=source.get("name") or "",
         table=table_id(source.get("name"), source.get("db"), source["collection"]),
@@ -68,6 +69,7 @@ def row(envelope: Document, origin: Origin, schema_id: str | None) -> Row:
         schema_id=schema_id,
         metadata=source,
         documents=(DOCUMENT,),
+        updated_fields=_updated_fields(description) if description else None,
     )
 
 
@@ -105,6 +107,12 @@ def is_flattened(
     if ID not in image or image.get("id") == image[ID]:
         return False
     return found == {"id": image[ID]} if (found := key()) else has_schema
+
+
+def _updated_fields(description: Document) -> str | None:
+    if not isinstance(text := description.get("updatedFields"), str | None):
+        raise InputError("the MongoDB event's `updatedFields` is not JSON text")
+    return text
 
 
 def _is_rewritten_delete(image: Document) -> bool:

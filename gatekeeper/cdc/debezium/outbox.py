@@ -63,13 +63,17 @@ def event(payload: object, origin: Origin, schema_id: str | None = None) -> Row:
     if not event_type and isinstance(payload, dict) and OUTBOX_PAYLOAD in payload:
         # With no schema, nothing but this tells an envelope from a payload.
         event_type = _type_among(payload)
+    if isinstance(payload, dict) and isinstance(inner := payload.get(OUTBOX_PAYLOAD), str):
+        with suppress(ValueError):
+            if isinstance(document := json.loads(inner), dict | list):
+                row = replace(row, unfolded=_json(payload | {OUTBOX_PAYLOAD: document}))
     return _typed(row, event_type, binary=binary or isinstance(text, bytes))
 
 
 def in_envelope(row: Row, origin: Origin) -> Row | None:
     """Fields that are placed in the envelope make an event look like a table's flattened row.
 
-    None unless it is such an event, and tells its type.
+    None unless it is such an event. Its schema does not show whether the next one tells its type.
     """
     schema = row.fields.get(OUTBOX_PAYLOAD)
     if not schema or row.metadata.keys() & {"op", "table", "deleted"}:
@@ -77,7 +81,7 @@ def in_envelope(row: Row, origin: Origin) -> Row | None:
     if _EVENT_ID not in origin.headers and schema.get("name") != OUTBOX_PAYLOAD:
         return None
     event_type = _type_in_headers(origin) or _type_among(row.image)
-    return _typed(row, event_type, binary=schema["type"] == "bytes") if event_type else None
+    return _typed(row, event_type, binary=schema["type"] == "bytes")
 
 
 def _typed(row: Row, event_type: str, *, binary: bool) -> Row:
@@ -91,8 +95,10 @@ def _text(payload: object) -> str | bytes:
     if isinstance(payload, bytes):
         text = payload.decode(errors="replace")
         return text if text.encode() == payload else payload
-    if isinstance(payload, str):
-        return payload
+    return payload if isinstance(payload, str) else _json(payload)
+
+
+def _json(payload: object) -> str:
     return json.dumps(payload, default=_plain, ensure_ascii=False)
 
 

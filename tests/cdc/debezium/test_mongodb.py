@@ -2,11 +2,13 @@ import json
 
 import pytest
 
+from gatekeeper.cdc.debezium.mongodb import SHAPE
 from gatekeeper.cdc.reader import Reader
 from gatekeeper.cdc.record import Unreadable
 from tests.cdc.debezium.documents import CONVERTERS, TOPIC, as_json, event, registered
 from tests.cdc.records import encoded, read
 from tests.decision.scanning import Scanned
+from tests.decision.story import probe
 
 converters = pytest.mark.parametrize("convert", CONVERTERS)
 
@@ -43,6 +45,14 @@ def test_another_converter_is_no_change():
     ]
     assert [story.obstacle(row) for row in rows] == [""] * 3
     assert story.rules == []
+
+
+@pytest.mark.parametrize("probed_first", [True, False])
+def test_a_collection_that_an_export_has_probed_is_the_same_table(probed_first):
+    story, probed = Scanned(), probe(1, "n int").but(shape=SHAPE, dialect=None)
+    row = row_of(event("c", 1, {"_id": 1}))
+    story.tell(*(probed, row.sighting())[:: 1 if probed_first else -1])
+    assert (story.obstacle(row), story.actions, story.rules) == ("", ["resume"], [])
 
 
 _BINARY = {"$binary": {"base64": "aGk=", "subType": "8a"}}
