@@ -23,6 +23,7 @@ CHANGES_ONLY = {
     "transforms.outbox.type": f"{_DEBEZIUM}.outbox.EventRouter",
     "transforms.outbox.route.topic.replacement": "PREFIX.events.${routedByValue}",
     "transforms.outbox.table.expand.json.payload": "true",
+    "transforms.outbox.table.fields.additional.placement": "type:header:eventType",
     "transforms.outbox.predicate": "outbox",
     "predicates": "outbox",
     "predicates.outbox.type": f"{_KAFKA}.predicates.TopicNameMatches",
@@ -48,7 +49,7 @@ def shop(stack):
             "ALTER TABLE looms REPLICA IDENTITY FULL",
             "INSERT INTO looms VALUES (1, 1, 'a'), (2, 1, 'a')",
             "CREATE TABLE outbox (id serial PRIMARY KEY, aggregatetype text DEFAULT 'order',"
-            " aggregateid text DEFAULT '7', payload jsonb)",
+            " aggregateid text DEFAULT '7', type text DEFAULT 'Placed', payload jsonb)",
             """INSERT INTO outbox (payload) VALUES ('{"total": 1, "sku": "a"}')""",
         )
         keys = {
@@ -65,8 +66,8 @@ def shop(stack):
             stack.connector(db, prefix=prefix, properties=routed)
         )
         topics = [topic for connector in connectors.values() for topic in connector.topics]
-        settings = stack.settings(topics=topics, tables={"*.looms": {"partial_rows": True}})
-        config = Config.model_validate(settings)
+        tables = {"*.looms": {"partial_rows": True}, "*.events.order": {"learning_rows": 1}}
+        config = Config.model_validate(stack.settings(topics=topics, tables=tables))
         started.enter_context(running_worker(config))
         yield db, connectors, config
 
@@ -106,7 +107,7 @@ def test_a_new_key_holds_its_row_and_no_other_table(shop):
         wait_until(lambda: all_have([1, 2, 3], [1, 2, 3]), "the row with the new key")
 
 
-def test_updates_of_what_changed_and_an_outbox_pause_nobody(shop, tmp_path):
+def test_updates_of_what_changed_and_an_outbox_pause_only_for_a_real_change(shop, tmp_path):
     db, connectors, config = shop
     connector = connectors["changes"]
     db.execute(
@@ -114,20 +115,21 @@ def test_updates_of_what_changed_and_an_outbox_pause_nobody(shop, tmp_path):
         "UPDATE looms SET note = 'b' WHERE id = 1",
         "INSERT INTO looms VALUES (3, 3, 'c')",
         "DELETE FROM looms WHERE id = 3",
-        """INSERT INTO outbox (payload) VALUES ('{"reason": "late", "total": "none"}')""",
+        """INSERT INTO outbox (type, payload) VALUES ('Voided', '{"total": "none"}')""",
     )
     looms, events = connector.table_id("looms"), f"{connector.prefix}.events.order"
     with Gate(config, "copy") as gate, Sink(gate, [connector.topic("looms"), events]) as sink:
         rows = []
 
-        def all_came():
+        def all_came(count=9):
             rows.extend(sink.row(m) for m in sink.consume(100, 0) if not m.error())
-            return len(rows) == 9
+            return len(rows) == count
 
         wait_until(all_came, "every row")
         updates = [sorted(row.image) for row in rows if row.op == "u"]
         assert updates == [["id", "width"], ["id", "width"], ["id", "note"]]
-        assert [gate.verdict(table).revision for table in (looms, events)] == [1, 1]
+        assert gate.verdict(looms).revision == 1 and not gate.verdict(events).findings
+        assert [row.event_type for row in rows if row.table == events] == ["Placed", "Voided"]
 
         settings = {"topic": connector.topic("looms"), "table": looms, "write": "merge"}
         export = Export(gate, settings | {"to": str(tmp_path / "looms")})
@@ -137,3 +139,10 @@ def test_updates_of_what_changed_and_an_outbox_pause_nobody(shop, tmp_path):
         db.execute("ALTER TABLE looms DROP note", "INSERT INTO looms VALUES (4, 4)")
         wait_until(lambda: gate.verdict(looms).paused, "the real drop")
         wait_until(lambda: all_came() and sink.held_at("looms") == 7, "the hold")
+
+        db.execute(
+            """INSERT INTO outbox (payload) VALUES ('{"total": 2.5}'), ('{"total": "2.5"}')"""
+        )
+        wait_until(lambda: all_came(10) and sink.held_at("order") == 3, "the text among numbers")
+        verdict = wait_until(lambda: (v := gate.verdict(events)).paused and v, "its verdict")
+        assert [(f.rule, f.column) for f in verdict.findings] == [("type-changed", "payload.total")]
