@@ -21,6 +21,8 @@ TICK = 0.1
 """Seconds within which a waiting thread notices an abort."""
 _QUESTIONS = 4
 """To the server, within `PATIENCE`."""
+_BUSIER_THAN_POLLING = 3
+"""Ticks in a row in which a driver has worked. One poll can straddle two."""
 _GRACE = 1.0
 """Seconds for which closing waits for the driver and for the server."""
 
@@ -48,12 +50,20 @@ class Watchdog:
 
     `served` says whether the server is working for it, or None if the server will not tell.
     `release` ends its work and its locks there. Either may block or fail.
+
+    A driver that `polls` wakes now and then though nothing has come, which is no sign of life.
     """
 
     def __init__(
-        self, server: str, served: Callable[[], bool | None], release: Callable[[], None]
+        self,
+        server: str,
+        served: Callable[[], bool | None],
+        release: Callable[[], None],
+        *,
+        polls: bool = False,
     ) -> None:
         self._server, self._served, self._release = server, served, release
+        self._busy_ticks = _BUSIER_THAN_POLLING if polls else 1
         self._calls: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = SimpleQueue()
         self._latest: Future[Any] | None = None
         self.ended: GatekeeperError | None = None
@@ -123,11 +133,12 @@ class Watchdog:
 
     def _await(self, future: Future[Any]) -> None:
         alive = asked = time.monotonic()
-        spent, warned = self._spent(), False
+        spent, busy, warned = self._spent(), 0, False
         answer: Future[bool | None] | None = None
         while wait([future], TICK).not_done and not self.ended:
             now = time.monotonic()
-            if spent != (spent := self._spent()):
+            busy = busy + 1 if spent != (spent := self._spent()) else 0
+            if busy >= self._busy_ticks:
                 alive = now
             if answer and answer.done():
                 with suppress(Unavailable):

@@ -3,6 +3,7 @@ import os
 import pytest
 
 from tests.stack.lifecycle import attach, running
+from tests.stack.mongodb import running_mongodb
 from tests.stack.seaweed import running_seaweed
 
 # The longest files start first, so that no worker ends alone. A worker with two tests left or
@@ -67,3 +68,9 @@ def stack():
 def seaweed():
     with running_seaweed(attach()) as seaweed:
         yield seaweed
+
+
+@pytest.fixture(scope="module")
+def mongodb():
+    with running_mongodb() as mongodb:
+        yield mongodb

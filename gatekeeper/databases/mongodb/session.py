@@ -29,7 +29,7 @@ from gatekeeper.logs import get_logger
 from gatekeeper.model.columns import Column
 from gatekeeper.model.errors import InputError
 
-_BATCH_DOCUMENTS = 10_000
+_BATCH_DOCUMENTS = 2_000
 _SYSTEM = ("admin", "config", "local")
 _DEFAULTS: dict[str, Any] = {
     "appname": "gatekeeper",
@@ -57,7 +57,7 @@ class MongoSession(Session):
         self.database = None if path in ("", "admin") else unquote(path)
         self._tag = f"gatekeeper {token_hex(8)}"
         self._client = _client(url, credentials, options)
-        self._watchdog = Watchdog(self._server, self._served, self._release)
+        self._watchdog = Watchdog(self._server, self._served, self._release, polls=True)
         self._warned: set[Relation] = set()
         try:
             self._call(lambda: self._ask_server("ping"))
