@@ -18,6 +18,7 @@ ALL = (
     "export",
     "export_iceberg",
     "export_sql",
+    "export_mongodb",
 )
 
 
