@@ -32,7 +32,8 @@ def validate(
         raise typer.Exit(status)
     for check in checks:
         mark = styled("failed", "red") if check.status else styled("ok    ", "green")
-        typer.echo(f"{mark} {styled(check.subject, bold=True)} {styled(check.note or '')}".rstrip())
+        note = f" {styled(check.note)}" if check.note else ""
+        typer.echo(f"{mark} {styled(check.subject, bold=True)}{note}")
         show_findings(check.findings, indent=" " * 7)
         for use in check.approvals:
             typer.echo(styled(f"{'':7}{use}", None if use.state == "open" else "yellow"))

@@ -180,6 +180,22 @@ def inspect_topics(config: Config, cluster: ClusterMetadata) -> list[Flaw]:
     return [*inspect(admin(config), needs), *_misalignments(Topics(config), counts)]
 
 
+def awaits_first_start(config: Config, cluster: ClusterMetadata) -> bool:
+    """Whether no worker has made the topics yet, as opposed to their being hidden by an ACL.
+
+    Raises `InputError` if they were made, and are lost.
+    """
+    topics = Topics(config)
+    if is_embedded(cluster) or not topics.outcomes.isdisjoint(cluster.topics):
+        return False
+    with closing(Offsets(config)) as offsets:
+        refusal = offsets.refusal(topics.verdicts, TIMEOUT)
+    if not refusal or refusal.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
+        return False
+    _require_first_start(config, cluster)
+    return True
+
+
 def _set_up(
     config: Config, client: AdminClient, cluster: ClusterMetadata, warn: Callable[[str], None]
 ) -> dict[str, int]:

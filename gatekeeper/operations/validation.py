@@ -19,7 +19,7 @@ from gatekeeper.config.rulebook import rulebook
 from gatekeeper.config.sections import Config
 from gatekeeper.databases.target import check_target
 from gatekeeper.kafka.clients import require_broker
-from gatekeeper.kafka.topics import inspect_topics
+from gatekeeper.kafka.topics import awaits_first_start, inspect_topics
 from gatekeeper.model.backfills import marked, vouched_for
 from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.errors import GatekeeperError, InputError, Unavailable
@@ -172,13 +172,16 @@ class _Live:
         return passed(f"{len(self.verdicts)} tables have a verdict")
 
     def _kafka(self) -> Check:
-        topics = require_broker(self.config).topics
-        self.store = self.opened.enter_context(closing(open_verdicts(self.config)))
-        self.verdicts = list(every_verdict(self.store))
-        self._require_topics(topics)
-        notes = [f"{len(self.store.tables())} tables have a verdict"]
+        cluster = require_broker(self.config)
+        if awaits_first_start(self.config, cluster):
+            notes = [f"gatekeeper serve has not run yet in the namespace {self.config.namespace}"]
+        else:
+            self.store = self.opened.enter_context(closing(open_verdicts(self.config)))
+            self.verdicts = list(every_verdict(self.store))
+            notes = [f"{len(self.store.tables())} tables have a verdict"]
+        self._require_topics(cluster.topics)
         for watched in self.config.topics:
-            if not any(watches(watched, topic) for topic in topics):
+            if not any(watches(watched, topic) for topic in cluster.topics):
                 notes.append(f"no topic matches {watched} yet")
         return passed("; ".join(notes))
 

@@ -10,6 +10,7 @@ from gatekeeper.config.sections import Config
 from gatekeeper.kafka import clients
 from gatekeeper.kafka.topics import Topics, ensure_topics, settings
 from gatekeeper.model.events import Command, Observation
+from gatekeeper.operations.validation import check_connections
 from gatekeeper.registry.connect import open_registry
 from gatekeeper.verdicts.connect import losses, read_verdicts
 from gatekeeper.worker.decider.recovery import recover
@@ -131,6 +132,8 @@ def test_a_row_that_was_lost_undecided_is_scanned_again(given):
     delete(config, *ALL)
     with pytest.raises(InputError, match="shows that a worker has run"):
         ensure_topics(config)
+    kafka, *_ = check_connections(config)
+    assert kafka.status == 2 and "shows that a worker has run" in kafka.note
     make(config, *ALL)
     with pytest.raises(InputError, match="shows that a worker has run"):
         ensure_topics(config)

@@ -22,6 +22,7 @@ from gatekeeper.kafka import clients
 from gatekeeper.model.columns import Column, ColumnSet
 from gatekeeper.model.errors import Unavailable
 from gatekeeper.model.events import Command, Observation
+from gatekeeper.operations.validation import check_connections
 from gatekeeper.worker.decider.credentials import faust_credentials
 from tests.cdc.records import ID, NOTE, json_row
 from tests.harness import publish, records, running_worker
@@ -348,6 +349,12 @@ def test_a_gate_that_lacks_a_grant_for_ddl_works_and_is_told_once(
         wait_until(lambda: gate.check(TABLE).open is not protected, "the answer")
     told = [line.rpartition("; ")[2] for line in caplog.messages if "outrun" in line]
     assert told == [f"grant this consumer Read on the topic {withheld}"] * bool(lacking)
+
+
+def test_topics_that_may_not_be_read_are_not_taken_for_a_first_start(broker, tmp_path):
+    config = Config(kafka=scram_256(broker, "operator", tmp_path), namespace=unique("gk"))
+    kafka, *_ = check_connections(config)
+    assert kafka.status == 3 and "may not be read" in kafka.note
 
 
 @pytest.mark.parametrize(("way", "command"), [(plain_over_tls, "serve"), (scram_256, "status")])

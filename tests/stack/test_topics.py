@@ -7,6 +7,7 @@ from gatekeeper import Gate, InputError, Unavailable
 from gatekeeper.config.sections import Config
 from gatekeeper.kafka import clients
 from gatekeeper.kafka.topics import Topics, ensure_topics
+from gatekeeper.operations.validation import check_connections
 from gatekeeper.worker.decider.journal import Journal
 from tests.stack.servers import wait_until
 
@@ -31,6 +32,13 @@ def resized(config, sizes):
         )
 
     wait_until(done, "the broker's metadata")
+
+
+def test_a_config_can_be_validated_before_any_worker_has_run(config):
+    kafka, *others = check_connections(config)
+    assert {check.status for check in (kafka, *others)} == {0}
+    assert "serve has not run yet" in kafka.note
+    assert Topics(config).internal.isdisjoint(clients.require_broker(config).topics)
 
 
 def test_topics_are_made_once_with_the_right_settings(config):
