@@ -83,6 +83,8 @@ def accept(gate, table):
     command = Command(
         kind="accept", table=table, actor="test", reason="planned", fingerprint=verdict.fingerprint
     )
+    if verdict.contents:  # A new kind of value leaves the fingerprint as it was.
+        command = command.but(revision=verdict.revision)
     gate.store.request(Observation(source=verdict.source, events=(command,)))
 
 

@@ -4,7 +4,8 @@ from contextlib import closing
 
 import pytest
 
-from gatekeeper.export.progress import Committed, Resumed, Waiting, Warned
+from gatekeeper.export.progress import Committed, Planned, Resumed, Waiting, Warned
+from gatekeeper.export.table import documents
 from gatekeeper.gate.gate import Gate
 from gatekeeper.model.errors import Held
 from tests.export.shop import TABLE
@@ -41,7 +42,8 @@ def crash(event):
 
 
 @pytest.fixture
-def shop(shop):
+def shop(shop, monkeypatch):
+    monkeypatch.setattr(documents, "_LEAST_REST_SECONDS", 0)
     write(shop, *range(1, 11), size=1)
     return shop
 
@@ -108,6 +110,13 @@ def test_a_contract_decides_what_is_read_and_what_holds(shop):
     assert sizes(shop)[8] == "XL" and ("type-changed", "note.size") in findings(config)
     with pytest.raises(Held, match=AT_THE_ROW):
         shop.export(shop.config(reading(["id", "note.size"])))
+
+
+def test_a_resumed_run_keeps_the_chunks_that_passed(shop):
+    with pytest.raises(KeyboardInterrupt):
+        shop.export(config := shop.config(inside()), on_progress=crash)
+    shop.export(config, resume=True, on_progress=(events := []).append)
+    assert events[0] == Planned(chunks=4, done=1, rows=3)
 
 
 def test_chunks_are_judged_again_if_the_contract_was_edited_before_the_resume(shop):

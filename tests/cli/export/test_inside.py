@@ -1,4 +1,6 @@
 from gatekeeper.export.progress import Waiting
+from gatekeeper.export.table import documents
+from gatekeeper.operations.exports import whole
 from tests.cli.export.commands import by_table, configure
 from tests.export.test_documents import inside, sizes, write
 
@@ -16,7 +18,9 @@ def test_a_repair_lets_no_refused_kind_in(shop, run):
     assert run("verify", "orders", "--source", "--repair")[0] == 0 and sizes(shop)[7] == 8
 
 
-def test_a_table_of_a_pattern_waits_until_its_row_is_mended(shop, run, when):
+def test_a_table_of_a_pattern_waits_until_its_row_is_mended(shop, run, when, monkeypatch):
+    monkeypatch.setattr(documents, "_LEAST_REST_SECONDS", 0)
+    monkeypatch.setattr(whole, "PROBE_SECONDS", 0.01)
     write(shop, *range(1, 11), size=1)
     write(shop, 8, size="XL")
     configure(shop, inside(), table="shop.*", to="out/{table}")
