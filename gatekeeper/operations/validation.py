@@ -15,7 +15,7 @@ from textwrap import shorten
 from gatekeeper.check.families import members
 from gatekeeper.config.consumers import entries
 from gatekeeper.config.relays import RelayTarget
-from gatekeeper.config.rulebook import rulebook
+from gatekeeper.config.rulebook import checked_contract, rulebook, table_contract
 from gatekeeper.config.sections import Config
 from gatekeeper.databases.target import check_target
 from gatekeeper.kafka.clients import require_broker
@@ -30,6 +30,7 @@ from gatekeeper.model.verdicts import Verdict
 from gatekeeper.operations.approvals import some, use_of
 from gatekeeper.operations.checks import Check, attempt, passed
 from gatekeeper.operations.exports.checks import Inspection, check_definitions
+from gatekeeper.operations.inside_checks import check_named, stray_paths
 from gatekeeper.operations.row_checks import RowCheck, gravest, owned_rows
 from gatekeeper.operations.sampling import Sample, sample, watches
 from gatekeeper.policy.contracts import conform
@@ -65,7 +66,7 @@ def check_connections(config: Config) -> list[Check]:
         # Each stage needs what the one before it has fetched.
         checks = list(pool.map(lambda probe: attempt(*probe), live.services()))
         checks += chain.from_iterable(pool.map(Inspection.checks, live.exports.values()))
-        for stage in (live.readers, live.rows, live.targets):
+        for stage in (live.contents, live.readers, live.rows, live.targets):
             checks += pool.map(lambda probe: attempt(*probe), stage())
         return [*checks, *_approvals(config, live.verdicts)]
 
@@ -108,8 +109,9 @@ def _contract(config: Config, name: str) -> Check:
             f"it is for {some(consumer.tables)}, "
             f"but the export of its name reads {export.table or name}"
         )
-    contract = consumer.contract()
-    return passed(f"{len(contract.columns)} columns" if contract else "none is declared")
+    contract = checked_contract(config, name)
+    note = f"{len(contract.columns)} columns" if contract else "none is declared"
+    return passed(note).but(findings=tuple(stray_paths(config, name)))
 
 
 def _reachable(target: RelayTarget) -> Check:
@@ -143,6 +145,13 @@ class _Live:
         if self.config.registry.url:
             yield "registry", self._registry
 
+    def contents(self) -> Iterator[_Probe]:
+        tables = {v.table: v.columns for v in self.verdicts or () if v.columns}
+        tables |= {t: s.columns for e in self.exports.values() for t, s in e.shapes.items()}
+        for pattern, settings in self.config.tables.items():
+            if settings.inside:
+                yield f"inside of {pattern}", partial(check_named, pattern, settings.inside, tables)
+
     def readers(self) -> Iterator[_Probe]:
         for name in dict.fromkeys([*self.config.exports, *self.config.consumers]):
             yield f"shape for {name}", partial(self._shapes, name)
@@ -174,7 +183,7 @@ class _Live:
     def _kafka(self) -> Check:
         cluster = require_broker(self.config)
         if awaits_first_start(self.config, cluster):
-            notes = [f"gatekeeper serve has not run yet in the namespace {self.config.namespace}"]
+            notes = [f"answers; no worker has run yet in the namespace {self.config.namespace}"]
         else:
             self.store = self.opened.enter_context(closing(open_verdicts(self.config)))
             self.verdicts = list(every_verdict(self.store))
@@ -264,10 +273,9 @@ class _Live:
 
     def _rows(self, name: str, found: Sample) -> Check:
         assert self.store is not None
-        consumer = self.config.consumers.get(name)
-        contract = consumer.contract() if consumer else None
-        reads = frozenset(contract.by_name) if contract else None
         rows, tables = owned_rows(found, self.store), dict.fromkeys(self._tables(name))
+        contract = self._contract(name)
+        reads = frozenset(contract.by_name) if contract else None
         checks = [RowCheck(self.config, self.store, rows, name, t, reads, tables) for t in tables]
         findings = tuple(gravest(finding for check in checks for finding in check.findings()))
         topics = sorted({topic for check in checks for topic in check.topics})
@@ -281,7 +289,7 @@ class _Live:
     def _target(self, name: str) -> Check:
         consumer = self.config.consumers[name]
         assert consumer.target is not None
-        contract, target = consumer.contract(), consumer.target
+        contract, target = self._contract(name), consumer.target
         shapes = [shape for table in self._tables(name) if (shape := self._shape_of(name, table))]
         if contract:
             # It writes the contract's columns, with the values that the source gives.
@@ -293,6 +301,12 @@ class _Live:
         distinct = {shape.fingerprint: shape for shape in shapes}.values()
         found = (f for shape in distinct for f in check_target(target.url, target.table, shape))
         return _found(tuple(dict.fromkeys(found)))
+
+    def _contract(self, name: str) -> ColumnSet | None:
+        """Of the columns themselves, and not of paths inside them."""
+        if (consumer := self.config.consumers.get(name)) is None:
+            return None
+        return table_contract(self.config, name, [*self._tables(name), *consumer.tables][0])
 
     @cached_property
     def _rulebook(self) -> Rulebook:

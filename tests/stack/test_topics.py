@@ -37,7 +37,7 @@ def resized(config, sizes):
 def test_a_config_can_be_validated_before_any_worker_has_run(config):
     kafka, *others = check_connections(config)
     assert {check.status for check in (kafka, *others)} == {0}
-    assert "serve has not run yet" in kafka.note
+    assert "no worker has run yet" in kafka.note
     assert Topics(config).internal.isdisjoint(clients.require_broker(config).topics)
 
 
