@@ -1,7 +1,8 @@
 """Picks out the few records that may show a change. This is what runs for every row.
 
 `KnownSchemas` passes over records by their schema's bytes alone, unread. `ChangeFilter` sifts those
-that had to be read, and tells it which schemas to pass over next.
+that had to be read, and tells it which schemas to pass over next. Where a table's documents are
+judged, its schema comes with a `Check`, and a record is passed over only if that passes it.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -9,8 +10,17 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress, count, repeat
 from operator import gt, not_
+from typing import TypeAlias
 
-from gatekeeper.cdc.framing import ID_BYTES, PAYLOAD, WIDE_BYTES, WIDE_START, is_reference
+from gatekeeper.cdc.framing import (
+    ID_BYTES,
+    PAYLOAD,
+    WIDE_BYTES,
+    WIDE_START,
+    Headers,
+    header_signature,
+    is_reference,
+)
 from gatekeeper.cdc.prefixes import Prefixes, any_zero_pair
 from gatekeeper.cdc.reader import Reading
 from gatekeeper.cdc.record import KeyForm, Row
@@ -20,6 +30,9 @@ from gatekeeper.model.excerpts import omits
 from gatekeeper.model.record_keys import RecordKey, keys_differ
 from gatekeeper.model.routes import Route
 from gatekeeper.model.tables import TableId
+
+Check: TypeAlias = Callable[[bytes, Headers], bool]
+"""Whether the record with this `Frame.body` need not be read. If so, it counts as dealt with."""
 
 _TAIL = 64
 """JSON schemas are looked up by this many last bytes, where the name is, to hash less."""
@@ -58,18 +71,28 @@ class KnownSchemas:
         self.key_forms: dict[bytes, KeyForm] = {}
         """By signature. A record with another form of key must be read all the same."""
         self.key_edits = 0
+        self.checks: dict[bytes, Check] = {}
+        """By signature. `strangers` gives these records too, and `passes` is then to be asked."""
+        self._shortest_checked = 0
 
     @cached_property
     def keys(self) -> KeyForms:
         return KeyForms(self.key_forms.values())
 
-    def add(self, signature: bytes, key: KeyForm | None = None) -> None:
+    def add(self, signature: bytes, key: KeyForm | None = None, check: Check | None = None) -> None:
         if self.key_forms.get(signature) != key:
             self.key_edits += 1
             self.key_forms.pop(signature, None)
             self.key_forms |= {signature: key} if key else {}
             self._outdate("keys")
-        if is_reference(signature):
+        if check:
+            if signature not in self.checks:
+                self._read_again(signature)
+            self.checks[signature] = check
+            if not is_reference(signature):
+                length = len(signature)
+                self._shortest_checked = min(self._shortest_checked or length, length)
+        elif is_reference(signature):
             if signature not in self._ids:
                 self._ids.add(signature)
                 self._outdate("_avro")
@@ -80,16 +103,28 @@ class KnownSchemas:
 
     def discard(self, signature: bytes) -> None:
         self.key_forms.pop(signature, None)
-        self._ids.discard(signature)
-        alike = self._schemas.pop(signature[-_TAIL:], ())
-        if others := tuple(s for s in alike if s != signature + PAYLOAD):
-            self._schemas[signature[-_TAIL:]] = others
-        self._outdate("keys", "_avro", "_json")
+        self.checks.pop(signature, None)
+        self._read_again(signature)
+        self._outdate("keys")
 
     def forget_ids(self) -> None:
         """A schema that is in the record stays, since it can mean nothing else."""
         self._ids.clear()
+        self.checks = {each: of for each, of in self.checks.items() if not is_reference(each)}
         self._outdate("_avro")
+
+    def passes(self, value: bytes, headers: Headers) -> bool:
+        """Ask once for each record, in order. It cuts as `frame` does, at a third of the cost."""
+        if headers and (signature := header_signature(headers)):
+            body = value
+        elif end := ID_BYTES.get(value[0]):
+            end = WIDE_BYTES if value.startswith(WIDE_START) else end
+            signature, body = value[:end], value[end:]
+        else:
+            end = value.find(PAYLOAD, self._shortest_checked)
+            signature, body = value[:end], b"{" + value[end:]
+        check = self.checks.get(signature)
+        return check is not None and check(body, headers)
 
     def strangers(
         self, values: Sequence[bytes | None], header_id: Callable[[int], bytes | None]
@@ -145,6 +180,13 @@ class KnownSchemas:
         ]
         return Prefixes(starts, self._shortest)
 
+    def _read_again(self, signature: bytes) -> None:
+        self._ids.discard(signature)
+        alike = self._schemas.pop(signature[-_TAIL:], ())
+        if others := tuple(s for s in alike if s != signature + PAYLOAD):
+            self._schemas[signature[-_TAIL:]] = others
+        self._outdate("_avro", "_json")
+
     def _outdate(self, *cached: str) -> None:
         for name in cached:
             vars(self).pop(name, None)
@@ -183,7 +225,8 @@ class ChangeFilter:
         self._partial_rows = partial_rows
         self._latest: dict[TableId, _Latest] = {}
 
-    def sift(self, reading: Reading) -> Observation | None:
+    def sift(self, reading: Reading, check: Check | None = None) -> Observation | None:
+        """With `check`, later rows of its signature are passed over only if they pass that."""
         row, signature = reading
         if not isinstance(row, Row):
             if signature:
@@ -198,7 +241,7 @@ class ChangeFilter:
             latest = self._renew(row, shape.fingerprint, shape.by_name)
         if signature:
             latest.signatures.add(signature)
-            self.known.add(signature, row.key_form)
+            self.known.add(signature, row.key_form, check)
         # Verdicts list the ids of each shape, for consumers that go by the id alone.
         if row.schema_id in latest.schema_ids:
             return None

@@ -2,7 +2,7 @@
 
 import json
 from base64 import b64decode
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from pydantic_core import from_json
 
 from gatekeeper.cdc import canal, cloudevents, submitted
+from gatekeeper.cdc.cells import Cells, json_cells, registered_cells
 from gatekeeper.cdc.debezium import mongodb, outbox, schema_changes, trigger
 from gatekeeper.cdc.debezium import rows as debezium_rows
 from gatekeeper.cdc.debezium.rows import Layout, layout_of
@@ -83,6 +84,15 @@ class Reader:
         with holding():
             return self._in_its_case(Reading(self._unwrap(document, origin)))
 
+    def cells(self, value: bytes, origin: Origin, row: Row, columns: Sequence[str]) -> Cells | None:
+        """For later records with the signature of this one, which `read` has just made `row`."""
+        if (framed := frame(value, origin.headers)) and framed.schema_id:
+            schema = self._schemas.of(framed, origin)
+            # The registry may just now have given the id to another schema.
+            return registered_cells(schema, columns) if schema.layout.shape is row.shape else None
+        wrapped = self._wrapper(framed.signature) if framed else None
+        return json_cells(wrapped, columns) if wrapped else None
+
     def read_key(self, origin: Origin) -> tuple[Layout, Document] | None:
         """A record's key, if that is a JSON object or an Avro record."""
         if not (key := origin.key):
@@ -90,7 +100,8 @@ class Reader:
         with suppress(Unreadable), holding():
             framed = key_frame(key, origin.headers)
             if framed and framed.schema_id:
-                return self._schemas.decode(framed, origin, "key")
+                layout, image = self._schemas.decode(framed, origin, "key")
+                return (layout, image) if isinstance(image, dict) else None
             if framed and (wrapped := self._wrapper(framed.signature)):
                 return wrapped, dict(json.loads(framed.body, parse_float=Decimal)["payload"])
             return _BARE, {**json.loads(key)}

@@ -32,7 +32,7 @@ NEEDS_REGISTRY = "records that name their schema by an id need a schema registry
 _SAY_WHICH = "set registry.apicurio_id to the converter's `use-id`"
 
 
-class _Schema(NamedTuple):
+class RegisteredSchema(NamedTuple):
     text: str
     name: str
     layout: Layout
@@ -58,15 +58,18 @@ class RegisteredSchemas:
         """By topic and reference, where a record has shown which of two ids that is."""
 
     def decode(self, framed: Frame, origin: Origin, side: Side = "value") -> tuple[Layout, Any]:
+        schema = self.of(framed, origin, side)
+        return schema.layout, schema.decode(framed.body)
+
+    def of(self, framed: Frame, origin: Origin, side: Side = "value") -> RegisteredSchema:
         schema_id, *others = meanings(framed, self._apicurio_id)
         if others:
             schema_id = self._settled.get((origin.topic, framed.signature)) or self._settle(
                 framed, origin
             )
-        schema = self._schema(SchemaRef(schema_id, origin.topic, side))
-        return schema.layout, schema.decode(framed.body)
+        return self._schema(SchemaRef(schema_id, origin.topic, side))
 
-    def _schema(self, ref: SchemaRef) -> _Schema:
+    def _schema(self, ref: SchemaRef) -> RegisteredSchema:
         if self._texts is None:
             raise InputError(NEEDS_REGISTRY)
         return self._parsed(ref.id, self._texts(ref))
@@ -92,9 +95,9 @@ class RegisteredSchemas:
         (self._settled[origin.topic, framed.signature],) = fitting
         return next(iter(fitting))
 
-    def _fitting(self, framed: Frame, topic: str) -> dict[str, _Schema]:
+    def _fitting(self, framed: Frame, topic: str) -> dict[str, RegisteredSchema]:
         """At least one of the schemas that the reference may stand for."""
-        fitting: dict[str, _Schema] = {}
+        fitting: dict[str, RegisteredSchema] = {}
         failures: list[Exception] = []
         for schema_id in meanings(framed, None):
             try:
@@ -107,17 +110,19 @@ class RegisteredSchemas:
         return {each: of for each, of in fitting.items() if of.is_named_for(topic)} or fitting
 
 
-def _parse(schema_id: str, text: str) -> _Schema:
+def _parse(schema_id: str, text: str) -> RegisteredSchema:
     try:
         parsed = json.loads(text)
     except ValueError:
         raise InputError(f"schema {schema_id} is not Avro; only Avro can be read") from None
     if isinstance(parsed, dict) and parsed.get("type") == "struct":
         layout = layout_of(parsed, Route.JSON_ROWS)
-        return _Schema(text, parsed.get("name") or "", layout, partial(_json_payload, parsed))
+        return RegisteredSchema(
+            text, parsed.get("name") or "", layout, partial(_json_payload, parsed)
+        )
     decode, schema = avro_decoder(parsed), as_envelope(connect_schema(parsed))
     layout = layout_of(schema, Route.AVRO_ROWS, schema_id)
-    return _Schema(text, schema.get("name") or "", layout, decode)
+    return RegisteredSchema(text, schema.get("name") or "", layout, decode)
 
 
 def _json_payload(schema: Schema, body: bytes) -> Any:

@@ -96,13 +96,19 @@ def facts_of_update(fields: object, known: Outline) -> set[Fact]:
     return facts
 
 
-def has_field(document: object, path: Path, known: Outline) -> bool | None:
-    """None if there is no object in which the field could be."""
-    values = [document]
-    for depth, step in enumerate(path[:-1]):
-        values = [each for value in values for each in _members(value, path[:depth], step, known)]
-    holders = [v for v in values if isinstance(v, dict) and kind_of(v) is Kind.OBJECT]
-    return any(path[-1] in holder for holder in holders) if holders else None
+def has_field(document: object, path: Path, known: Outline, depth: int = 0) -> bool | None:
+    """None if there is no object in which the field could be. `document` is `depth` steps in."""
+    value, last = document, len(path) - 1
+    while depth < last:
+        step, depth = path[depth], depth + 1
+        if step in (ELEMENT, ENTRY):
+            members = _members(value, path[: depth - 1], step, known)
+            answers = {has_field(member, path, known, depth) for member in members} - {None}
+            return any(answers) if answers else None
+        value = value.get(step) if isinstance(value, dict) else None
+    if isinstance(value, dict) and (len(value) > 2 or kind_of(value) is Kind.OBJECT):
+        return path[last] in value
+    return None
 
 
 def _members(value: object, path: Path, step: str, known: Outline) -> Iterator[object]:
@@ -111,5 +117,3 @@ def _members(value: object, path: Path, step: str, known: Outline) -> Iterator[o
             yield from value
         case dict() if step == ENTRY:
             yield from (each for key, each in value.items() if known.step(path, key) == ENTRY)
-        case dict() if step in value:
-            yield value[step]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from pydantic_core import SchemaValidator, ValidationError
 
@@ -23,6 +23,9 @@ from gatekeeper.model.outlines import (
 )
 from gatekeeper.model.positions import Position
 from gatekeeper.model.verdicts import ANYONE, Verdict
+
+Missed: TypeAlias = dict[Path, int]
+"""The fields that were always there until a row lacked them, and how many rows on end have."""
 
 
 class Inspection(NamedTuple):
@@ -62,8 +65,7 @@ class Inspector:
         self._tallies: dict[str, Tally] = {}
         self._read = self._read_when_told = 0
         self._last: Position | None = None
-        self._missed: dict[Path, int] = {}
-        """The fields that were always there until a row lacked them, and how many on end have."""
+        self._missed: Missed = {}
         self._gone: set[Path] = set()
 
     @property
@@ -103,6 +105,27 @@ class Inspector:
             document = parsed(text)
             return self._examine(facts_of(document, self._known), position, document)
         return self._passed(position, document)
+
+    def foresee(self, text: str | bytes | None) -> Missed | None:
+        """None unless `inspect` would have nothing to say. This changes nothing.
+
+        To count the row without inspecting it, give the answer to `pass_over`.
+        """
+        if self._unjudged:
+            return self._missed
+        if self.learning:
+            return None
+        try:
+            document = None if text is None else self._matcher.validate_json(text)
+        except ValidationError:
+            return None
+        if not self._missed:
+            return self._missed
+        missed, gone, returned = self._track(document)
+        return None if gone or returned else missed
+
+    def pass_over(self, foreseen: Missed) -> None:
+        self._missed = foreseen
 
     def inspect_update(self, fields: str, position: Position) -> Inspection:
         """As `inspect`, of a MongoDB update that has only the fields that it set."""
@@ -148,8 +171,9 @@ class Inspector:
         self, position: Position, document: object = None, sighting: ContentsSighting | None = None
     ) -> Inspection:
         if self._missed:
-            gone, returned = self._track(document)
+            self._missed, gone, returned = self._track(document)
             if gone or returned:
+                self._gone.difference_update(returned)
                 sighting = (sighting or self._sighting(position)).but(gone=gone, returned=returned)
         if self.learning:
             self._count(position)
@@ -171,19 +195,18 @@ class Inspector:
             self._missed |= dict.fromkeys(first, 0)
             self._know(self._known)
 
-    def _track(self, document: object) -> tuple[list[Path], list[Path]]:
-        """The fields that have gone with this row, and those that are back."""
-        gone, returned = [], []
+    def _track(self, document: object) -> tuple[Missed, list[Path], list[Path]]:
+        """The counts after this row, the fields that have gone with it, and those that are back."""
+        missed, gone, returned, limit = self._missed.copy(), [], [], self._inside.absent_rows
         for path, rows in self._missed.items():
             if (there := has_field(document, path, self._known)) is None:
                 continue
-            self._missed[path] = 0 if there else rows + 1
-            if there and (path in self._gone or rows >= self._inside.absent_rows):
+            missed[path] = 0 if there else rows + 1
+            if there and (rows >= limit or path in self._gone):
                 returned.append(path)
-            elif not there and rows + 1 == self._inside.absent_rows:
+            elif not there and rows + 1 == limit:
                 gone.append(path)
-        self._gone.difference_update(returned)
-        return gone, returned
+        return missed, gone, returned
 
     def _excused(self, position: Position) -> set[Fact]:
         return {

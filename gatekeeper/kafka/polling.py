@@ -96,6 +96,8 @@ def unknown_schemas(run: list[Message], known: KnownSchemas) -> Iterator[int]:
         edits, end = known.key_edits, _first_new_key(run, start, known)
         fitting = values if end - start == len(run) else values[start:end]
         for index in known.strangers(fitting, header_id):
+            if known.checks and known.passes(fitting[index] or b"", headers(run[start + index])):
+                continue
             yield start + index
             if known.key_edits != edits:
                 end = start + index  # The keys after it were checked against other forms.

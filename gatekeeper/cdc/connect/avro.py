@@ -41,10 +41,16 @@ def connect_schema(avro: Any) -> Schema:
     return _Conversion().convert(avro, "", 0)
 
 
-def avro_decoder(avro: Any) -> Callable[[bytes], Any]:
-    """Reads a bare datum. Logical types stay numbers and bytes, as they are in JSON rows."""
+def avro_decoder(avro: Any, through: str | None = None) -> Callable[[bytes], Any]:
+    """Reads a bare datum. Logical types stay numbers and bytes, as they are in JSON rows.
+
+    With `through`, it reads a record's fields as far as that one, and ignores the rest.
+    """
     import fastavro
 
+    if through and isinstance(avro, dict):
+        names = [field["name"] for field in avro["fields"]]
+        avro = avro | {"fields": avro["fields"][: names.index(through) + 1]}
     physical = physical_schema(avro)
 
     def decode(datum: bytes) -> Any:
@@ -55,7 +61,7 @@ def avro_decoder(avro: Any) -> Callable[[bytes], Any]:
             # fastavro has no one exception for bad data, and its messages can quote the data.
             raise InputError(_MISFIT) from None
         # The start of a row often decodes under a schema that is not its own.
-        if stream.tell() < len(datum):
+        if not through and stream.tell() < len(datum):
             raise InputError(_MISFIT)
         return decoded
 

@@ -93,7 +93,9 @@ def enveloped_row(envelope: Document, layout: Layout, origin: Origin) -> tuple[R
     """The row, and whether every record with this layout is of the same table."""
     source, op = envelope["source"], envelope["op"]
     if source.get("connector") == mongodb.CONNECTOR:
-        return mongodb.row(envelope, origin, layout.schema_id), False
+        own_name = map(source.get, ("name", "db", "collection"))
+        row = mongodb.row(envelope, origin, layout.schema_id)
+        return row, bool(layout.name) and layout.names(own_name)
     name, schema, table = map(source.get, ("name", "schema", "table"))
     database = _database(source)
     image = envelope.get("after") or envelope.get("before") or {}

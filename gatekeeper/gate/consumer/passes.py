@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from gatekeeper.cdc.prefilter import KnownSchemas
+from gatekeeper.cdc.prefilter import Check, KnownSchemas
 from gatekeeper.cdc.record import KeyForm
 from gatekeeper.gate.gate import Gate
 from gatekeeper.kafka.polling import Partition
@@ -59,6 +59,7 @@ class Passes:
         owner: TableId,
         signature: bytes | None,
         key: KeyForm | None,
+        check: Check | None = None,
     ) -> None:
         """To rows like one that was admitted wherever it stands, as a row of `owner`."""
         table = self._tables[claim.table]
@@ -69,7 +70,7 @@ class Passes:
             table.signatures.add((partition, signature))
             verdict = table.grounds.verdicts[-1]
             stated = verdict is not None and verdict.has_statements  # They tell of a new key.
-            self.unread[partition].add(signature, None if stated else key)
+            self.unread[partition].add(signature, None if stated else key, check)
         else:
             if len(table.shapes) >= _SHAPES_KEPT:
                 table.shapes.clear()

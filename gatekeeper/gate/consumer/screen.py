@@ -2,11 +2,12 @@
 
 import sys
 from bisect import bisect_left
+from functools import partial
 from typing import Literal, NamedTuple, Protocol
 
 from confluent_kafka import Message
 
-from gatekeeper.cdc.prefilter import KnownSchemas
+from gatekeeper.cdc.prefilter import Check, KnownSchemas
 from gatekeeper.cdc.reader import Reader, Reading
 from gatekeeper.cdc.record import KeyForm, Row, Unreadable
 from gatekeeper.gate.consumer.looks import DdlLooks
@@ -17,7 +18,7 @@ from gatekeeper.gate.gate import Gate
 from gatekeeper.inside.rows import RowInspector, judged_columns
 from gatekeeper.kafka.polling import Partition, offset, origin, unknown_schemas
 from gatekeeper.model.admission import Admission, admit
-from gatekeeper.model.errors import Unavailable
+from gatekeeper.model.errors import InputError, Unavailable
 from gatekeeper.model.tables import TableId
 from gatekeeper.model.verdicts import Verdict
 from gatekeeper.policy.rulebook import Rulebook
@@ -198,12 +199,23 @@ class Screen:
             return stop
         self._strays.note(row, admission.table)
         # After a drop an insert may have the schema that an update has now, and must be read.
-        if admission.by_columns or _has_documents(row, verdict):
-            signature = None
+        signature = None if admission.by_columns else signature
+        check = None
+        if _has_documents(row, verdict):
+            check = self._check(message, row, verdict) if signature and admission.wherever else None
+            signature = signature if check else None
         # The outlet knows an unread row by its signature alone.
         if grants and admission.wherever and (signature or not admission.translation):
-            self._passes.grant(partition, claim, admission.table, signature, row.key_form)
-        return _Pass(signature, row.key_form) if admission.closed else _PASS
+            self._passes.grant(partition, claim, admission.table, signature, row.key_form, check)
+        # The last row of a backlog does not speak for the documents of those before it.
+        return _Pass(signature, row.key_form) if admission.closed and not check else _PASS
+
+    def _check(self, message: Message, row: Row, verdict: Verdict | None) -> Check | None:
+        cells = partial(self._reader.cells, message.value() or b"", origin(message), row)
+        try:
+            return self._contents.check(row, verdict, verdict.inside, cells) if verdict else None
+        except (InputError, Unavailable):  # Of the registry. The next row is read, and meets it.
+            return None
 
     def _look_inside(self, row: Row, verdict: Verdict | None) -> _Stop | None:
         for found in self._contents.inspect(row, verdict, verdict.inside) if verdict else ():

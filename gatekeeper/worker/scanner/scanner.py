@@ -11,7 +11,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 
 from gatekeeper.cdc.prefilter import ChangeFilter
 from gatekeeper.cdc.reader import Reader
-from gatekeeper.cdc.record import Row, Unreadable, holding
+from gatekeeper.cdc.record import Origin, Row, Unreadable, holding
 from gatekeeper.config.rulebook import table_terms
 from gatekeeper.config.sections import Config
 from gatekeeper.kafka import clients
@@ -61,6 +61,8 @@ class _Lane:
     committed: int | None = None
     arrived_at: float = 0.0
     """By when the records that were fetched last were in Kafka."""
+    generation: int = 0
+    """Of the verdicts that its checks go by."""
 
 
 class Scanner:
@@ -124,6 +126,8 @@ class Scanner:
                     next_retry = now + TICK
                 self._scan_batch(consumer, outbox)
                 if now >= next_commit:
+                    if self._contents.misjudged():
+                        self._take_up(self._terms)
                     self._ddl.catch_up(consumer, self._lanes, self._waiting)
                     for observation in self._contents.progress():
                         with suppress(Unreadable):  # Its row is a dead letter already.
@@ -218,20 +222,14 @@ class Scanner:
         if partition in ddl:
             ddl.check_gap(consumer, partition, run)
         self._schemas.begin(lane.changes.known, lane.arrived_at)
+        if lane.generation != (generation := self._contents.generation()):
+            lane.generation = generation
+            lane.changes.known.checks.clear()
         for index in unknown_schemas(run, lane.changes.known):
             place = origin(run[index])
             try:
                 with holding():
-                    reading = self._reader.read(run[index].value(), place)
-                    row = reading.content if isinstance(reading.content, Row) else None
-                    if inspected := row if row and self._contents.concerns(row) else None:
-                        reading = reading._replace(signature=None)
-                    if observation := lane.changes.sift(reading):
-                        outbox.add(self._inquiries.blanked(observation))
-                        if isinstance(reading.content, Observation):
-                            ddl.note(partition, place.offset, observation.source)
-                    for observation in self._contents.news(inspected) if inspected else ():
-                        outbox.add(observation)
+                    self._read(partition, run[index].value() or b"", place, outbox)
             except Unreadable as error:
                 if (source := outbox.reject(place, error)) is not None and partition in ddl:
                     ddl.note(partition, place.offset, source)
@@ -241,6 +239,24 @@ class Scanner:
                 return str(error)
         self._reach(partition, offset(run[-1]) + 1)
         return None
+
+    def _read(self, partition: Partition, value: bytes, place: Origin, outbox: Outbox) -> None:
+        """A row's shape is told before what is new in its documents."""
+        content, signature = reading = self._reader.read(value, place)
+        inspected = (
+            content if isinstance(content, Row) and self._contents.concerns(content) else None
+        )
+        check = None
+        if inspected and signature:
+            cells = partial(self._reader.cells, value, place, inspected)
+            if not (check := self._contents.check(inspected, cells)):
+                reading = reading._replace(signature=None)
+        if observation := self._lanes[partition].changes.sift(reading, check):
+            outbox.add(self._inquiries.blanked(observation))
+            if isinstance(content, Observation):
+                self._ddl.note(partition, place.offset, observation.source)
+        for observation in self._contents.news(inspected) if inspected else ():
+            outbox.add(observation)
 
     def _reach(self, partition: Partition, scanned: int) -> None:
         self._lanes[partition].scanned = scanned
