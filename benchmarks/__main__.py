@@ -8,6 +8,7 @@ ALL = (
     "growth",
     "levels",
     "scan",
+    "scan_inside",
     "gated_read",
     "relay",
     "latency",

@@ -45,7 +45,7 @@ def filled_topic(config, rows, count):
     try:
         producer = clients.producer(config, linger_ms=50)
         for n in range(count):
-            producer.produce(topic, rows[n % TABLES], partition=n // TABLES % PARTITIONS)
+            producer.produce(topic, rows[n % len(rows)], partition=n // TABLES % PARTITIONS)
             if n % 20_000 == 0:
                 producer.flush()
         producer.flush()
