@@ -123,8 +123,8 @@ class _WithDrafts(Rulebook):
 
     drafts: dict[TableId, list[Approval]]
 
-    def terms(self, table: TableId, topics: Iterable[str] = ()) -> Terms:
-        terms = super().terms(table, topics)
+    def terms(self, table: TableId, topics: Iterable[str] = (), *, whole: bool = True) -> Terms:
+        terms = super().terms(table, topics, whole=whole)
         return terms.but(approvals=(*terms.approvals, *self.drafts.get(table, ())))
 
 

@@ -35,6 +35,7 @@ def conform(
     """Does a producer's shape satisfy a contract?"""
     from gatekeeper.cli.output import emit_json, show_findings, styled
     from gatekeeper.config.loading import load_config
+    from gatekeeper.config.rulebook import table_contract
     from gatekeeper.contracts.contract import Contract
     from gatekeeper.contracts.sources import load_shape
     from gatekeeper.policy import contracts
@@ -42,7 +43,9 @@ def conform(
     config = load_config(config_file)
     tables: Sequence[str] = [table] if table else []
     if consumer := config.consumers.get(contract):
-        wanted, match = consumer.contract(), match or consumer.match
+        own = next((each for each in consumer.tables if table and _may_name(each, table)), None)
+        wanted = table_contract(config, contract, own or consumer.tables[0])
+        match = match or consumer.match
         tables = tables or consumer.tables
         if wanted is None:
             raise InputError(f"the consumer {contract} declares no contract")

@@ -65,7 +65,9 @@ def accept(
 
 def admit(
     table: Table,
-    fingerprint: Annotated[str, typer.Option(help="The blocked shape, as status lists it.")],
+    fingerprint: Annotated[
+        str, typer.Option(help="The blocked shape, or the new kinds, as status lists them.")
+    ],
     reason: Reason,
     consumer: Annotated[
         str | None,
@@ -76,7 +78,7 @@ def admit(
     json: Json = False,
     config_file: ConfigFile = None,
 ) -> None:
-    """Let through the rows of an earlier shape. The baseline does not move."""
+    """Let through the rows of an earlier shape, or with a stray kind. The baseline stays."""
     _command("admit", table, reason, revision, actor, json, config_file, fingerprint, consumer)
 
 

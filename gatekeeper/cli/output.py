@@ -101,7 +101,10 @@ def _show_consumers(verdict: Verdict) -> None:
     translated = rewritings(verdict)
     for name, action in verdict.consumers.items():
         if rewriting := translated.get(name):
-            typer.echo(f"  {styled('translated', 'yellow', bold=True)} relay {styled(name)}")
+            paused = ", and paused at some rows" if action is Action.PAUSE else ""
+            typer.echo(
+                f"  {styled('translated', 'yellow', bold=True)} relay {styled(name)}{paused}"
+            )
             for step in rewriting.steps:
                 typer.echo(f"{'':11}{styled(step)}")
             typer.echo(f"{'':11}{styled(rewriting.limits, dim=True)}")

@@ -22,8 +22,11 @@ from gatekeeper.cli.output import (
 )
 from gatekeeper.cli.scheduling import IgnoreSilence, asking
 from gatekeeper.model.changes import Change, changes, open_findings
+from gatekeeper.model.contents import Contents
 from gatekeeper.model.errors import InputError
 from gatekeeper.model.verdicts import Verdict
+from gatekeeper.operations.approvals import some
+from gatekeeper.operations.outlines import learning, learning_period, lines
 from gatekeeper.operations.relaying import place, time_left
 from gatekeeper.operations.remedies import counted, extent, ways_out, ways_through
 from gatekeeper.verdicts.relays.status import RelayState, RelayStatus, concerning_any
@@ -42,13 +45,17 @@ def status(
         ),
     ] = None,
     held: Annotated[bool, typer.Option("--held", help="List only what is held.")] = False,
+    outlines: Annotated[
+        bool, typer.Option("--outlines", help="Also show the kinds of value inside columns.")
+    ] = False,
     ignore_silence: IgnoreSilence = False,
     json: Json = False,
     config_file: ConfigFile = None,
 ) -> None:
     """Show the present verdicts, paused tables first, and the relays. Exits 1 if any is held."""
     if consumer is None:
-        raise typer.Exit(_for_all(table or None, config_file, only_held=held, json=json))
+        code = _for_all(table or None, config_file, only_held=held, json=json, outlines=outlines)
+        raise typer.Exit(code)
     with asking(consumer, table, config_file, ignore_silence=ignore_silence) as question:
         for answer in question.answers(CATCHING_UP):
             if answer.clearance.needs_someone:
@@ -58,13 +65,15 @@ def status(
             raise InputError(unknown[0])
         stopped = {obstacle.subject for obstacle in obstacles}
         shown = [verdict for verdict in verdicts if verdict.table in stopped or not held]
-        _report(question.store, shown, relays or None, answer.as_json() if json else None)
+        _report(question.store, shown, relays or None, answer.as_json() if json else None, outlines)
     if not json:
         answer.show()
     raise typer.Exit(answer.exit_status)
 
 
-def _for_all(pattern: str | None, config_file: Path | None, *, only_held: bool, json: bool) -> int:
+def _for_all(
+    pattern: str | None, config_file: Path | None, *, only_held: bool, json: bool, outlines: bool
+) -> int:
     with opened_verdicts(config_file) as store:
         tell_of_losses(config_file)
         # Hearing the relays takes a moment, and the verdicts should be no older than that.
@@ -74,7 +83,7 @@ def _for_all(pattern: str | None, config_file: Path | None, *, only_held: bool, 
         stopped = [relay for relay in relays if (relay.holds if pattern else relay.held)]
         paused = [verdict for verdict in verdicts if verdict.paused]
         shown, relays = (paused, stopped) if only_held else (verdicts, relays)
-        _report(store, shown, relays if configured else None, {} if json else None)
+        _report(store, shown, relays if configured else None, {} if json else None, outlines)
         if not json:
             typer.echo(tally(verdicts))
         warn_of_silence(store.silence())
@@ -86,6 +95,7 @@ def _report(
     verdicts: Sequence[Verdict],
     relays: Sequence[RelayStatus] | None,
     json: dict[str, object] | None,
+    outlines: bool,
 ) -> None:
     """As JSON with these further members, or else as text."""
     verdicts = sorted(verdicts, key=lambda verdict: (not verdict.paused, verdict.table))
@@ -99,8 +109,11 @@ def _report(
         _show_translations([verdict for verdict in verdicts if verdict.table in tables])
         told |= tables
     for verdict in verdicts:
-        if verdict.table not in told or _has_more_to_it(verdict):
+        shown = verdict.contents if outlines else ()
+        if verdict.table not in told or shown or _has_more_to_it(verdict):
             show_table(verdict)
+        for contents in shown:
+            _show_outline(contents)
     for relay in relays or ():
         _show_relay(relay)
 
@@ -126,12 +139,27 @@ def _show_translations(verdicts: Sequence[Verdict]) -> None:
 def show_table(verdict: Verdict) -> None:
     """Its verdict, its blocked shapes, and what can be done about each."""
     show_verdict(verdict)
+    if columns := learning(verdict):
+        typer.echo(f"  learning {styled(f'{some(columns)}: {learning_period(verdict)}', dim=True)}")
     suggest(ways_out(verdict))
     for shape in verdict.blocked:
         rows = f"Rows in the earlier shape {shape.fingerprint}, {extent(shape)},"
         typer.echo(styled(f"  {rows} are blocked for {', '.join(shape.consumers)}:"))
         show_findings(shape.findings, indent="    ")
         suggest(ways_through(verdict, shape), "    ")
+
+
+def _show_outline(contents: Contents) -> None:
+    typer.echo(f"  {'outline':8} {styled(contents.name(), bold=True)}")
+    told = lines(contents)
+    width = max((len(line.path) for line in told), default=0)
+    for path, usual, new, remark in told:
+        facts = (
+            styled(usual),
+            new and styled(f"now {new}", "red"),
+            remark and styled(remark, dim=True),
+        )
+        typer.echo(f"{'':11}{styled(f'{path:{width}}')}  {'  '.join(filter(None, facts))}")
 
 
 def _show_relay(relay: RelayStatus) -> None:

@@ -12,6 +12,7 @@ from gatekeeper.model.approvals import Approval
 from gatekeeper.model.base import Section, with_known_keys
 from gatekeeper.model.rules import Rule, Trait
 from gatekeeper.model.type_text import parse_type
+from gatekeeper.policy.approvals import as_outcome
 
 _APPROVABLE = [rule.value for rule in Rule if Trait.OUTLASTS_ACCEPT not in rule.traits]
 
@@ -42,7 +43,7 @@ class ApprovedFinding(Section):
     column: str | None = None
     """As the finding has it: the old name of a renamed column."""
     to: str | None = None
-    """The new type, name or key. Left out, any will do."""
+    """The new type, kind of value, name or key. Left out, any will do."""
 
     @model_validator(mode="after")
     def _could_be_found(self) -> Self:
@@ -64,7 +65,7 @@ class ApprovedFinding(Section):
             return f"({', '.join(name.strip() for name in self.to.strip('()').split(','))})"
         if Trait.OF_A_TYPE not in self.rule.traits:
             raise ValueError(f"{self.rule} has no new type, name or key, so leave `to` out")
-        return str(parse_type(self.to))
+        return as_outcome(self.to) if self.rule is Rule.TYPE_CHANGED else str(parse_type(self.to))
 
 
 class ApprovalSettings(Section):

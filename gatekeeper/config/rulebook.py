@@ -3,8 +3,12 @@
 from collections import defaultdict
 
 from gatekeeper.config.sections import Config
+from gatekeeper.model.columns import ColumnSet
+from gatekeeper.model.contents import Inside
+from gatekeeper.model.errors import InputError
 from gatekeeper.model.tables import TableId, is_pattern
 from gatekeeper.model.terms import Consumer, Terms
+from gatekeeper.policy.paths import malformed, with_paths_apart
 from gatekeeper.policy.rulebook import Override, RelayTerms, Rulebook
 
 
@@ -14,7 +18,7 @@ def rulebook(config: Config) -> Rulebook:
     families: defaultdict[str, dict[str, Consumer]] = defaultdict(dict)
     for name, declared in config.consumers.items():
         consumer = Consumer(
-            contract=declared.contract(),
+            contract=checked_contract(config, name),
             match=declared.match,
             cursor=declared.cursor,
             on_drift=declared.on_drift,
@@ -48,6 +52,26 @@ def rulebook(config: Config) -> Rulebook:
         helper_tables=policy.helper_tables,
         lower_case=config.lower_case,
     )
+
+
+def checked_contract(config: Config, name: str) -> ColumnSet | None:
+    """As it is declared. Raises `InputError`, also for a path that is misspelled."""
+    declared = config.consumers[name]
+    contract = declared.contract()
+    if not (contract and any("." in each or "[" in each for each in contract.by_name)):
+        return contract
+    book = Rulebook(overrides=table_terms(config))
+    for inside in filter(None, map(book.inside, declared.tables)):
+        if problems := [*malformed(contract, inside)]:
+            raise InputError(f"consumers.{name}.columns: {'; '.join(problems)}")
+    return contract
+
+
+def table_contract(config: Config, name: str, table: TableId) -> ColumnSet | None:
+    """What the consumer asks of the table's own columns, without the paths inside them."""
+    consumer = Consumer(contract=checked_contract(config, name))
+    inside = Rulebook(overrides=table_terms(config)).inside(table)
+    return with_paths_apart(consumer, inside or Inside()).contract
 
 
 def table_terms(config: Config) -> tuple[Override, ...]:

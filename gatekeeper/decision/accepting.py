@@ -1,6 +1,7 @@
 """Accepts a table's present shape: at an operator's word, or by the approvals in the config."""
 
 from gatekeeper.decision.approving import spending, uncovered, usable
+from gatekeeper.decision.contents import refusing
 from gatekeeper.decision.hindsight import covers
 from gatekeeper.decision.judging import breaking, move_baseline
 from gatekeeper.decision.state import OPEN, Occasion, Standing, TableState
@@ -45,7 +46,9 @@ def approval_between(before: TableState, after: TableState, terms: Terms) -> Occ
     if not (keys := set(after.spent) - set(before.spent)):
         return None
     reasons = dict.fromkeys(each.reason for each in terms.approvals if each.key in keys)
-    harms = (f for era in after.eras if keys & set(era.spent) for f in breaking(era.findings))
+    harms = [f for era in after.eras if keys & set(era.spent) for f in breaking(era.findings)]
+    left = refusing.findings(after, terms)
+    harms += (f for f in breaking(refusing.findings(before, terms)) if f not in left)
     return Occasion(
         cause="accept",
         news=True,
@@ -81,6 +84,6 @@ def _uncovered(state: TableState, terms: Terms) -> list[Finding]:
 
 def _a_contract_objects(state: TableState, terms: Terms) -> bool:
     """Not one that only warns, nor that of a relay which goes on translating into it."""
-    told = verdict(state.but(manual_pause=None), terms)
+    told = verdict(state.but(manual_pause=None, contents=()), terms)
     objectors = {finding.consumer for finding in breaking(told.findings) if finding.consumer}
     return any(told.action_for(name) is Action.PAUSE for name in objectors)

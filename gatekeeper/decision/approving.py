@@ -1,11 +1,13 @@
 """Which approvals an era may use, and whether they are enough."""
 
+from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from gatekeeper.decision.state import TableState
 from gatekeeper.model.approvals import Approval
 from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.findings import Finding
+from gatekeeper.model.positions import Position
 from gatekeeper.model.rules import Trait, rules_with
 from gatekeeper.model.terms import Terms
 from gatekeeper.policy.approvals import naming, to_be_named
@@ -15,6 +17,12 @@ MAX_SPENT = 256
 _OF_THE_STREAM = rules_with(Trait.OF_THE_STREAM)
 
 
+def in_time(change: Position | None, terms: Terms) -> list[Approval]:
+    at_ms = change and (change.at_ms or change.record_ms)
+    at = datetime.fromtimestamp(at_ms / 1000, UTC) if at_ms else terms.today
+    return [approval for approval in terms.approvals if approval.lasts(at)]
+
+
 def usable(state: TableState, index: int, terms: Terms) -> list[Approval]:
     """Those that were in time for the era, and that no earlier change has spent.
 
@@ -22,8 +30,6 @@ def usable(state: TableState, index: int, terms: Terms) -> list[Approval]:
     too. And a rewrite that is told late is laid on each era after its own.
     """
     era = state.eras[index]
-    at_ms = era.starts[0].at_ms or era.starts[0].record_ms
-    at = datetime.fromtimestamp(at_ms / 1000, UTC) if at_ms else terms.today
     spent = set(state.spent).difference(*(later.spent for later in state.eras[index:]))
     earlier = state.eras[index - 1].incidents if index else ()
     inherited = [i for i in era.incidents if i in earlier]
@@ -31,14 +37,9 @@ def usable(state: TableState, index: int, terms: Terms) -> list[Approval]:
     carried = {each for each in carried if all(each[0] != told.kind for told in era.stream)}
     return [
         approval
-        for approval in terms.approvals
-        if approval.lasts(at)
-        and (
-            approval.key not in spent
-            or (
-                (approval.rule, approval.column) in carried and approval.column not in era.rewritten
-            )
-        )
+        for approval in in_time(era.starts[0], terms)
+        if approval.key not in spent
+        or ((approval.rule, approval.column) in carried and approval.column not in era.rewritten)
     ]
 
 
@@ -59,6 +60,11 @@ def uncovered(state: TableState, index: int, old: ColumnSet | None, terms: Terms
 
 def spending(state: TableState, index: int, terms: Terms) -> TableState:
     """Uses up the approvals that name the era's findings."""
-    keys = [approval.key for approval in named(state, index, terms).values()]
-    state = state.with_era(index, spent=tuple(dict.fromkeys((*state.eras[index].spent, *keys))))
-    return state.but(spent=tuple(dict.fromkeys((*state.spent, *keys)))[-MAX_SPENT:])
+    approvals = named(state, index, terms).values()
+    keys = *state.eras[index].spent, *(approval.key for approval in approvals)
+    return with_spent(state.with_era(index, spent=tuple(dict.fromkeys(keys))), approvals)
+
+
+def with_spent(state: TableState, approvals: Iterable[Approval]) -> TableState:
+    keys = *state.spent, *(approval.key for approval in approvals)
+    return state.but(spent=tuple(dict.fromkeys(keys))[-MAX_SPENT:])

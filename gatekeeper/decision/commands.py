@@ -1,7 +1,7 @@
 """What an operator's commands do to a table's state. Each does that, and nothing more."""
 
 from gatekeeper.decision.accepting import accept
-from gatekeeper.decision.contents.learning import accept_contents, admit_contents, is_of_contents
+from gatekeeper.decision.contents.answering import accept_contents, admit_contents, is_of_contents
 from gatekeeper.decision.objections import everyone, objections
 from gatekeeper.decision.state import OPEN, Era, Occasion, Standing, TableState
 from gatekeeper.decision.verdict import verdict
@@ -31,7 +31,7 @@ def obey(state: TableState, command: Command, terms: Terms) -> tuple[TableState,
         case "accept" if is_of_contents(state, command, terms):
             after, cause = admit_contents(state, command, terms), "admit"
         case "accept" if _means_the_present(state, command):
-            after = accept_contents(accept(state, terms))
+            after = _accept(state, command, terms)
         case "accept":
             after, cause = _admit(state, command, terms), "admit"
         case "pause":
@@ -64,6 +64,19 @@ def _means_the_present(state: TableState, command: Command) -> bool:
         raise _changed(state, seen)
     waiting = present.standing in OPEN or not _blocked(state, seen)
     return named and (bool(command.only) or waiting)
+
+
+def _accept(state: TableState, command: Command, terms: Terms) -> TableState:
+    """A new kind leaves the table's fingerprint as it was, so only the revision can name it."""
+    accepted = accept(state, terms)
+    if command.fingerprint is None or command.revision is not None or command.change:
+        return accept_contents(accepted, terms)
+    if accepted == state and any(contents.contested for contents in state.contents):
+        raise Refused(
+            f"the fingerprint of {state.table} does not name the new kinds inside its columns; "
+            "look at its status, and accept with the revision that you saw"
+        )
+    return accepted
 
 
 def _admit(state: TableState, command: Command, terms: Terms) -> TableState:
@@ -116,10 +129,20 @@ def _changed(state: TableState, seen: str) -> Refused:
 
 
 def _not_earlier(state: TableState, seen: str) -> Refused:
+    if _is_named(state.present, seen) and state.present.standing not in OPEN and state.contents:
+        return Refused(
+            f"{seen} is the present shape of {state.table}; "
+            "its status has the fingerprint of any new kinds inside its columns"
+        )
     if _is_named(state.present, seen):
         return Refused(f"{seen} is the present shape of {state.table}; accept it instead")
     if any(_is_named(era, seen) for era in state.eras):
         return Refused(
             f"{seen} is a step of the present hold on {state.table}; accept or revert that first"
+        )
+    if state.contents:
+        return Refused(
+            f"{state.table} has no earlier shape {seen}, nor new kinds by that name; "
+            "its status lists what can be admitted now"
         )
     return Refused(f"{state.table} has no earlier shape {seen}; its status lists the blocked ones")

@@ -23,11 +23,17 @@ def budget(room: int) -> int:
 def oversized(full: Verdict, room: int) -> Verdict:
     """Stands in for a verdict that is too large. The state is whole, so the hold ends by itself."""
     needed = -(-_size(full) // 100_000) * 100_000 + 100_000
+    outlines = sum(len(contents.model_dump_json()) for contents in full.contents)
+    smaller = (
+        "name fewer columns under `inside`, since their outlines are most of it"
+        if outlines > _size(full) // 2
+        else "make the table's definition smaller"
+    )
     return held(
         full,
         f"its verdict is too large for Kafka: it needs {needed} bytes, and the topics take {room}",
         "Raise max.message.bytes on the verdicts and history topics and restart the deciders, or "
-        "make the table's definition smaller. If it has other findings, an accept may be enough.",
+        f"{smaller}. If it has other findings, an accept may be enough.",
         budget(room),
     )
 

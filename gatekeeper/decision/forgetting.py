@@ -23,8 +23,7 @@ def revived(state: TableState, seen: Sighting) -> TableState:
     refused = state.manual_pause or any(
         era.shape and (era.standing is Standing.HELD or era.breached) for era in state.eras
     )
-    contested = any(contents.contested for contents in state.contents)
-    if old_row or ((refused or contested) and state.has_rows):
+    if old_row or ((refused or _is_contested(state)) and state.has_rows):
         return state.but(forgotten=False)
     return TableState(**{name: getattr(state, name) for name in ("table", "source", *LASTING)})
 
@@ -40,4 +39,8 @@ def is_finished(state: TableState, terms: Terms) -> bool:
     )
     # The archive has no set of writers that `retired` lacks.
     barred = any(everyone(terms).keys() - writers for writers in state.retired.values())
-    return not (paused or refused or barred)
+    return not (paused or refused or barred or _is_contested(state))
+
+
+def _is_contested(state: TableState) -> bool:
+    return any(contents.contested for contents in state.contents)

@@ -33,6 +33,7 @@ def _refusals(of: Verdict) -> set[tuple[object, ...]]:
     return {
         *((name,) for name in paused),
         *((f.rule, f.column, f.consumer) for f in of.findings if f.breaking),
+        *((c.key, n, fact) for c in of.contents for n, of_n in c.refused.items() for fact in of_n),
     }
 
 

@@ -4,13 +4,13 @@ import hashlib
 from datetime import datetime
 from typing import NamedTuple
 
+from gatekeeper.decision.contents.restoring import for_history
 from gatekeeper.decision.fitting import abridged, budget, fits, oversized
 from gatekeeper.decision.objections import with_breaches
 from gatekeeper.decision.state import Occasion, Published, TableState
 from gatekeeper.decision.trimming import FEWEST_ERAS, trimmed
 from gatekeeper.decision.verdict import verdict
 from gatekeeper.model.limits import MAX_MESSAGE_BYTES
-from gatekeeper.model.outlines import Outline
 from gatekeeper.model.terms import OnDrift, Terms
 from gatekeeper.model.verdicts import ANYONE, Action, HistoryEntry, Verdict
 
@@ -66,7 +66,7 @@ def as_published(record: Verdict) -> Published:
 
 def entry_of(full: Verdict, last: Published, occasion: Occasion, room: int) -> HistoryEntry:
     entry = HistoryEntry(
-        **dict(full) | {"contents": [each.but(outline=Outline()) for each in full.contents]},
+        **dict(full) | {"contents": [*map(for_history, full.contents)]},
         cause=occasion.cause,
         actor=occasion.actor,
         reason=occasion.reason,

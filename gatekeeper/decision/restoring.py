@@ -6,6 +6,7 @@ history has the eras' shapes. Whatever cannot be worked back errs towards holdin
 
 from collections.abc import Iterable, Sequence
 
+from gatekeeper.decision.contents.restoring import with_outlines
 from gatekeeper.decision.hindsight import renames_since
 from gatekeeper.decision.judging import breaking, settle, topic
 from gatekeeper.decision.objections import writers
@@ -75,6 +76,7 @@ def restored(published: Verdict, history: Sequence[HistoryEntry], terms: Terms) 
         has_excerpts=bool(published.row_columns),
         last_statement=next((era.starts[0] for era in eras[::-1] if era.stated), None),
     ).knowing(*filter(None, (*shapes, *views, baseline)))
+    state = with_outlines(state, published, history)
     for index, was in enumerate(told[:-1]):
         state = _with_past(state, index, was, published, terms)
     state = _with_present(state, published, history, terms)
@@ -101,7 +103,7 @@ def _with_present(
 ) -> TableState:
     """What a comparison with the baseline finds again ends with a revert. The rest stays."""
     if not (harms := _harms(published)):
-        notices = [f for f in published.findings if not (f.breaking or f.consumer)]
+        notices = [f for f in published.findings if not (f.breaking or f.consumer or f.inside)]
         standing = _let_through(_entries(published.stretches[-1], history), state.present)
         return state.with_era(-1, standing=standing, findings=notices)
     if not _is_held(published):
@@ -150,7 +152,7 @@ def _era(
 
 def _let_through(entries: Sequence[HistoryEntry], era: Era) -> Standing:
     """A statement that is still to come may reopen what only passed, but not an accept."""
-    answered = any(_harms(entry) or entry.approved for entry in entries)
+    answered = any(_harms(e) or any(not f.inside for f in e.approved) for e in entries)
     return Standing.PASSED if entries and era.shape and not answered else Standing.ACCEPTED
 
 
@@ -244,7 +246,7 @@ def _before_any_script(start: Position) -> Position:
 
 def _harms(told: Verdict) -> list[Finding]:
     own = (f for f in breaking(told.findings) if not f.consumer and f.rule not in _OF_NO_ERA)
-    return [finding.but(owner=None) for finding in own]
+    return [finding.but(owner=None) for finding in own if not finding.inside]
 
 
 def _is_held(published: Verdict) -> bool:

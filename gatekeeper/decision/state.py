@@ -265,6 +265,7 @@ class TableState(Value):
     has_excerpts: Annotated[bool, ABSENT_IF_EMPTY] = False
     """Some of its rows have left columns out."""
     contents: Annotated[tuple[LearntContents, ...], ABSENT_IF_EMPTY] = ()
+    lost_outlines: Annotated[tuple[str, ...], ABSENT_IF_EMPTY] = ()
     forgotten: bool = False
     subject: Subject | None = None
     subject_level: Level | None = None

@@ -18,6 +18,7 @@ from typing import Literal, TypeAlias
 from gatekeeper.decision.accepting import approval_between, as_approved, awaits_statement
 from gatekeeper.decision.commands import obey
 from gatekeeper.decision.contents import refusing
+from gatekeeper.decision.contents.answering import approve_contents
 from gatekeeper.decision.contents.learning import under_terms, with_sighting
 from gatekeeper.decision.forgetting import revived
 from gatekeeper.decision.hearsay import releases
@@ -113,10 +114,12 @@ def apply(
             own = occasion and (occasion.news or not state.outage)
             return state, occasion if occasion and own else Occasion(cause="registry")
         case Sighting() if state.forgotten:
-            state, occasion = apply(revived(state, event), event, terms)
+            state, occasion = apply(under_terms(revived(state, event), terms), event, terms)
             return state, occasion.but(news=True)
         case _ if state.forgotten:
             return state, _NOTHING_NEW
+        case NewTerms():
+            return _in_turn(under_terms(state, terms), (event, *state.early), terms)
         case ContentsSighting():
             return _looked_inside(state, event, terms)
         case Overdue():
@@ -142,7 +145,8 @@ def _looked_inside(
     if after == state or (seen.reported and releases(state, after, terms)):
         return state, _NOTHING_NEW
     news = refusing.findings(after, terms) != refusing.findings(state, terms)
-    return after, Occasion(cause="change", news=news)
+    approved = approve_contents(after, terms)
+    return approved, approval_between(after, approved, terms) or Occasion(cause="change", news=news)
 
 
 def _in_turn(
@@ -188,7 +192,7 @@ def _judged(
 ) -> tuple[TableState, Occasion]:
     match event:
         case NewTerms():
-            state = without_false_drops(under_terms(state, terms), terms)
+            state = approve_contents(without_false_drops(state, terms), terms)
             return resettle(state, terms), Occasion(cause="config", reason=event.edits)
         case Sighting():
             after, news = apply_whole(state, event, terms)

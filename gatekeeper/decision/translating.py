@@ -13,6 +13,7 @@ from gatekeeper.decision.judging import breaking
 from gatekeeper.decision.objections import objections
 from gatekeeper.decision.state import Standing, TableState
 from gatekeeper.model.columns import Column, ColumnSet
+from gatekeeper.model.contents import Inside
 from gatekeeper.model.findings import Finding
 from gatekeeper.model.routes import Route
 from gatekeeper.model.rules import Trait, rules_with
@@ -79,6 +80,9 @@ def _mapped(
 
     old, renames = shape_as_of(state, known, index), renames_since(state, known, index)
     columns = mapped(old, state.shapes[era.shape], renames, consumer.fill, kept)
+    documents = (contents.column for contents in state.contents)
+    if moved := (terms.inside or Inside()).among(renames, documents):
+        raise Untranslatable(f"what {moved[0]} holds is judged only under that name")
     if consumer.contract:
         sent = carried(state, state.eras[known])
         _refuse(breaking(conform(columns.shape, consumer.contract, consumer.match, carried=sent)))

@@ -93,6 +93,7 @@ def verdict(state: TableState, terms: Terms) -> Verdict:
         inside=terms.inside,
         contents=contents,
         by_contents=by_contents,
+        lost_outlines=state.lost_outlines,
         blocked=tuple(_blocked(state, told, admitted, terms)),
         eras=(*retired_stretches(state), *told),
         restarts=state.restarts,

@@ -94,6 +94,8 @@ def admit(
     if not admission.obstacle and owner != claim.table.id:
         own = published.verdict(claim.table.id)
         if own and _binds(own, published.verdict(owner), consumer):
+            # Its documents are inspected against the owner's outlines, and not against these.
+            claim = claim._replace(inspected=False)
             admission = _both(admission, _in_history(claim, consumer, own.table, own, translates))
     if admission.obstacle:
         return admission
@@ -158,9 +160,7 @@ def _in_history(
 
     drains = verdict.held_from and _is_row(at) and places and places[-1] < len(eras) - 1
     if paused and (news or refused or not drains):
-        causes = [
-            f.message for f in verdict.findings if f.breaking and f.consumer in (None, consumer)
-        ]
+        causes = [finding.message for finding in verdict.causes(consumer)]
         if why := verdict.untranslatable.get(name):
             causes.append(f"it cannot be translated: {why}")
         return Admission(table, f"is paused: {'; '.join(causes)}", news)

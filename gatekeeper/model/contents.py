@@ -10,7 +10,8 @@ from typing import Annotated, Final
 from pydantic import Field
 
 from gatekeeper.model.base import ABSENT_IF_EMPTY, Value
-from gatekeeper.model.outlines import Facts, Outline, Paths
+from gatekeeper.model.findings import Finding
+from gatekeeper.model.outlines import Facts, Outline, Path, Paths, path_text
 from gatekeeper.model.positions import Position
 
 MAX_OUTLINES: Final = 64
@@ -63,11 +64,24 @@ class Contents(Value):
     since: Annotated[Position | None, ABSENT_IF_EMPTY] = None
     """The row that showed the first of those."""
     gone: Paths = ()
+    set_aside: Annotated[Facts, Field(exclude_if=lambda facts: not facts)] = Outline()
+    """Usual kinds that an admit took out of `outline`, so that the next row with one is seen."""
     excuses: Annotated[tuple[Excuse, ...], ABSENT_IF_EMPTY] = ()
+    waived: Annotated[dict[str, Facts], ABSENT_IF_EMPTY] = {}
+    """What an operator has admitted for each consumer by name, while that is in the outline."""
 
     @property
     def key(self) -> tuple[str, str]:
         return self.column, self.event_type
+
+    @property
+    def usual(self) -> Outline:
+        return Outline((self.outline - self.contested) | self.set_aside)
+
+    def name(self, path: Path = ()) -> str:
+        """For people: `attrs.size`, or `payload.total of OrderPaid`."""
+        text = path_text(self.column, path)
+        return f"{text} of {self.event_type}" if self.event_type else text
 
 
 class JudgedContents(Contents):
@@ -75,3 +89,12 @@ class JudgedContents(Contents):
     """By consumer, the facts that make a row wait. `*` is the unlisted ones."""
     fingerprint: Annotated[str | None, ABSENT_IF_EMPTY] = None
     """What an admit quotes, while anything is contested or refused."""
+
+    def is_waived(self, consumer: str) -> bool:
+        """Whether all that it is refused has been admitted for it, in the rows up to then."""
+        return self.refused.get(consumer, Outline()) <= self.waived.get(consumer, Outline())
+
+    def stops(self, consumer: str, finding: Finding) -> bool:
+        """Whether the consumer is refused some rows for this finding."""
+        paths = {path_text(self.column, path) for path, _ in self.refused.get(consumer, ())}
+        return finding.inside and finding.consumer in (None, consumer) and finding.column in paths

@@ -23,6 +23,8 @@ class Finding(Value):
     """The new type, name or key, where the rule is about one."""
     owner: Annotated[str | None, ABSENT_IF_EMPTY] = None
     """Of that consumer, or else of the table."""
+    inside: Annotated[bool, ABSENT_IF_EMPTY] = False
+    """It is about what a column's documents hold, and not about the table's shape."""
 
     @property
     def breaking(self) -> bool:

@@ -144,6 +144,8 @@ class Verdict(Value):
     contents: Annotated[tuple[JudgedContents, ...], ABSENT_IF_EMPTY] = ()
     by_contents: Annotated[tuple[str, ...], ABSENT_IF_EMPTY] = ()
     """Who is paused only for what some documents hold, and may be given the others."""
+    lost_outlines: Annotated[tuple[str, ...], ABSENT_IF_EMPTY] = ()
+    """The columns whose outlines, if they had any, `recover` could not find. An accept ends it."""
     blocked: tuple[BlockedShape, ...] = ()
     eras: tuple[Stretch, ...] = ()
     """Oldest first, and the last is the present. Empty from a worker of the first release."""
@@ -218,6 +220,16 @@ class Verdict(Value):
     def name_for(self, consumer: str | None) -> str:
         return consumer if consumer is not None and consumer in self.consumers else ANYONE
 
+    def causes(self, consumer: str | None) -> list[Finding]:
+        """The breaking findings that may pause it. Of those inside a column, just those that do."""
+        name = self.name_for(consumer)
+        return [
+            finding
+            for finding in self.findings
+            if finding.breaking and finding.consumer in (None, consumer)
+            if not finding.inside or any(each.stops(name, finding) for each in self.contents)
+        ]
+
     def shown_in(self, era: Stretch) -> list[Column]:
         return [self.row_columns[index] for index in era.shows]
 
@@ -269,7 +281,7 @@ class HistoryEntry(Verdict):
     abridged: Annotated[bool, ABSENT_IF_EMPTY] = False
     """Of `eras`, `admitted`, `blocked` and `schema_ids` it has only the latest.
 
-    Outlines are left out of every entry."""
+    Of an outline, every entry has only the paths that are held."""
     previous_at: Annotated[datetime | None, ABSENT_IF_EMPTY] = None
     """The `at` of the revision before, by which a reader finds that one in the topic."""
 

@@ -2,11 +2,14 @@
 
 from typing import Literal
 
+from gatekeeper.model.changes import open_findings
+from gatekeeper.model.contents import JudgedContents
 from gatekeeper.model.errors import Refused
 from gatekeeper.model.events import Command, Observation, Reply
 from gatekeeper.model.findings import Rule
 from gatekeeper.model.verdicts import ANYONE, Verdict
-from gatekeeper.operations.remedies import awaits_accept
+from gatekeeper.operations.approvals import some
+from gatekeeper.operations.remedies import accepts_contents, awaits_accept, still_stopped
 from gatekeeper.verdicts.store import VerdictStore, known
 
 Request = Literal["accept", "admit", "pause", "resume"]
@@ -80,8 +83,16 @@ def carry_out(
         # A verdict with no position stands in for one that is too large, as its first finding says.
         rules = {finding.rule for finding in seen.findings[0 if seen.position else 1 :]}
         note = next((words for rule, words in _WITH_NO_SHAPE.items() if rule in rules), "accepted")
+    if inside := next(
+        (c for c in seen.contents if fingerprint and c.fingerprint == fingerprint), None
+    ):
+        note = _admitted_inside(inside, seen, verdict, consumer)
+    elif outcome == "accepted":
+        note = _accepted_inside(note, seen, verdict)
     if not reply.tables:
         outcome, note = "unchanged", f"nothing changed: {_IN_VAIN[request]}"
+        if inside and not consumer:
+            note += f", except for {', '.join(inside.refused)} by name: give --consumer"
         note += "; the reason was not recorded" if reason else ""
     if outcome != "accepted" and fingerprint and consumer is None:
         note += _still_blocked(verdict, fingerprint)
@@ -116,6 +127,40 @@ def _taken_as(command: Command, seen: Verdict, reply: Reply) -> Request:
     earlier = any(shape.fingerprint == command.fingerprint for shape in seen.blocked)
     present = command.fingerprint == seen.fingerprint and awaits_accept(seen)
     return "admit" if earlier and not present else "accept"
+
+
+def _accepted_inside(note: str, seen: Verdict, verdict: Verdict) -> str:
+    """`note` is what an accept of the shape would say."""
+    if any(contents.contested for contents in verdict.contents):
+        return f"{note}. New kinds inside its columns still wait: see its status"
+    if not accepts_contents(seen):
+        return note
+    paths = dict.fromkeys(c.name(path) for c in seen.contents for path in c.contested.kinds)
+    own = f"the new kinds at {some([*paths])}" if paths else "its documents as they are now"
+    of_shape = any(not (f.inside or f.consumer) for f in open_findings(seen))
+    note = f"{note}, and {own}" if of_shape else f"accepted {own}"
+    if bound := sorted({name for contents in verdict.contents for name in contents.refused}):
+        note += f". Still paused: {some(bound)}, since no accept overrides a contract"
+    return note
+
+
+def _admitted_inside(
+    contents: JudgedContents, seen: Verdict, verdict: Verdict, consumer: str | None
+) -> str:
+    note = f"admitted the {contents.name()} of the rows that are in Kafka by now"
+    note += f" for {consumer}" if consumer else ""
+    note += "; the next row like them holds again"
+    if consumer:
+        now = (each for each in verdict.contents if each.key == contents.key)
+        if any(consumer in each.refused for each in now):
+            note += f". {consumer} is given those rows, and shows as paused while a finding stands"
+        return note
+    if bound := still_stopped(seen, contents):
+        note += (
+            f". They will still stop {some(bound)}: "
+            "only an admit that names a consumer overrides that consumer's contract"
+        )
+    return note
 
 
 def _still_blocked(verdict: Verdict, fingerprint: str) -> str:

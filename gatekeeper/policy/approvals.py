@@ -1,15 +1,27 @@
 """Which findings an approval covers."""
 
 from collections.abc import Iterable, Sequence
+from typing import Final
 
 from gatekeeper.model.approvals import Approval
 from gatekeeper.model.columns import ColumnSet
 from gatekeeper.model.facets import agree
 from gatekeeper.model.findings import Finding, Rule
+from gatekeeper.model.outlines import VALUELESS, Kind, family
 from gatekeeper.model.rules import Trait
 from gatekeeper.model.terms import Level
 from gatekeeper.model.type_text import parse_type
 from gatekeeper.policy.judge import shape_violations
+
+KINDS_ALONE: Final = frozenset(map(family, set(Kind) - VALUELESS)).difference(
+    (Kind.STRING, Kind.BOOLEAN, Kind.DATE, Kind.DECIMAL, Kind.TIMESTAMP)
+)
+"""The words for a document's values that are not also a column's type, such as `number`."""
+
+
+def as_outcome(to: str) -> str:
+    """A type, or a kind of value, as an approval keeps it. Raises ValueError."""
+    return to if to in KINDS_ALONE else str(parse_type(to))
 
 
 def naming(
@@ -23,7 +35,8 @@ def naming(
     def names(approval: Approval, finding: Finding) -> bool:
         if finding.consumer or (approval.rule, approval.column) != (finding.rule, finding.column):
             return False
-        if roughly and approval.to and finding.to and Trait.OF_A_TYPE in approval.rule.traits:
+        typed = Trait.OF_A_TYPE in approval.rule.traits and approval.to not in KINDS_ALONE
+        if roughly and approval.to and finding.to and typed:
             return agree(parse_type(approval.to), parse_type(finding.to))
         return approval.to in (None, finding.to)
 

@@ -11,6 +11,7 @@ from gatekeeper.policy import harm
 from gatekeeper.policy.diff import Member, branches, brief, pair_branches
 from gatekeeper.policy.facets import completed
 from gatekeeper.policy.fit import fits
+from gatekeeper.policy.paths import is_path_in
 
 
 class _Mode(NamedTuple):
@@ -87,7 +88,9 @@ class _Comparison:
             if (source := offered.get(key)) is None:
                 if not self._may_lack(member):
                     message = "the contract reads it, and the producer lacks it"
-                    yield _broken(path, message, _MISSING_HINTS[self._mode.missing])
+                    holder = next((m.name for m in given if is_path_in(member.name, m.name)), None)
+                    hint = _MISSING_HINTS[self._mode.missing]
+                    yield _broken(path, message, _name_it(holder) if holder and not under else hint)
                 continue
             if source.type and member.type and not self._arrives_as(source, member.type, under):
                 yield from self._type(source.type, member.type, path)
@@ -170,7 +173,15 @@ class _Comparison:
         message = f"the producer has {brief(given)} and the contract {brief(wanted)}"
         if self._readable:
             message += f"; {harm.misfit(given, wanted)} does not fit"
-        return _broken(path, message, _RETYPE)
+        nested = given == Plain("json") and isinstance(wanted, Record | List | Map)
+        return _broken(path, message, _name_it(path) if nested else _RETYPE)
+
+
+def _name_it(column: str) -> str:
+    return (
+        f"To read paths in {column}, name it under the table's `inside`. "
+        "For a partition, give that and the contract to its parent."
+    )
 
 
 def _case_collisions(members: Sequence[Member], side: str, under: str) -> Iterator[Finding]:

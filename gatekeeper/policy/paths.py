@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from functools import reduce
 from typing import Final
 
-from gatekeeper.model.columns import Column
+from gatekeeper.model.columns import Column, ColumnSet
 from gatekeeper.model.contents import Inside
-from gatekeeper.model.outlines import ELEMENT, ENTRY, Kind, Outline, Path, parse_steps
+from gatekeeper.model.outlines import ELEMENT, ENTRY, MAX_STEPS, Kind, Outline, Path, parse_steps
 from gatekeeper.model.terms import Consumer, Match
 from gatekeeper.model.types import (
     Choice,
@@ -45,6 +45,24 @@ def with_paths_apart(consumer: Consumer, inside: Inside) -> Consumer:
             read |= {root: ANYTHING} if inside.among([root]) else {}
         columns[root] = columns.get(root, column) if path else column
     return consumer.but(contract=consumer.contract.but(columns=[*columns.values()]), inside=read)
+
+
+def is_path_in(name: str, column: str) -> bool:
+    """Whether a contract's entry begins as a path in the column does."""
+    return name.casefold().startswith((f"{column.casefold()}.", f"{column.casefold()}["))
+
+
+def malformed(contract: ColumnSet, inside: Inside) -> Iterator[str]:
+    """What is wrong with each entry that would otherwise read as a missing column."""
+    roots = inside.columns or ()
+    for name in contract.by_name:
+        if any(is_path_in(name, root) for root in roots) and not inside.among(
+            _split(name, roots)[:1]
+        ):
+            yield (
+                f"{name!r} is not a path: after the column come up to {MAX_STEPS} steps, "
+                "each `.name`, `.*` or `[]`"
+            )
 
 
 def read_inside(consumer: Consumer, column: str) -> Type | None:

@@ -71,8 +71,11 @@ class Rulebook(Value):
         """Whether someone reads a partition or a shorter id of the table, and not the table."""
         return not self.declared(member).keys() <= self.declared(table).keys()
 
-    def terms(self, table: TableId, topics: Iterable[str] = ()) -> Terms:
-        """`topics` are where its rows were seen, since a router may have sent them anywhere."""
+    def terms(self, table: TableId, topics: Iterable[str] = (), *, whole: bool = True) -> Terms:
+        """`topics` are where its rows were seen, since a router may have sent them anywhere.
+
+        A partition is not `whole`: its documents are held against its table's outlines alone.
+        """
         consumers = self.declared(table)
         topics = [*usual_topics(table), *topics] if self.relays else []
         for name, relay in self.relays.items():
@@ -81,7 +84,7 @@ class Rulebook(Value):
                     table, consumers.get(name, Consumer(by_topic=True))
                 )
         approvals = [approval for approval in self.approvals if is_named(table, approval.tables)]
-        if inside := self.inside(table):
+        if inside := self.inside(table) if whole else None:
             consumers = {name: with_paths_apart(c, inside) for name, c in consumers.items()}
         terms = self.defaults.but(
             consumers=consumers,

@@ -111,7 +111,9 @@ def _last_rows(config: Config, tail: Tail, spans: Mapping[Partition, range]) -> 
 def _judged(row: Row, gate: Gate) -> Admission:
     """A worker that is new may not have come to it yet."""
     deadline = time.monotonic() + _JUDGED_WITHIN
-    while (found := admit(row.claim(), gate.consumer, gate.store, translates=True)).judging:
+    # A hold on what some documents contain says nothing of the shape that this row went out in.
+    claim = row.claim()._replace(inspected=True)
+    while (found := admit(claim, gate.consumer, gate.store, translates=True)).judging:
         if time.monotonic() > deadline:
             raise Unavailable(f"--from-group: {found.table} {found.obstacle}")
         if found.news and (sighting := row.sighting()):

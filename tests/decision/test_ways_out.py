@@ -103,7 +103,8 @@ class Scene:
 
 
 def test_no_rule_is_left_out():
-    apart = {Rule.CONTRACT, Rule.MANUAL_PAUSE, Rule.REGISTRY_UNAVAILABLE, Rule.VALUES_GREW}
+    apart = {Rule.CONTRACT, Rule.MANUAL_PAUSE, Rule.REGISTRY_UNAVAILABLE}
+    apart |= {Rule.VALUES_GREW, Rule.CONTENTS_UNJUDGED}
     assert {hold.rule for hold in HOLDS} | apart == set(Rule)
 
 

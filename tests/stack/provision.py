@@ -86,7 +86,8 @@ def provision() -> None:
 
 def _find(name):
     ours = ("conda", "seaweedfs", "mongodb", "kubernetes", "prometheus/usr")
-    folders = [*(str(TOOLS / each / "bin") for each in ours), os.environ.get("PATH", os.defpath), "/usr/sbin"]
+    folders = [str(TOOLS / each / "bin") for each in ours]
+    folders += os.environ.get("PATH", os.defpath), "/usr/sbin"
     return shutil.which(name, path=os.pathsep.join(folders))
 
 

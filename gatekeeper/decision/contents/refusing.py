@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from itertools import chain
 
-from gatekeeper.decision.judging import weighed
+from gatekeeper.decision.judging import breaking, weighed
 from gatekeeper.decision.objections import everyone, is_strict
 from gatekeeper.decision.state import LearntContents, TableState
-from gatekeeper.model.contents import MAX_OUTLINES, Contents, JudgedContents
+from gatekeeper.model.contents import MAX_OUTLINES, Contents, Inside, JudgedContents
 from gatekeeper.model.findings import Finding, Rule, Severity
 from gatekeeper.model.outlines import (
     MAX_STEPS,
@@ -24,6 +24,8 @@ from gatekeeper.model.types import Type, Union
 from gatekeeper.policy.diff import brief
 from gatekeeper.policy.paths import declared_at, read_inside, required_paths, takes
 from gatekeeper.policy.rulebook import digest
+
+MAX_NOTICES = 20
 
 _MEND_OR_EDIT = "Mend the writer, or change the consumer and then its contract."
 
@@ -65,7 +67,17 @@ def findings(state: TableState, terms: Terms) -> list[Finding]:
         for name, consumer in terms.consumers.items():
             found += weighed(_broken(contents, name, consumer), terms)
         found += _gone(contents) if terms.severity(Rule.COLUMN_DROPPED) is not Severity.OFF else ()
-    return [*found, *_unjudged(state, terms)]
+    found = [finding.but(inside=True) for finding in (*found, *_unjudged(state, terms))]
+    return [*breaking(found), *_first([finding for finding in found if not finding.breaking])]
+
+
+def _first(notices: list[Finding]) -> list[Finding]:
+    """Each new one makes a revision, so with them all a history would grow as their square."""
+    if not (rest := len(notices[MAX_NOTICES:])):
+        return notices
+    message = f"{rest} more notices about what its columns hold are left out"
+    more = Finding(rule=Rule.CONTENTS_UNJUDGED, severity=Severity.NOTICE, message=message)
+    return [*notices[:MAX_NOTICES], more.but(inside=True)]
 
 
 def _changes_read(contents: Contents, consumer: Consumer) -> Iterator[Fact]:
@@ -92,7 +104,7 @@ def _breaches(contents: Contents, consumer: Consumer) -> Iterator[tuple[Fact, Ty
 
 
 def _changes(contents: Contents, terms: Terms) -> Iterator[Finding]:
-    usual = Outline(contents.outline - contents.contested)
+    usual = contents.usual
     for path in contents.contested.kinds:
         was, now = (" or ".join(of.families(path)) for of in (usual, contents.contested))
         yield _finding(
@@ -129,6 +141,15 @@ def _unjudged(state: TableState, terms: Terms) -> Iterator[Finding]:
     """Each limit that was reached, lest it hide a change in silence."""
     notice, rule = Severity.NOTICE, Rule.CONTENTS_UNJUDGED
     shape = state.shapes.get(state.present.shape or "")
+    with_outline = {contents.column for contents in state.contents}
+    # Whether a `payload` that is not named held documents is not known until a row shows it.
+    for column in (terms.inside or Inside()).among(state.lost_outlines, with_outline):
+        message = (
+            "its outline was lost with the worker's state, so a kind that is new since may have "
+            "been taken as usual"
+        )
+        hint = "Look at gatekeeper status --outlines, and accept if the kinds are right."
+        yield _finding(Contents(column=column), (), rule, message, notice, hint)
     for contents in state.contents:
         if shape and contents.named and contents.column not in shape.by_name:
             message = "is no column any more; if it was renamed, `inside` must name the new one"
@@ -140,7 +161,8 @@ def _unjudged(state: TableState, terms: Terms) -> Iterator[Finding]:
             if len(path) == MAX_STEPS and kinds & {Kind.OBJECT, Kind.LIST}:
                 message = f"is {MAX_STEPS} steps deep, so what it holds is not judged"
                 yield _finding(contents, path, rule, message, notice)
-        for name, consumer in terms.consumers.items() if not contents.learning else ():
+        learnt = not (contents.learning or contents.column in state.lost_outlines)
+        for name, consumer in terms.consumers.items() if learnt else ():
             for path in _never_seen(contents, consumer):
                 yield _finding(
                     contents, path, rule, f"{name} reads it, but no row has had it", notice
@@ -154,9 +176,8 @@ def _never_seen(contents: Contents, consumer: Consumer) -> list[Path]:
     """Such as a misspelled one. Each type of event has fields of its own."""
     whole = None if contents.event_type else read_inside(consumer, contents.column)
     read = contents.outline.placed((p, Kind.NULL) for p in (required_paths(whole) if whole else ()))
-    return [
-        path for path in read.kinds if path not in contents.outline.kinds and is_field(path[-1])
-    ]
+    seen = {*contents.outline.kinds, *contents.set_aside.kinds}
+    return [path for path in read.kinds if path not in seen and is_field(path[-1])]
 
 
 def _finding(
@@ -167,8 +188,5 @@ def _finding(
     severity: Severity = Severity.BREAKING,
     hint: str | None = None,
 ) -> Finding:
-    column = path_text(contents.column, path)
-    subject = f"{column} of {contents.event_type}" if contents.event_type else column
-    return Finding(
-        rule=rule, severity=severity, column=column, message=f"{subject}: {message}", hint=hint
-    )
+    column, message = path_text(contents.column, path), f"{contents.name(path)}: {message}"
+    return Finding(rule=rule, severity=severity, column=column, message=message, hint=hint)

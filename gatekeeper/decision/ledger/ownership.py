@@ -24,6 +24,8 @@ class Ownership:
             return [event]
         marks = {"partition": not name.fits(owner)} if isinstance(event, Sighting) else {}
         owned = cast(_OfRows, event.but(table=owner, **marks))
+        if isinstance(event, ContentsSighting) and not name.fits(owner):
+            return [owned]  # A partition has no outlines of its own.
         # The id that the row gives is still judged for consumers that the config puts there.
         return [owned, event] if self._tables.rulebook.reads_apart(event.table, owner) else [owned]
 

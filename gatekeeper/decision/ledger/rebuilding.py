@@ -10,6 +10,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from gatekeeper.ddl.catalog.catalog import Catalog
+from gatekeeper.decision.contents.restoring import contests_as, has_outlines, with_outlines
 from gatekeeper.decision.ledger.ledger import Ledger
 from gatekeeper.decision.ledger.records import StateRecords
 from gatekeeper.decision.ledger.tables import Outcome, Tables
@@ -88,7 +89,7 @@ class Rebuilder:
         tables, rebuilt = Tables(self._rulebook, self._records, registry=True), []
         for table, latest in sorted(self._latest.items()):
             exact = trusted and self._agrees(table)
-            state = tables.get(table) if exact else self._worked_back(tables, latest)
+            state = self._replayed(tables, latest) if exact else self._worked_back(tables, latest)
             if state is None:
                 continue
             tables.put(self._as_published(tables, state, latest))
@@ -113,6 +114,13 @@ class Rebuilder:
     def _agrees(self, table: TableId) -> bool:
         found, published = self._ledger.verdict(table), self._latest.get(table)
         return bool(found and published and accounts_for(found, published))
+
+    def _replayed(self, tables: Tables, latest: Verdict) -> TableState:
+        """Its eras agree, but the observations that made its outlines may have expired."""
+        state, found = tables.get(latest.table), tables.verdict(latest.table)
+        if not has_outlines(latest) and found and contests_as(found, latest):
+            return state
+        return with_outlines(state, latest, self._history.get(latest.table, ()))
 
     def _worked_back(self, tables: Tables, latest: Verdict) -> TableState | None:
         """A forgotten table is as it last stood, since its refused rows may still be in Kafka."""

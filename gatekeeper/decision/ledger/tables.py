@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import chain
 from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field
@@ -18,7 +17,7 @@ from gatekeeper.decision.step import Happening, NewTerms, Rejection, apply, step
 from gatekeeper.decision.verdict import verdict
 from gatekeeper.model.base import Value
 from gatekeeper.model.events import Command, Reply
-from gatekeeper.model.identity import TableIndex
+from gatekeeper.model.identity import TableIndex, TableName
 from gatekeeper.model.tables import TableId, usual_topics
 from gatekeeper.model.terms import Terms
 from gatekeeper.model.verdicts import HistoryEntry, Verdict
@@ -227,7 +226,12 @@ class Tables:
 
     def terms(self, state: TableState) -> Terms:
         of_partitions = (topic for name in state.partitions for topic in usual_topics(name))
-        return self.rulebook.terms(state.table, chain(state.topics, of_partitions))
+        topics = *state.topics, *of_partitions
+        terms = self.rulebook.terms(state.table, topics)
+        name = TableName(state.source, state.table)
+        if terms.inside and self.index().owners(name, None) != [state.table]:
+            return self.rulebook.terms(state.table, topics, whole=False)
+        return terms
 
     def tally(
         self,

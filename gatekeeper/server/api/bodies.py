@@ -48,7 +48,9 @@ class _Command(Body):
 
 class Accept(_Command):
     fingerprint: Name | None = Field(None, validate_default=True)
-    """The table's, as the operator saw it, or that of one of its blocked shapes."""
+    """The table's, as the operator saw it, or that of one of its blocked shapes.
+
+    Only an accept with the revision takes the new kinds inside a column."""
     reason: Reason
 
     @field_validator("fingerprint")
@@ -61,7 +63,7 @@ class Accept(_Command):
 
 class Admit(_Command):
     fingerprint: Name
-    """That of one of the table's blocked shapes."""
+    """That of one of the table's blocked shapes, or of one of its `contents`."""
     reason: Reason
     consumer: Name | None = None
     """Admit its rows for this consumer alone, and in spite of its contract."""

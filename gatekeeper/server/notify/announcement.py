@@ -15,6 +15,7 @@ from gatekeeper.server.notify.news import Audience, Kind, Story, everyone, stori
 _MAX_GROUPS = 8
 _MAX_ITEMS = 5
 _MAX_RELAYS = 2
+_MAX_WAYS = 4
 _MAX_CHARS = 250
 
 _HEADINGS = {
@@ -51,10 +52,10 @@ def _paragraph(story: Story, page_url: str | None) -> Iterator[str]:
         yield _some(list(map(_bullet, findings)), "\n")
     if relays := list(_relays(story.first)):
         yield _some(relays, "\n", _MAX_RELAYS)
-    for lead, command in story.ways_out:
+    for lead, command in story.ways_out[:_MAX_WAYS]:
         # A command that is cut short, or that ends its own quoting, must not be pasted.
         if (shown := _text(command)) == command and "`" not in shown:
-            yield f"{lead}: `{shown}`"
+            yield f"{_text(lead)}: `{shown}`"
 
 
 def _bullet(finding: Finding) -> str:

@@ -86,9 +86,12 @@ def _baseline_key(verdict: Verdict) -> tuple[str, ...]:
 
 def paused_for(verdict: Verdict) -> dict[str, list[Finding] | None]:
     """Each consumer, and last the unlisted ones: what pauses it, or None if it runs."""
-    breaking = [finding for finding in verdict.findings if finding.breaking]
+    breaking = [finding for finding in verdict.findings if finding.breaking and not finding.inside]
 
     def causes(name: str) -> list[Finding]:
+        return [*by_shape(name), *(finding for finding in verdict.causes(name) if finding.inside)]
+
+    def by_shape(name: str) -> list[Finding]:
         if verdict.eras and name in (*verdict.eras[-1].consumers, *verdict.eras[-1].translations):
             return [finding for finding in breaking if finding.rule in NOT_OF_THE_SHAPE]
         if any(finding.consumer == name for finding in breaking):

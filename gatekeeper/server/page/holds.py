@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby, takewhile
+from itertools import chain, groupby, takewhile
 
 from gatekeeper.model.changes import NOT_OF_THE_SHAPE, changes, open_findings
 from gatekeeper.model.findings import Finding, Rule
@@ -40,6 +40,16 @@ class Hold:
     owners: dict[str, str]
     """Of the consumers."""
 
+    @property
+    def of_shape(self) -> bool:
+        """Whether an accept would answer for more than what documents hold."""
+        return any(not finding.inside for finding in self.findings)
+
+    @property
+    def inside(self) -> bool:
+        found = chain(self.findings, *self.contracts.values())
+        return any(finding.inside for finding in found)
+
 
 def hold_on(verdicts: Sequence[Verdict]) -> Hold:
     """For one table, or for the tables of one change, which have the same open findings."""
@@ -54,6 +64,7 @@ def hold_on(verdicts: Sequence[Verdict]) -> Hold:
         if any(finding.rule not in NOT_OF_THE_SHAPE for finding in why or ())
     }
     acceptable = open_findings(verdicts[0]) if awaits_accept(verdicts[0]) else []
+    bound_by_shape = {n for n, broken in contracts.items() if any(not f.inside for f in broken)}
     return Hold(
         tables=[verdict.table for verdict in verdicts],
         findings=[finding for finding in acceptable if finding.rule is not Rule.CONTRACT],
@@ -62,7 +73,7 @@ def hold_on(verdicts: Sequence[Verdict]) -> Hold:
         waiting=_in_order(hurt - contracts.keys()),
         contracts=dict(contracts),
         bound=_in_order(hurt & contracts.keys()),
-        cutting_over=_in_order({n for v in verdicts for n in v.translated} - contracts.keys()),
+        cutting_over=_in_order({n for v in verdicts for n in v.translated} - bound_by_shape),
         blocked=_in_order({n for v in verdicts for shape in v.blocked for n in shape.consumers}),
         halfway=_in_order({name for verdict in verdicts for name in _halfway(verdict)}),
         paused_by_hand=[verdict.table for verdict in verdicts if awaits_resume(verdict)],
@@ -73,8 +84,12 @@ def hold_on(verdicts: Sequence[Verdict]) -> Hold:
 def statements_of(verdict: Verdict, history: Sequence[Verdict]) -> list[str]:
     """Those since the findings began, oldest first. With no history at hand, the latest alone."""
     earlier = [entry for entry in history if entry.revision < verdict.revision]
-    steps = takewhile(awaits_accept, [verdict, *reversed(earlier)])
+    steps = takewhile(_awaits_accept_of_shape, [verdict, *reversed(earlier)])
     return [ddl for ddl, _ in groupby(step.ddl for step in steps if step.ddl)][::-1]
+
+
+def _awaits_accept_of_shape(verdict: Verdict) -> bool:
+    return awaits_accept(verdict) and any(not f.inside for f in open_findings(verdict))
 
 
 def _halfway(verdict: Verdict) -> Iterator[str]:

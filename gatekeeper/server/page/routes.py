@@ -11,7 +11,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from gatekeeper.config.http import Role
 from gatekeeper.model.changes import change_id, changes, gathered
 from gatekeeper.model.tables import TableId
-from gatekeeper.operations import relaying, remedies
+from gatekeeper.operations import outlines, relaying, remedies
 from gatekeeper.server.access import LOCAL
 from gatekeeper.server.overview import Overview, State, listed, state_of
 from gatekeeper.server.page.comparison import paused_for, side_by_side
@@ -38,7 +38,7 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.filters |= {"state": state_of, "segment": lambda table: quote(table, safe="")}
 _TEMPLATES.filters |= {"place": relaying.place, "time_left": relaying.time_left}
 _TEMPLATES.filters |= {"likeness": likeness, "counted": remedies.counted}
-_TEMPLATES.globals |= {"remedies": remedies}
+_TEMPLATES.globals |= {"remedies": remedies, "outlines": outlines}
 
 
 def router(store: VerdictStore, overview: Overview) -> APIRouter:

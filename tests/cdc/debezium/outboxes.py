@@ -37,7 +37,7 @@ class Router(NamedTuple):
             fields = [schema | {"field": "payload"}, _TEXT | {"field": "eventType"}]
             schema = {"type": "struct", "name": "shop.public.outbox.order.Value", "fields": fields}
             value = {"payload": value, "eventType": event_type}
-        return b'"7"', self.convert(schema, value), headers
+        return self.convert(_TEXT, "7"), self.convert(schema, value), headers
 
 
 ROUTERS = [Router(*each) for each in product(_PAYLOADS, ("header", "envelope"), CONVERTERS)]

@@ -11,7 +11,7 @@ PAYLOAD = {"total": 1.5, "type": "book"}
 
 
 def row_of(key, value, headers):
-    return read(value, Reader({}, registered), topic="outbox.event.order", key=key, headers=headers)
+    return read(value, Reader({}, registered), topic="shop.events.order", key=key, headers=headers)
 
 
 @pytest.mark.parametrize("router", ROUTERS, ids=str)
