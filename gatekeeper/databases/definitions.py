@@ -121,7 +121,7 @@ def field_of_documents(path: str, of: Type | None = None) -> Column:
     return Column(name=path, type=of, native=_FIELD)
 
 
-def is_field(column: Column) -> bool:
+def is_lifted(column: Column) -> bool:
     return column.native == _FIELD
 
 

@@ -20,7 +20,7 @@ _TINY_BYTES = 32
 
 
 @dataclass
-class Ruler:
+class LengthTracker:
     """Measures the batches that pass through it."""
 
     longest: Lengths = field(default_factory=dict)
@@ -36,14 +36,15 @@ class Growth:
     """The rule `values-grew`, for one run. `before` is what the earlier runs noted."""
 
     clearance: Clearance
-    _told: set[Finding] = field(default_factory=set)
+    _warned: set[str | None] = field(default_factory=set)
+    """The columns. A topic commits many times in a run, and a value may be longer each time."""
 
     def require_room(self, before: Lengths, now: Lengths) -> None:
         """Raises `Held` if such values may not be committed."""
         export, options = self.clearance.export, self.clearance.options
         harms = [finding for finding in self._findings(before, now) if finding.breaking]
         if harms and self.clearance.on_drift is OnDrift.FAIL and not options.allow_growth:
-            self.tell(before, now)
+            self.warn(before, now)
             again = "--full-refresh" if options.full_refresh else "--resume"
             raise Held(
                 f"{export.table}: {'; '.join(finding.message for finding in harms)}. If its "
@@ -51,10 +52,10 @@ class Growth:
                 + export.command("export", again, "--allow-growth")
             )
 
-    def tell(self, before: Lengths, now: Lengths) -> None:
+    def warn(self, before: Lengths, now: Lengths) -> None:
         for finding in self._findings(before, now):
-            if finding not in self._told:
-                self._told.add(finding)
+            if finding.column not in self._warned:
+                self._warned.add(finding.column)
                 message = f"{self.clearance.export.table}: {finding.rule}: {finding.message}"
                 self.clearance.on_progress(Warned(message, finding))
 

@@ -16,7 +16,7 @@ import pyarrow as pa
 from bson.raw_bson import RawBSONDocument
 
 from gatekeeper.cdc.debezium.mongodb import DOCUMENT, ID, id_text
-from gatekeeper.databases.definitions import is_field
+from gatekeeper.databases.definitions import is_lifted
 from gatekeeper.databases.mongodb.fields import lifted
 from gatekeeper.databases.values import batch_of
 from gatekeeper.model.columns import Column
@@ -43,7 +43,7 @@ _identified = msgspec.json.Decoder(_Identified).decode
 def batch_from(data: bytes, columns: Sequence[Column], schema: pa.Schema) -> pa.RecordBatch:
     """`data` is documents, one after another. Raises `ValueError` if one is not valid BSON."""
     texts = list(map(text_of, _split(data)))
-    fields = [column for column in columns if is_field(column)]
+    fields = [column for column in columns if is_lifted(column)]
     values = lifted(texts, fields) if fields else {}
     if ID in schema.names:
         values[ID] = pa.array(map(_id_of, texts), pa.string(), size=len(texts))

@@ -31,7 +31,7 @@ def value_at(value: Any, path: str) -> Any:
     return value
 
 
-def reading(field: Column) -> tuple[Callable[[Any], object], pa.DataType]:
+def value_reader(field: Column) -> tuple[Callable[[Any], object], pa.DataType]:
     """What reads one value, and raises at one of another kind; and the type that it gives."""
     match field.type:
         case types.Plain("boolean"):
@@ -57,7 +57,7 @@ def reading(field: Column) -> tuple[Callable[[Any], object], pa.DataType]:
 
 
 def _column(documents: Sequence[Any], field: Column) -> pa.Array:
-    read, of = reading(field)
+    read, of = value_reader(field)
     try:
         found = (value_at(document, field.name) for document in documents)
         values = pa.array([None if value is None else read(value) for value in found], of)

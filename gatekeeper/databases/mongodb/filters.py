@@ -13,7 +13,7 @@ import bsonjs
 from bson.raw_bson import RawBSONDocument
 
 from gatekeeper.databases.conditions import AllOf, AnyOf, Bound, Condition, Not, Ranked
-from gatekeeper.databases.definitions import is_field
+from gatekeeper.databases.definitions import is_lifted
 from gatekeeper.databases.mongodb.cursors import BRACKETS, Bracket, bracket_of
 from gatekeeper.model.columns import Column
 
@@ -44,7 +44,7 @@ def _expression(where: Condition, *, negated: bool) -> object:
             (column,), (value,) = columns, values
             comparison = _OPERATORS[_OPPOSITES[operator] if negated else operator]
             return {comparison: [f"${column.name}", literal(str(value))]}
-        case Ranked(column) if not is_field(column):
+        case Ranked(column) if not is_lifted(column):
             return not negated  # Every `_id` has its place, even a null one.
         case Ranked(column, like):
             brackets = [bracket_of(str(like[0]))] if like else BRACKETS

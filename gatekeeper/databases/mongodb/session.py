@@ -16,11 +16,11 @@ from pymongo.uri_parser import split_options
 
 from gatekeeper.cdc.debezium.mongodb import DOCUMENT, SHAPE, id_text
 from gatekeeper.databases.conditions import EVERY_ROW, Condition, Key, Ranked, all_of
-from gatekeeper.databases.definitions import Description, is_field
+from gatekeeper.databases.definitions import Description, is_lifted
 from gatekeeper.databases.mongodb.cursors import BRACKETS
 from gatekeeper.databases.mongodb.documents import batch_from, is_ambiguous, text_of
 from gatekeeper.databases.mongodb.errors import translated
-from gatekeeper.databases.mongodb.fields import reading, value_at
+from gatekeeper.databases.mongodb.fields import value_at, value_reader
 from gatekeeper.databases.mongodb.filters import filter_of, within
 from gatekeeper.databases.session import NoSuchTable, Relation, Session, Table
 from gatekeeper.databases.values import arrow_type
@@ -110,8 +110,8 @@ class MongoSession(Session):
         self.has_rows(relation)
 
     def schema(self, columns: Sequence[Column], as_text: Collection[str] = ()) -> pa.Schema:
-        for field in filter(is_field, columns):
-            reading(field)
+        for field in filter(is_lifted, columns):
+            value_reader(field)  # It refuses a type that no field can be read as.
         return pa.schema((column.name, arrow_type(column.type)) for column in columns)
 
     def read(

@@ -16,7 +16,7 @@ from gatekeeper.databases.conditions import (
     all_of,
     any_of,
 )
-from gatekeeper.databases.definitions import is_field
+from gatekeeper.databases.definitions import is_lifted
 from gatekeeper.databases.session import Relation, Session
 from gatekeeper.export.manifest import Plan, Watermark
 from gatekeeper.model.columns import Column
@@ -60,7 +60,7 @@ def between(start: Bound | None, upto: Watermark | None) -> Condition:
     within = Bound(upto.columns, "<=", upto.values) if upto else None
     if start:
         cursor = start.columns[0]
-        return all_of(start, within, Ranked(cursor, start.values) if is_field(cursor) else None)
+        return all_of(start, within, Ranked(cursor, start.values) if is_lifted(cursor) else None)
     return any_of(within, Not(_ranked(upto))) if within and upto else EVERY_ROW
 
 
@@ -74,7 +74,7 @@ def strays(mark: Watermark) -> Condition | None:
     Nothing makes a writer set a field, and no watermark says which of these are new. So every run
     reads them all, and knows those that it has written as it does the rows near the watermark.
     """
-    return Not(_ranked(mark)) if is_field(mark.columns[0]) else None
+    return Not(_ranked(mark)) if is_lifted(mark.columns[0]) else None
 
 
 def _ranked(mark: Watermark) -> Ranked:

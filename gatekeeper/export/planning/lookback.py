@@ -5,7 +5,7 @@ from datetime import date, datetime, timedelta
 from decimal import Decimal, InvalidOperation
 
 from gatekeeper.databases.conditions import Key
-from gatekeeper.databases.definitions import is_field
+from gatekeeper.databases.definitions import is_lifted
 from gatekeeper.databases.mongodb import cursors
 from gatekeeper.export.manifest import Watermark
 from gatekeeper.model.errors import InputError
@@ -18,11 +18,11 @@ _DAY_SECONDS = 86_400
 def behind(mark: Watermark, lookback: float) -> Key:
     """Spelled as the watermark is, since SQLite compares times as text."""
     cursor, value = mark.columns[0], mark.values[0]
-    if not (lookback or is_field(cursor)):
+    if not (lookback or is_lifted(cursor)):
         return (value,)
     text = str(value)
     try:
-        if is_field(cursor):
+        if is_lifted(cursor):
             return (cursors.behind(text, lookback),)
         if text[4:5] == "-" and text[:4].isdigit():
             return (_earlier(text, lookback),)

@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from gatekeeper.config.exports import Write
 from gatekeeper.databases.conditions import Key, Ranked
-from gatekeeper.databases.definitions import Description, field_of_documents, is_field
+from gatekeeper.databases.definitions import Description, field_of_documents, is_lifted
 from gatekeeper.databases.session import Relation, Session
 from gatekeeper.export.definition import Definition
 from gatekeeper.export.manifest import Manifest, Plan, Watermark
@@ -78,7 +78,7 @@ def key_columns(export: Definition, described: Description) -> tuple[_Columns, _
 def require_cursor(
     export: Definition, session: Session, relation: Relation, cursor: Column
 ) -> None:
-    if is_field(cursor) and lacks(session, relation, cursor):
+    if is_lifted(cursor) and lacks(session, relation, cursor):
         raise MissingColumn(
             f"no document of {export.table} has a date, timestamp, ObjectId, number or string in "
             f"{cursor.name!r}, which is the `cursor`"
@@ -170,12 +170,12 @@ def _look_again_from(export: Definition, shape: ColumnSet, mark: Watermark | Non
     if mark is None:
         return None
     cursor, lookback = mark.columns[0], export.settings.lookback
-    is_key = shape.key == (cursor.name,) and not is_field(cursor)
+    is_key = shape.key == (cursor.name,) and not is_lifted(cursor)
     return None if is_key and not lookback else behind(mark, lookback)
 
 
 def _now(column: Column, shape: ColumnSet) -> Column | None:
-    return column if is_field(column) else shape.by_name.get(column.name)
+    return column if is_lifted(column) else shape.by_name.get(column.name)
 
 
 def _unchanged(column: Column, shape: ColumnSet) -> bool:

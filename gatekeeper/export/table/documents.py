@@ -35,7 +35,7 @@ def rest_after(seconds: float) -> float:
     return max(_LEAST_REST_SECONDS, _REST_PER_READ * seconds)
 
 
-class _Stopped(Exception):
+class _RefusedDocument(Exception):
     """Its message is empty, as the text is a row's."""
 
     def __init__(self, column: str, text: str | bytes | None, reread: Reread) -> None:
@@ -56,7 +56,7 @@ class DocumentGate:
         )
         self._lock = threading.Lock()
         self._usual = dict.fromkeys(clearance.documents(probe), Outline())
-        self._stop: _Stopped | None = None
+        self._stop: _RefusedDocument | None = None
         self._verdict: Verdict | None = None
         self._inspectors: dict[str, Inspector] = {}
         self._absences: dict[str, Absence] = {}
@@ -85,7 +85,7 @@ class DocumentGate:
                 self._follow()
                 for text in texts if self._stop is None else ():
                     if self._judged(column, text).obstacle:
-                        self._stop = _Stopped(column, text, reread)
+                        self._stop = _RefusedDocument(column, text, reread)
                         break
                     self._absences[column].note(text)
                 if self._stop:  # Also in the other threads, which would each wait for the worker.
@@ -99,7 +99,7 @@ class DocumentGate:
         """
         try:
             yield
-        except _Stopped as stop:
+        except _RefusedDocument as stop:
             self.report()
             with suppress(Moved):
                 self._wait_out(stop)
@@ -169,7 +169,7 @@ class DocumentGate:
         if sighting and self._verdict:
             self._clearance.gate.report(self._verdict.source, sighting)
 
-    def _wait_out(self, stop: _Stopped) -> None:
+    def _wait_out(self, stop: _RefusedDocument) -> None:
         """Until the document is admitted, or is no longer in the source."""
         clearance, began = self._clearance, time.monotonic()
         reread_at = began + _LEAST_REST_SECONDS
@@ -183,9 +183,9 @@ class DocumentGate:
             time.sleep(_POLL_SECONDS)
             self._follow()
 
-    def _reread(self, reread: Reread) -> _Stopped | None:
+    def _reread(self, reread: Reread) -> _RefusedDocument | None:
         self._start()
-        with suppress(_Stopped):
+        with suppress(_RefusedDocument):
             self._clearance.source.reconnecting(lambda: deque(reread(), maxlen=0))
         return self._stop
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from gatekeeper.export.growth import Ruler
+from gatekeeper.export.growth import LengthTracker
 from gatekeeper.export.manifest import Lengths, PartFile, Plan
 from gatekeeper.export.planning.chunks import far_and_near
 from gatekeeper.export.sinks.sink import Load, Sink
@@ -20,7 +20,7 @@ from gatekeeper.export.table.overlap import Overlap, RepeatFilter
 from gatekeeper.export.table.rows import AdmittedRows
 
 
-class _Stopped(Exception):
+class _Cancelled(Exception):
     """Nobody waits for this chunk any more."""
 
 
@@ -71,16 +71,16 @@ class ChunkReader:
 
     def _stage(self, chunk: int) -> Staged:
         if self._stop.is_set():
-            raise _Stopped
+            raise _Cancelled
         repeats, fingerprint = RepeatFilter(self.overlap), self.rows.provenance.shape.fingerprint
-        ruler = Ruler()
+        lengths = LengthTracker()
         with closing(self._news(chunk, repeats)) as news:
-            batches = ruler.measured(self._while_wanted(news))
+            batches = lengths.measured(self._while_wanted(news))
             part = self.sink.stage(self.load, chunk, fingerprint, batches)
         notes = repeats.notes()
         for name, note in notes.items():
             self.sink.keep(name, note)
-        return Staged(part, tuple(notes), ruler.longest)
+        return Staged(part, tuple(notes), lengths.longest)
 
     def _news(self, chunk: int, repeats: RepeatFilter) -> Generator[pa.RecordBatch, None, None]:
         with closing(self.rows.read(self.load.schema, far_and_near(self.plan, chunk))) as read:
@@ -92,5 +92,5 @@ class ChunkReader:
     def _while_wanted(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
             if self._stop.is_set():
-                raise _Stopped
+                raise _Cancelled
             yield batch

@@ -199,7 +199,7 @@ class TableRun:
                 self.export, self.options, earlier, _rows(checkpoint), checkpoint.provenance
             )
             self.on_progress(Discarded(len(earlier.parts), "this run replaces the one before"))
-        self.growth.tell(before, checkpoint.longest)
+        self.growth.warn(before, checkpoint.longest)
         if parts or load.evolution.changes_rows or not load.evolution.before:
             manifest = self.sink.commit(load, parts, manifest)
         else:

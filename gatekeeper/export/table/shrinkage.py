@@ -4,7 +4,7 @@ import time
 from datetime import date, timedelta
 
 from gatekeeper.databases.conditions import Bound
-from gatekeeper.databases.definitions import is_field
+from gatekeeper.databases.definitions import is_lifted
 from gatekeeper.databases.mongodb.cursors import milliseconds
 from gatekeeper.export.definition import Definition
 from gatekeeper.export.manifest import Manifest, Plan, Provenance, Watermark
@@ -88,7 +88,7 @@ def warn_of_strays(export: Definition, source: Source, plan: Plan, tell: OnProgr
 
 def _is_in_the_future(mark: Watermark) -> bool:
     """By more than a time zone explains. `infinity` sorts after any date."""
-    if is_field(mark.columns[0]):
+    if is_lifted(mark.columns[0]):
         seconds = (milliseconds(str(mark.values[0])) or 0) / 1000
         return seconds > time.time() + _SOON.total_seconds()
     of, soon = mark.columns[0].type, date.today() + _SOON

@@ -12,7 +12,7 @@ from gatekeeper.config.exports import Write
 from gatekeeper.databases.values import parse_schema
 from gatekeeper.export.definition import Definition
 from gatekeeper.export.evolution.evolution import Batches, Evolution, aligned
-from gatekeeper.export.growth import Growth, Ruler, greatest, renamed
+from gatekeeper.export.growth import Growth, LengthTracker, greatest, renamed
 from gatekeeper.export.manifest import Lengths, Manifest, PartFile, Provenance, TopicState
 from gatekeeper.export.options import Options
 from gatekeeper.export.progress import Committed, OnProgress
@@ -105,9 +105,9 @@ class Writer:
         consequences: list[str] = []
         joining = replace(self.loader, warn=consequences.append).joining(kind, batches[0].schema)
         self.sink.require_fit(load := joining.load)
-        ruler = Ruler()
-        events = list(ruler.measured(_evolved(batches, joining.events)))
-        manifest = self._with_lengths(self._joined(joining, pending), load, ruler.longest)
+        lengths = LengthTracker()
+        events = list(lengths.measured(_evolved(batches, joining.events)))
+        manifest = self._with_lengths(self._joined(joining, pending), load, lengths.longest)
         for consequence in consequences:  # Only now, as a run that is held has none.
             self.warn(consequence)
         self.decoder.tell_doubts(self.warn)
@@ -204,7 +204,7 @@ class Writer:
         renames = load.evolution.renames
         found = {name: length for name, length in found.items() if name not in EVENT_COLUMNS}
         self.growth.require_room(before := renamed(manifest.longest, renames), found)
-        self.growth.tell(before, since := greatest(renamed(manifest.longest_since, renames), found))
+        self.growth.warn(before, since := greatest(renamed(manifest.longest_since, renames), found))
         return manifest.but(longest=before, longest_since=since)
 
     def _stored(self, keys: pa.Table) -> Batches:

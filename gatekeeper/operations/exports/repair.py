@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from gatekeeper.config.exports import Write
 from gatekeeper.export.evolution.evolution import Batches, aligned
-from gatekeeper.export.growth import Ruler
+from gatekeeper.export.growth import LengthTracker
 from gatekeeper.export.manifest import Manifest, PartFile
 from gatekeeper.export.sinks.files.directory import Directory
 from gatekeeper.export.sinks.sink import Load
@@ -107,7 +107,7 @@ class Repair:
             table.sink.save(self._manifest.but(checkpoint=None))
             table.sink.sweep()
 
-        ruler, documents = Ruler(), DocumentGate(table.clearance, self.audit.probe)
+        lengths, documents = LengthTracker(), DocumentGate(table.clearance, self.audit.probe)
 
         def read(chunk: int) -> Generator[pa.RecordBatch, None, None]:
             with closing(self.audit.expected(chunk)) as batches:
@@ -117,7 +117,7 @@ class Repair:
 
         def stage(chunk: int) -> PartFile:
             with closing(read(chunk)) as rows:
-                return table.sink.stage(load, chunk, shape.fingerprint, ruler.measured(rows))
+                return table.sink.stage(load, chunk, shape.fingerprint, lengths.measured(rows))
 
         with documents.waiting():
             parts = [table.source.reconnecting(partial(stage, chunk)) for chunk in sorted(chunks)]
@@ -125,8 +125,8 @@ class Repair:
             table.clearance.allows(self.audit.probe) and documents.still_allows(documents.usual)
         ):
             raise Moved
-        table.growth.require_room(self._manifest.longest, ruler.longest)
-        table.growth.tell(self._manifest.longest, ruler.longest)
+        table.growth.require_room(self._manifest.longest, lengths.longest)
+        table.growth.warn(self._manifest.longest, lengths.longest)
         return [part for part in parts if part.rows]
 
     def _swap(self, old: Sequence[PartFile], new: Sequence[PartFile]) -> None:

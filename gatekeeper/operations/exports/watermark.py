@@ -11,7 +11,7 @@ import pyarrow as pa
 from gatekeeper.config.exports import Write
 from gatekeeper.config.sections import Config
 from gatekeeper.databases.conditions import EVERY_ROW, Bound, Key, Not, Ranked, all_of
-from gatekeeper.databases.definitions import is_field
+from gatekeeper.databases.definitions import is_lifted
 from gatekeeper.databases.mongodb.cursors import respelled
 from gatekeeper.databases.session import Relation, Session
 from gatekeeper.databases.sql import SqlSession
@@ -126,7 +126,7 @@ def _checked(export: Definition, locked: Locked, value: str) -> Watermark:
         mark = Watermark(columns=(cursor,), values=_spelled(locked, cursor, value))
         session.has_rows(relation, between(None, mark))
     except (InputError, ValueError):
-        kind = "extended JSON, of the type that its documents have" if is_field(cursor) else None
+        kind = "extended JSON, of the type that its documents have" if is_lifted(cursor) else None
         raise InputError(
             f"--set: the database does not take that for a value of {cursor.name!r}, which is "
             f"{kind or cursor.native}. Spell it as this does: {export.command('watermark')}"

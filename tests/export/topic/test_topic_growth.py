@@ -16,6 +16,14 @@ def test_a_run_is_compared_with_earlier_runs_and_not_with_its_own_first_part(str
     assert export.warned("values-grew", "body grew from 100 to 201 bytes")
 
 
+def test_a_run_warns_of_a_column_once_though_each_commit_has_a_longer_value(stream):
+    stream.send(stream.event("c", 4, 1, "a"))
+    (export := stream.export(chunk={"size": 1})).run()
+    stream.send(*(stream.event("c", 4 * n, 1, "x" * 50 * n) for n in (2, 3, 4)))
+    assert export.run().longest == {"body": 200}
+    assert sum("values-grew" in warning for warning in export.warnings) == 1
+
+
 def test_a_breaking_growth_is_not_merged_until_it_is_allowed(stream):
     policy = stream.gate.config.policy.but(rules={"values-grew": "breaking"}, on_drift="fail")
     stream.gate.config = stream.gate.config.but(policy=policy)
