@@ -2,7 +2,7 @@
 
 `KnownSchemas` passes over records by their schema's bytes alone, unread. `ChangeFilter` sifts those
 that had to be read, and tells it which schemas to pass over next. Where a table's documents are
-judged, its schema comes with a `Check`, and a record is passed over only if that passes it.
+judged, its schema comes with a `Precheck`, and a record is passed over only if that passes it.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -31,7 +31,7 @@ from gatekeeper.model.record_keys import RecordKey, keys_differ
 from gatekeeper.model.routes import Route
 from gatekeeper.model.tables import TableId
 
-Check: TypeAlias = Callable[[bytes, Headers], bool]
+Precheck: TypeAlias = Callable[[bytes, Headers], bool]
 """Whether the record with this `Frame.body` need not be read. If so, it counts as dealt with."""
 
 _TAIL = 64
@@ -71,7 +71,7 @@ class KnownSchemas:
         self.key_forms: dict[bytes, KeyForm] = {}
         """By signature. A record with another form of key must be read all the same."""
         self.key_edits = 0
-        self.checks: dict[bytes, Check] = {}
+        self.checks: dict[bytes, Precheck] = {}
         """By signature. `strangers` gives these records too, and `passes` is then to be asked."""
         self._shortest_checked = 0
 
@@ -79,7 +79,9 @@ class KnownSchemas:
     def keys(self) -> KeyForms:
         return KeyForms(self.key_forms.values())
 
-    def add(self, signature: bytes, key: KeyForm | None = None, check: Check | None = None) -> None:
+    def add(
+        self, signature: bytes, key: KeyForm | None = None, check: Precheck | None = None
+    ) -> None:
         if self.key_forms.get(signature) != key:
             self.key_edits += 1
             self.key_forms.pop(signature, None)
@@ -225,7 +227,7 @@ class ChangeFilter:
         self._partial_rows = partial_rows
         self._latest: dict[TableId, _Latest] = {}
 
-    def sift(self, reading: Reading, check: Check | None = None) -> Observation | None:
+    def sift(self, reading: Reading, check: Precheck | None = None) -> Observation | None:
         """With `check`, later rows of its signature are passed over only if they pass that."""
         row, signature = reading
         if not isinstance(row, Row):

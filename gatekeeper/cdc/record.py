@@ -103,7 +103,9 @@ class Row:
     updated_fields: str | None = field(default=None, repr=False)
     """What a MongoDB update set, as JSON by dotted path, where it does not carry its document."""
     unfolded: str | None = field(default=None, repr=False)
-    """Is judged in place of its one document, which holds JSON as a string."""
+    """What is judged of an outbox's envelope whose payload is JSON within a string.
+
+    `{"payload": "{\\"total\\": 1}"}` is judged as `{"payload": {"total": 1}}`."""
 
     @property
     def excerpt(self) -> Excerpt | None:

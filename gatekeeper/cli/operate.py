@@ -78,7 +78,7 @@ def admit(
     json: Json = False,
     config_file: ConfigFile = None,
 ) -> None:
-    """Let through the rows of an earlier shape, or with a stray kind. The baseline stays."""
+    """Let through the rows of an earlier shape, or with a new kind. The baseline stays."""
     _command("admit", table, reason, revision, actor, json, config_file, fingerprint, consumer)
 
 

@@ -65,6 +65,7 @@ def located(
                     if isinstance(row := reading.content, Row):
                         news += contents.news(row, None, terms.inside(row.table))
                     yield from (Located(record.place, each) for each in news if each)
+                yield from (Located(str(path), each) for each in contents.progress())
 
 
 def _script(path: Path, sql: str, dialect: Dialect, scope: Scope, origin: Origin) -> Observation:

@@ -6,15 +6,16 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
+from gatekeeper.config.policy import PlaceholderText
 from gatekeeper.model.base import Section
 from gatekeeper.model.columns import TypeText
+from gatekeeper.model.contents import PLACEHOLDER
 from gatekeeper.model.tables import Spelled, TableId, is_pattern
 from gatekeeper.model.terms import OnDrift
 
 _SQL = ("postgresql", "postgres", "mysql", "mariadb", "sqlite")
 _MONGODB = ("mongodb", "mongodb+srv")
 _FIELD_PATH = re.compile(r"[^$.\0][^.\0]*(\.[^$.\0][^.\0]*)*")
-_PLACEHOLDER = re.compile(r"^(hex:([0-9a-fA-F]{2})+|(?!hex:).+)$")
 
 
 def _starts_with(schemes: tuple[str, ...], url: SecretStr) -> SecretStr:
@@ -133,7 +134,7 @@ class ExportSettings(Section):
     types: dict[str, TypeText] = {}
     """By column: the type to write it in. A value that this would alter stops the run. From
     MongoDB, the fields that are also to be written as columns."""
-    placeholder: Annotated[str, Field(pattern=_PLACEHOLDER)] = "__debezium_unavailable_value"
+    placeholder: PlaceholderText = PLACEHOLDER
     """For a topic: the connector's `unavailable.value.placeholder`."""
     ambiguous: dict[str, Literal["keep", "nullify"]] = {}
     """For a topic, by column: what to do, with no warning, with a value that may be a stand-in."""

@@ -1,8 +1,9 @@
 """The `policy` and `tables` sections."""
 
+import re
 from typing import Annotated
 
-from pydantic import BeforeValidator, PositiveInt
+from pydantic import BeforeValidator, Field, PositiveInt
 
 from gatekeeper.config.consumers import Owner
 from gatekeeper.model.base import Section, with_known_keys
@@ -18,6 +19,7 @@ Rules = Annotated[
     dict[Rule, _Setting],
     BeforeValidator(lambda given: {} if given is None else with_known_keys(given, _ADJUSTABLE)),
 ]
+PlaceholderText = Annotated[str, Field(pattern=re.compile(r"^(hex:([0-9a-fA-F]{2})+|(?!hex:).+)$"))]
 
 
 class PolicySettings(Section):
@@ -42,5 +44,7 @@ class TableSettings(Section):
     """How many rows show what is usual inside them. 1,000 by default."""
     absent_rows: PositiveInt | None = None
     """How many rows on end must lack a field that was always there, for it to be reported."""
+    placeholder: PlaceholderText | None = None
+    """The connector's `unavailable.value.placeholder`, which is no document."""
     owner: Owner | None = None
     """The team to tell when it is held."""

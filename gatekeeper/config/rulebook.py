@@ -88,6 +88,7 @@ def table_terms(config: Config) -> tuple[Override, ...]:
             inside=t.inside,
             learning_rows=t.learning_rows,
             absent_rows=t.absent_rows,
+            placeholder=t.placeholder,
         )
         for pattern, t in config.tables.items()
     )

@@ -1,7 +1,7 @@
 """Accepts a table's present shape: at an operator's word, or by the approvals in the config."""
 
 from gatekeeper.decision.approving import spending, uncovered, usable
-from gatekeeper.decision.contents import refusing
+from gatekeeper.decision.contents.findings import findings_inside
 from gatekeeper.decision.hindsight import covers
 from gatekeeper.decision.judging import breaking, move_baseline
 from gatekeeper.decision.state import OPEN, Occasion, Standing, TableState
@@ -47,8 +47,8 @@ def approval_between(before: TableState, after: TableState, terms: Terms) -> Occ
         return None
     reasons = dict.fromkeys(each.reason for each in terms.approvals if each.key in keys)
     harms = [f for era in after.eras if keys & set(era.spent) for f in breaking(era.findings)]
-    left = refusing.findings(after, terms)
-    harms += (f for f in breaking(refusing.findings(before, terms)) if f not in left)
+    left = findings_inside(after, terms)
+    harms += (f for f in breaking(findings_inside(before, terms)) if f not in left)
     return Occasion(
         cause="accept",
         news=True,

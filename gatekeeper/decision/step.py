@@ -17,8 +17,8 @@ from typing import Literal, TypeAlias
 
 from gatekeeper.decision.accepting import approval_between, as_approved, awaits_statement
 from gatekeeper.decision.commands import obey
-from gatekeeper.decision.contents import refusing
 from gatekeeper.decision.contents.answering import approve_contents
+from gatekeeper.decision.contents.findings import findings_inside
 from gatekeeper.decision.contents.learning import under_terms, with_sighting
 from gatekeeper.decision.forgetting import revived
 from gatekeeper.decision.hearsay import releases
@@ -144,7 +144,7 @@ def _looked_inside(
     after = with_sighting(state, seen, terms)
     if after == state or (seen.reported and releases(state, after, terms)):
         return state, _NOTHING_NEW
-    news = refusing.findings(after, terms) != refusing.findings(state, terms)
+    news = findings_inside(after, terms) != findings_inside(state, terms)
     approved = approve_contents(after, terms)
     return approved, approval_between(after, approved, terms) or Occasion(cause="change", news=news)
 

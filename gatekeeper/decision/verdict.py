@@ -5,7 +5,8 @@ from functools import lru_cache
 
 from gatekeeper.cdc.debezium.rows import OUTBOX_PAYLOAD
 from gatekeeper.decision.carriage import carried
-from gatekeeper.decision.contents import refusing
+from gatekeeper.decision.contents.findings import findings_inside
+from gatekeeper.decision.contents.refusing import as_judged
 from gatekeeper.decision.judging import breaking, weighed
 from gatekeeper.decision.objections import breaches, displaced, everyone, is_strict, objections
 from gatekeeper.decision.row_columns import with_row_columns
@@ -37,7 +38,7 @@ def verdict(state: TableState, terms: Terms) -> Verdict:
 
     actions = {name: action(name, consumer) for name, consumer in consumers.items()}
     translated = tuple(name for name in told[-1].translations if actions[name] is Action.RESUME)
-    contents = tuple(refusing.as_judged(each, terms) for each in state.contents)
+    contents = tuple(as_judged(each, terms) for each in state.contents)
     held_from = None if state.manual_pause else _held_from(state, actions, contents)
     refused = {name for each in contents for name in each.refused}
     by_contents = tuple(n for n in actions if n in refused and actions[n] is Action.RESUME)
@@ -47,7 +48,7 @@ def verdict(state: TableState, terms: Terms) -> Verdict:
         *(_with_other_cause(state, finding, terms) for finding in _unanswered(state)),
         *(f for name, c in terms.consumers.items() for f in breaches(state, era, name, c, terms)),
         *(f for name, c in terms.consumers.items() for f in displaced(state, era, name, c)),
-        *refusing.findings(state, terms),
+        *findings_inside(state, terms),
         *outage,
         *_unstored(state, terms),
     ]

@@ -1,9 +1,8 @@
 """Reads the facts of one document. This is the definition, and `matcher.py` the short cut."""
 
+import json
 from collections.abc import Iterator
 from typing import Final
-
-from pydantic_core import from_json
 
 from gatekeeper.model.outlines import ELEMENT, ENTRY, MAX_STEPS, Fact, Kind, Outline, Path
 
@@ -37,9 +36,10 @@ _PLAIN: dict[type, Kind] = {
 
 
 def parsed(text: str | bytes) -> object:
+    """By Python's parser, which takes the half of an emoji that JavaScript leaves in a cut text."""
     try:
-        return from_json(text)
-    except ValueError:
+        return json.loads(text)
+    except (ValueError, RecursionError):
         return _UNREADABLE
 
 

@@ -19,7 +19,6 @@ from gatekeeper.model.outlines import (
     Outline,
     Path,
     family,
-    path_text,
 )
 from gatekeeper.model.positions import Position
 from gatekeeper.model.verdicts import ANYONE, Verdict
@@ -44,8 +43,8 @@ class Inspector:
     """For the documents of one column, or of one type of event. Not thread-safe.
 
     With `gates` it answers for `consumer`, and only a verdict makes a kind usual. Without, it
-    reports each fact once and nothing waits. With `tracks` it also tells when a field has gone,
-    which is for a reader of the newest rows: one that lags would see the field come back.
+    reports each fact once and nothing waits. Then it also tells when a field has gone, which is
+    for a reader of the newest rows: one that lags would see the field come back.
     """
 
     def __init__(
@@ -55,15 +54,15 @@ class Inspector:
         event_type: str = "",
         *,
         gates: bool,
-        tracks: bool,
         consumer: str | None = None,
     ) -> None:
-        self._table, self._gates, self._tracks, self._consumer = table, gates, tracks, consumer
-        self._told = JudgedContents(column=column, event_type=event_type, learning=True)
-        self._inside, self._name, self._unjudged = Inside(), ANYONE, False
+        self._table, self._gates, self._consumer = table, gates, consumer
+        self._published = JudgedContents(column=column, event_type=event_type, learning=True)
+        self._inside, self._name, self._over_limit = Inside(), ANYONE, False
         self._known = self._refused = Outline()
+        """What is published, with what this reader has since reported and need not wait for."""
         self._tallies: dict[str, Tally] = {}
-        self._read = self._read_when_told = 0
+        self._rows_read = self._rows_reported = 0
         self._last: Position | None = None
         self._missed: Missed = {}
         self._gone: set[Path] = set()
@@ -71,34 +70,32 @@ class Inspector:
     @property
     def learning(self) -> bool:
         """As far as this reader can tell. The decider adds up what all of them have read."""
-        return self._told.learning and self._read < self._inside.learning_rows
+        return self._published.learning and self._rows_read < self._inside.learning_rows
 
     def follow(self, verdict: Verdict | None, inside: Inside) -> None:
         """Call it with each new verdict. What was reported and is not in that may come again."""
         every = verdict.contents if verdict else ()
         blank = JudgedContents(
-            column=self._told.column, event_type=self._told.event_type, learning=True
+            column=self._published.column, event_type=self._published.event_type, learning=True
         )
         told = next((contents for contents in every if contents.key == blank.key), blank)
-        self._unjudged = told is blank and len(every) >= MAX_OUTLINES
+        self._over_limit = told is blank and len(every) >= MAX_OUTLINES
         name = verdict.name_for(self._consumer) if verdict else ANYONE
-        if (told, inside, name) == (self._told, self._inside, self._name):
+        if (told, inside, name) == (self._published, self._inside, self._name):
             return
-        if told.learning and not self._told.learning:  # The table was forgotten, and starts anew.
-            self._tallies, self._read, self._read_when_told = {}, 0, 0
-        self._told, self._inside, self._name = told, inside, name
+        if told.learning and not self._published.learning:  # The table was forgotten.
+            self._tallies, self._rows_read, self._rows_reported = {}, 0, 0
+        self._published, self._inside, self._name = told, inside, name
         self._refused = told.refused.get(name, Outline()) if self._gates else Outline()
-        self._gone = set(told.gone if self._tracks else ())
+        self._gone = set(() if self._gates else told.gone)
         missed = {path: n for path, n in self._missed.items() if _is_always(path, told.outline)}
         self._missed = dict.fromkeys(self._gone, 0) | missed
         self._know(told.outline)
 
     def inspect(self, text: str | bytes | None, position: Position) -> Inspection:
-        """Of the next row, in the order of its partition. `text` is None for SQL's NULL."""
-        if self._unjudged:
+        """Of a partition's next row. `text` is None for SQL's NULL, which teaches nothing."""
+        if self._over_limit or text is None:
             return _USUAL
-        if text is None:
-            return self._passed(position)
         try:
             document = self._matcher.validate_json(text)
         except ValidationError:
@@ -111,12 +108,12 @@ class Inspector:
 
         To count the row without inspecting it, give the answer to `pass_over`.
         """
-        if self._unjudged:
+        if self._over_limit or text is None:
             return self._missed
         if self.learning:
             return None
         try:
-            document = None if text is None else self._matcher.validate_json(text)
+            document = self._matcher.validate_json(text)
         except ValidationError:
             return None
         if not self._missed:
@@ -129,25 +126,28 @@ class Inspector:
 
     def inspect_update(self, fields: str, position: Position) -> Inspection:
         """As `inspect`, of a MongoDB update that has only the fields that it set."""
-        if self._unjudged:
+        if self._over_limit:
             return _USUAL
         return self._examine(facts_of_update(parsed(fields), self._known), position)
 
     def progress(self) -> ContentsSighting | None:
         """The rows that were read since the last sighting, while they count towards learning."""
-        if self._last and self._told.learning and self._read > self._read_when_told:
+        if self._last and self._published.learning and self._rows_read > self._rows_reported:
             return self._sighting(self._last)
         return None
 
     @cached_property
     def _matcher(self) -> SchemaValidator:
-        watched = self._known.kinds if self._tracks or self.learning else ()
+        watched = self._known.kinds if self.learning or not self._gates else ()
         required = {path for path in watched if _is_always(path, self._known)} - self._missed.keys()
         required |= {path for path, kind in self._refused if kind == Kind.ABSENT}
-        return matcher(Outline(self._known - self._refused), required)
+        return matcher(self._known, self._refused, required)
 
     def _know(self, outline: Outline) -> None:
         self._known = outline
+        self._recompile()
+
+    def _recompile(self) -> None:
         vars(self).pop("_matcher", None)
 
     def _examine(self, facts: set[Fact], position: Position, document: object = None) -> Inspection:
@@ -178,7 +178,7 @@ class Inspector:
         if self.learning:
             self._count(position)
             if not self.learning:
-                self._know(self._known)
+                self._recompile()
                 sighting = sighting or self.progress()
         return Inspection(sighting) if sighting else _USUAL
 
@@ -188,12 +188,12 @@ class Inspector:
         tally = self._tallies.get(partition) or Tally(first=offset, last=offset - 1, rows=0)
         if offset > tally.last or not position.record:
             self._tallies[partition] = Tally(first=tally.first, last=offset, rows=tally.rows + 1)
-            self._read, self._last = self._read + 1, position
+            self._rows_read, self._last = self._rows_read + 1, position
 
     def _miss(self, paths: Iterable[Path]) -> None:
-        if self._tracks and (first := {*paths} - self._missed.keys()):
+        if not self._gates and (first := {*paths} - self._missed.keys()):
             self._missed |= dict.fromkeys(first, 0)
-            self._know(self._known)
+            self._recompile()
 
     def _track(self, document: object) -> tuple[Missed, list[Path], list[Path]]:
         """The counts after this row, the fields that have gone with it, and those that are back."""
@@ -211,31 +211,34 @@ class Inspector:
     def _excused(self, position: Position) -> set[Fact]:
         return {
             fact
-            for excuse in self._told.excuses
+            for excuse in self._published.excuses
             if self._name in excuse.consumers
             if position.record_ms is not None and position.record_ms <= excuse.until_ms
             for fact in excuse.facts
         }
 
     def _abridged(self, news: set[Fact]) -> frozenset[Fact]:
-        """One document may have any number of keys."""
-        return self._known.widened(news) - self._known if len(news) > MAX_PATHS else frozenset(news)
+        """One document may have any number of new keys. Those that are known keep their names."""
+        if len(news) <= MAX_PATHS:
+            return frozenset(news)
+        at_known_paths = (fact for fact in news if fact[0] in self._known.kinds)
+        return self._known.widened(news).difference(self._known).union(at_known_paths)
 
     def _sighting(self, position: Position, facts: frozenset[Fact] = Outline()) -> ContentsSighting:
-        self._read_when_told = self._read
+        self._rows_reported = self._rows_read
         return ContentsSighting(
             table=self._table.id,
             partial=self._table.partial,
             position=position,
-            column=self._told.column,
-            event_type=self._told.event_type,
+            column=self._published.column,
+            event_type=self._published.event_type,
             facts=Outline(facts),
-            tallies=self._tallies if self._told.learning else {},
+            tallies=self._tallies if self._published.learning else {},
         )
 
     def _obstacle(self, refused: set[Fact]) -> str:
         path, kind = min(refused)
-        where = path_text(self._told.column, path)
+        where = self._published.name(path)
         return f"is paused at a row in which {where} is {family(kind)}; see gatekeeper status"
 
 

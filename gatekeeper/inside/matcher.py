@@ -1,6 +1,7 @@
 """Compiles an outline into a validator that parses and checks a document in one pass of Rust.
 
-A document that it passes has no fact beyond the outline's. One that it fails need not have any.
+A document that it passes has no refused fact, and none beyond the outline's, except for a whole
+number where there were fractions, which every reader takes. One that it fails need not have any.
 """
 
 from collections.abc import Container
@@ -10,7 +11,16 @@ from pydantic_core import CoreSchema, SchemaValidator
 from pydantic_core import core_schema as schema
 
 from gatekeeper.inside.documents import EXTENDED
-from gatekeeper.model.outlines import DATA, ELEMENT, ENTRY, MAX_STEPS, Kind, Outline, Path
+from gatekeeper.model.outlines import (
+    DATA,
+    ELEMENT,
+    ENTRY,
+    MAX_STEPS,
+    NO_LETTER,
+    Kind,
+    Outline,
+    Path,
+)
 
 _SCALARS: Final[dict[str, CoreSchema]] = {
     Kind.STRING: schema.str_schema(strict=True),
@@ -19,16 +29,19 @@ _SCALARS: Final[dict[str, CoreSchema]] = {
     Kind.BOOLEAN: schema.bool_schema(strict=True),
 }
 _NOTHING: Final = schema.is_instance_schema(type)
-_DATA_KEY: Final = schema.str_schema(pattern=DATA.pattern)
+_DATA_KEY: Final = schema.union_schema(
+    [schema.str_schema(pattern=NO_LETTER), schema.str_schema(pattern=DATA)], mode="left_to_right"
+)
+"""The second says it all, but only Python's slower engine can run it."""
 _PLAIN_KEY: Final = schema.str_schema(pattern=r"^[^$]")
 """Or an object of any keys would pass for a BSON value."""
 
 
-def matcher(outline: Outline, required: Container[Path]) -> SchemaValidator:
+def matcher(outline: Outline, refused: Outline, required: Container[Path]) -> SchemaValidator:
     """A document must also have each `required` field, wherever it has the object for it."""
 
     def value(path: Path) -> CoreSchema:
-        kinds = outline.kinds.get(path, set())
+        kinds = outline.kinds.get(path, set()) - refused.kinds.get(path, set())
         choices = [of for kind, of in _SCALARS.items() if kind in kinds]
         if Kind.LIST in kinds:
             deepest = len(path) == MAX_STEPS

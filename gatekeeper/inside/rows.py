@@ -1,23 +1,30 @@
 """Gives the documents in each row from Kafka to their inspectors."""
 
-import json
+import re
+from base64 import b64decode
 from collections.abc import Callable, Iterator, Sequence
-from decimal import Decimal
-from typing import Final
+from contextlib import suppress
+from functools import lru_cache
+from typing import Final, TypeAlias
 
 from gatekeeper.cdc.cells import Cells
+from gatekeeper.cdc.debezium.outbox import as_json
+from gatekeeper.cdc.debezium.stand_ins import Placeholder
 from gatekeeper.cdc.framing import Headers
-from gatekeeper.cdc.prefilter import Check
+from gatekeeper.cdc.prefilter import Precheck
 from gatekeeper.cdc.record import Row
 from gatekeeper.inside.inspector import Inspection, Inspector
 from gatekeeper.model.contents import MAX_OUTLINES, Inside
 from gatekeeper.model.events import Observation
 from gatekeeper.model.identity import TableName
-from gatekeeper.model.outlines import DATA, ENTRY
+from gatekeeper.model.outlines import ENTRY
 from gatekeeper.model.verdicts import Verdict
 
-_NOT_SENT: Final = "__debezium_unavailable_value"
-"""Stands for a large value that an update left as it was."""
+_Text: TypeAlias = Callable[[object], str | bytes | None]
+"""From a column's value as a record has it. None if that is no document."""
+
+_AN_ID: Final = re.compile(r"\d{5}|[0-9a-fA-F]{8}-[0-9a-fA-F]{4}|.@|(?s:.{201})")
+"""A type of event that is rather a row's value, and must not be published."""
 
 _BY_DEFAULT: Final = Inside()
 
@@ -58,9 +65,11 @@ class RowInspector:
         self, row: Row, verdict: Verdict | None, inside: Inside | None
     ) -> Iterator[Inspection]:
         """Only those that have something to say. What a deleted row held is no news."""
+        terms = inside or _BY_DEFAULT
         for column in judged_columns(row, inside) if row.op not in ("d", "t") else ():
-            if inspector := self.inspector(row, column, verdict, inside or _BY_DEFAULT):
-                yield from filter(any, _inspections(row, column, inspector))
+            if inspector := self._inspector(row, column, verdict, terms):
+                found = _inspections(row, column, inspector, _text_of(row, column, terms))
+                yield from (each for each in found if each.sighting or each.obstacle)
 
     def news(self, row: Row, verdict: Verdict | None, inside: Inside | None) -> list[Observation]:
         """For a reader that no row waits for."""
@@ -73,31 +82,34 @@ class RowInspector:
         verdict: Verdict | None,
         inside: Inside | None,
         cells: Callable[[Sequence[str]], Cells | None],
-    ) -> Check | None:
+    ) -> Precheck | None:
         """Passes the later rows of its signature of which `inspect` would have nothing to say.
 
         Drop it when there is another verdict. `cells` is `Reader.cells`, for this row.
         """
-        columns = judged_columns(row, inside)
-        found = (self.inspector(row, column, verdict, inside or _BY_DEFAULT) for column in columns)
-        inspectors = [each for each in found if each and not each.learning]
-        if len(inspectors) < len(columns) or not (read := cells(columns)):
+        columns, terms = judged_columns(row, inside), inside or _BY_DEFAULT
+        readers = [
+            (inspector, _text_of(row, column, terms))
+            for column in columns
+            if (inspector := self._inspector(row, column, verdict, terms))
+        ]
+        if len(readers) < len(columns) or not (read := cells(columns)):
             return None
-        return _check(read, inspectors, self._tables[_name(row)])
+        return _check(read, readers, self._tables[table_name(row)])
 
-    def inspector(
+    def _inspector(
         self, row: Row, column: str, verdict: Verdict | None, inside: Inside
     ) -> Inspector | None:
         """None past the limit of outlines."""
-        name = _name(row)
+        name = table_name(row)
         table = self._tables.get(name) or self._tables.setdefault(name, _Table())
         table.follow(verdict, inside)
-        key = column, ENTRY if row.event_type and DATA.search(row.event_type) else row.event_type
+        key = column, ENTRY if _AN_ID.search(row.event_type) else row.event_type
         if (inspector := table.inspectors.get(key)) is None:
             if len(table.inspectors) >= MAX_OUTLINES and key not in table.outlined:
                 return None
             inspector = table.inspectors[key] = Inspector(
-                name, *key, gates=self._gates, tracks=not self._gates, consumer=self._consumer
+                name, *key, gates=self._gates, consumer=self._consumer
             )
             inspector.follow(verdict, inside)
         return inspector
@@ -110,11 +122,11 @@ class RowInspector:
                 yield Observation(source=name.source, events=events)
 
 
-def _name(row: Row) -> TableName:
+def table_name(row: Row) -> TableName:
     return TableName(row.source, row.table, row.partial)
 
 
-def _check(cells: Cells, inspectors: Sequence[Inspector], table: _Table) -> Check:
+def _check(cells: Cells, readers: Sequence[tuple[Inspector, _Text]], table: _Table) -> Precheck:
     turn = table.turn
 
     def passes(body: bytes, headers: Headers) -> bool:
@@ -126,10 +138,11 @@ def _check(cells: Cells, inspectors: Sequence[Inspector], table: _Table) -> Chec
             if (values := cells(body, headers)) is None:
                 return False
             for at, value in enumerate(values):
-                if (missed := inspectors[at].foresee(_text(value))) is None:
+                inspector, text = readers[at]
+                if (missed := inspector.foresee(text(value))) is None:
                     return False
                 if missed:
-                    counts.append((inspectors[at], missed))
+                    counts.append((inspector, missed))
         except Exception:  # Reading the record meets it again, and says what is wrong.
             return False
         # No column counts the row until all have passed it, or reading it would count it again.
@@ -140,22 +153,33 @@ def _check(cells: Cells, inspectors: Sequence[Inspector], table: _Table) -> Chec
     return passes
 
 
-def _inspections(row: Row, column: str, inspector: Inspector) -> Iterator[Inspection]:
+def _inspections(row: Row, column: str, inspector: Inspector, text: _Text) -> Iterator[Inspection]:
     if row.updated_fields and column in row.documents:
         yield inspector.inspect_update(row.updated_fields, row.position)
         return
     for image in (row.image, *row.further_images):
         value = image.get(row.fields[column]["field"] if column in row.fields else column)
-        yield inspector.inspect(row.unfolded or _text(value), row.position)
+        yield inspector.inspect(row.unfolded or text(value), row.position)
 
 
-def _text(value: object) -> str | bytes | None:
-    """Maxwell sends a JSON column as JSON, and the other tools as its text."""
-    if value is None or value == _NOT_SENT:
-        return None
-    return value if isinstance(value, (str, bytes)) else json.dumps(value, default=_plain)
+def _text_of(row: Row, column: str, inside: Inside) -> _Text:
+    binary = column in row.fields and row.fields[column]["type"] == "bytes"
+    return _reading(inside.placeholder, binary=binary)
 
 
-def _plain(value: object) -> object:
-    """A struct in Avro may hold bytes, which JSON would have as text."""
-    return float(value) if isinstance(value, Decimal) else str(value)
+@lru_cache
+def _reading(placeholder: str, *, binary: bool) -> _Text:
+    """Maxwell sends a JSON column as JSON, the others as its text, and JSON has bytes in base64."""
+    not_sent = Placeholder(placeholder).texts
+
+    def text(value: object) -> str | bytes | None:
+        if not isinstance(value, (str, bytes)):
+            return None if value is None else as_json(value)
+        if value in not_sent:
+            return None
+        if binary and isinstance(value, str):
+            with suppress(ValueError):
+                return b64decode(value)
+        return value
+
+    return text

@@ -17,20 +17,25 @@ from gatekeeper.model.positions import Position
 MAX_OUTLINES: Final = 64
 """Of one table: one for each column, or for each type of event. Further ones are not judged."""
 
+PLACEHOLDER: Final = "__debezium_unavailable_value"
+"""What Debezium sends by default for a large value that an update left as it was."""
+
 
 class Inside(Value):
     """Whose contents are judged, and how patiently."""
 
     columns: tuple[str, ...] | None = None
-    """Null for those that the rows' format marks as documents."""
+    """Beside those that the rows' format marks as documents. Empty for none at all."""
     learning_rows: int = 1000
     """The first rows, whose kinds are all taken as usual."""
     absent_rows: int = 1000
     """A field that was always there is gone once this many rows on end have lacked it."""
+    placeholder: str = PLACEHOLDER
 
     def among(self, columns: Iterable[str], documents: Iterable[str] = ()) -> list[str]:
         """Those of a table's columns that are judged. A name may be given in any letter case."""
-        named = {name.casefold() for name in (documents if self.columns is None else self.columns)}
+        judged = () if self.columns == () else (*(self.columns or ()), *documents)
+        named = {name.casefold() for name in judged}
         return [column for column in columns if column.casefold() in named] if named else []
 
 

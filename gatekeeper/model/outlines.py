@@ -34,14 +34,18 @@ ELEMENT: Final = "[]"
 ENTRY: Final = "*"
 """The steps into a list, and into a map. No field has these names, since they are `DATA`."""
 
+NO_LETTER: Final = r"^[\W\d_]*$"
+_UNSPELLABLE: Final = re.compile(r"^$|[\[\]\\*\x00-\x1f\ud800-\udfff]")
+"""No path can have these keys for steps."""
+_STANDARD = r"(?i:(?:sha|aes|iso|rfc)[-_]?\d{3,4}|x509|e164|h26[45]|p999|top[-_]?10+)"
+
 DATA: Final = re.compile(
-    r"^(?s:.{65})"  # too long for a name
-    r"|^[\W\d_]*$"  # no letter
-    r"|\d\D*\d\D*\d"  # three digits: an id, a date, a host
+    rf"{NO_LETTER}|{_UNSPELLABLE.pattern}"
+    r"|^(?s:.{65})"  # too long for a name
+    rf"|^(?!\D*{_STANDARD}\D*$)(?:\D*\d){{3}}"  # three digits, as in an id but not in `sha256`
     r"|.@|://|^\d+\s"  # an address
-    r"|[\[\]\\*\x00-\x1f]"
 )
-"""Finds the keys that are data, and no field's name. pydantic's regex engine runs it too."""
+"""Finds the keys that are data, and no field's name."""
 
 _STEP = re.compile(r"\[\]|\.((?:\\\.|[^.\[])+)")
 
@@ -69,9 +73,11 @@ class Kind(StrEnum):
     """An object has lacked this field."""
     MAP = "map"
     """This object takes no more fields: any key that is not among them is an entry's."""
+    PINNED = "pinned"
+    """This field never becomes a map's entry, since a contract or a hold has named it."""
 
 
-VALUELESS: Final = frozenset({Kind.NULL, Kind.ABSENT, Kind.MAP})
+VALUELESS: Final = frozenset({Kind.NULL, Kind.ABSENT, Kind.MAP, Kind.PINNED})
 """These clash with nothing."""
 
 Path: TypeAlias = tuple[str, ...]
@@ -142,6 +148,22 @@ class Outline(frozenset[Fact]):
 
         return Outline((place(path), kind) for path, kind in facts)
 
+    def pins(self, paths: Iterable[Path]) -> "Outline":
+        """The facts that keep each field on these paths apart from the entries of a map.
+
+        A field that no row has had needs none, unless its first value would go among entries.
+        """
+        facts: set[Fact] = set()
+        for path in {each[: depth + 1] for each in paths for depth in range(len(each))}:
+            parent, name = path[:-1], path[-1]
+            if not is_field(name) or _UNSPELLABLE.search(name):
+                continue
+            if path in self.kinds:
+                facts.add((path, Kind.PINNED))
+            elif (parent, Kind.OBJECT) in self and self.step(parent, name) == ENTRY:
+                facts |= {(path, Kind.PINNED), (path, Kind.ABSENT)}
+        return Outline(facts)
+
     def widened(self, news: Iterable[Fact]) -> "Outline":
         """A field that is new to a known object was absent from all the earlier ones."""
         wider = Outline(self.union(news))
@@ -157,14 +179,18 @@ class Outline(frozenset[Fact]):
 
     def _crowd(self) -> tuple[Path, set[str]] | None:
         """An object, and those of its fields that have turned out to be a map's keys."""
-        for path, names in self.fields.items():
+        loose = {
+            path: {name for name in names if ((*path, name), Kind.PINNED) not in self}
+            for path, names in self.fields.items()
+        }
+        for path, names in loose.items():
             sparse = {name for name in names if ((*path, name), Kind.ABSENT) in self}
             numbered = sum(any(map(str.isdigit, name)) for name in sparse)
             like_entries = (*path, ENTRY) in self.kinds and numbered > _MAX_NUMBERED
             if sparse and ((path, Kind.MAP) in self or len(sparse) > MAX_SPARSE or like_entries):
                 return path, sparse
-        if len(self.kinds) > MAX_PATHS and self.fields:
-            return max(self.fields.items(), key=lambda item: len(item[1]))
+        if len(self.kinds) > MAX_PATHS and any(loose.values()):
+            return max(loose.items(), key=lambda item: len(item[1]))
         return None
 
     def _as_entries(self, parent: Path, names: set[str]) -> "Outline":

@@ -82,7 +82,7 @@ def declared_at(whole: Type, path: Path, outline: Outline) -> Type | None:
     for depth, step in enumerate(path):
         match declared:
             case Record(fields):
-                # A field that the outline does not name lies among its object's entries.
+                # A field that no path can spell lies among its object's entries.
                 there = [f.type for f in fields if outline.step(path[:depth], f.name) == step]
                 declared = None if not there else ANYTHING if step == ENTRY else there[0]
             case List(element):
@@ -94,18 +94,22 @@ def declared_at(whole: Type, path: Path, outline: Outline) -> Type | None:
     return declared
 
 
-def required_paths(declared: Type, path: Path = ()) -> Iterator[Path]:
-    """The fields that the contract cannot do without."""
+def declared_fields(declared: Type, path: Path = ()) -> Iterator[tuple[Path, Field]]:
     match declared:
         case Record(fields):
             for field in fields:
-                if not field.nullable and field.default is None:
-                    yield *path, field.name
-                yield from required_paths(field.type, (*path, field.name))
+                yield (*path, field.name), field
+                yield from declared_fields(field.type, (*path, field.name))
         case List(element):
-            yield from required_paths(element, (*path, ELEMENT))
+            yield from declared_fields(element, (*path, ELEMENT))
         case Map(_, value):
-            yield from required_paths(value, (*path, ENTRY))
+            yield from declared_fields(value, (*path, ENTRY))
+
+
+def required_paths(declared: Type) -> list[Path]:
+    """The fields that the contract cannot do without."""
+    fields = declared_fields(declared)
+    return [path for path, field in fields if not field.nullable and field.default is None]
 
 
 def takes(declared: Type, *kinds: str) -> bool:

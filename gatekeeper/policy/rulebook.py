@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterable
 from datetime import datetime
 from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import Annotated, Literal, Self
 
 from pydantic import Field
@@ -31,6 +32,13 @@ class Override(Value):
     inside: Annotated[tuple[str, ...] | None, Field(exclude_if=lambda names: names is None)] = None
     learning_rows: Annotated[int | None, ABSENT_IF_EMPTY] = None
     absent_rows: Annotated[int | None, ABSENT_IF_EMPTY] = None
+    placeholder: Annotated[str | None, ABSENT_IF_EMPTY] = None
+
+    @cached_property
+    def of_inside(self) -> dict[str, object]:
+        """What it sets of `Inside`, apart from the columns."""
+        names = {"learning_rows", "absent_rows", "placeholder"}
+        return self.model_dump(include=names, exclude_none=True)
 
 
 class RelayTerms(Value):
@@ -113,10 +121,11 @@ class Rulebook(Value):
         """The columns of all the entries that match, since the last that names none."""
         said: dict[str, object] = {}
         named: tuple[str, ...] = ()
-        for o in (o for o in self.overrides if fnmatchcase(table, o.pattern)):
-            if o.inside is not None:
-                said["columns"] = named = o.inside and tuple(dict.fromkeys(named + o.inside))
-            said |= {n: rows for n in ("learning_rows", "absent_rows") if (rows := getattr(o, n))}
+        for override in (o for o in self.overrides if fnmatchcase(table, o.pattern)):
+            if override.inside is not None:
+                named = tuple(dict.fromkeys(named + override.inside)) if override.inside else ()
+                said["columns"] = named
+            said |= override.of_inside
         return Inside.model_validate(said) if said else None
 
     def as_of(self, today: datetime) -> Self:

@@ -8,10 +8,15 @@ from gatekeeper.config.sections import Config
 from gatekeeper.inside.rows import RowInspector
 from gatekeeper.model.events import Command, Observation
 from gatekeeper.model.verdicts import Verdict
-from tests.cdc.records import ID, envelope, read
+from tests.cdc.records import ID, json_row, read
 from tests.decision.story import TABLE, Story
 
 ATTRS = {"field": "attrs", "type": "string", "optional": True}
+NULL = object()
+
+
+def _text(document):
+    return document.decode() if isinstance(document, bytes) else json.dumps(document)
 
 
 def at(ms):
@@ -21,8 +26,8 @@ def at(ms):
 class Stream:
     """A row's offset is also its time in milliseconds."""
 
-    def __init__(self, settings=None, **config):
-        self.rows, self._parsed = [], (None, None)
+    def __init__(self, settings=None, column=ATTRS, **config):
+        self.rows, self._parsed, self._column = [], (None, None), column
         self.story = Story()
         self.configure(settings, **config)
 
@@ -51,11 +56,11 @@ class Stream:
         return [(f.rule, f.column) for f in self.verdict.findings if not f.breaking]
 
     def write(self, *documents, scanned=True):
-        """A `bytes` goes as the column's text, and anything else as JSON."""
+        """A `bytes` goes as the column's text, `NULL` as SQL's, and anything else as JSON."""
         for document in documents:
             offset = len(self.rows)
-            text = document.decode() if isinstance(document, bytes) else json.dumps(document)
-            record = envelope([ID, ATTRS], "t", offset + 1, values={"attrs": text})
+            values = {"attrs": None if document is NULL else _text(document)}
+            record = json_row([ID, self._column], "t", offset + 1, values=values)
             self.rows.append(row := read(record, topic=TABLE, offset=offset, timestamp_ms=offset))
             if not offset:
                 self._decide(row.observation())

@@ -3,7 +3,7 @@
 import pytest
 
 from gatekeeper.config.sections import Config
-from gatekeeper.decision.contents.refusing import MAX_NOTICES
+from gatekeeper.decision.contents.findings import MAX_NOTICES
 from gatekeeper.decision.ledger.ledger import Ledger
 from gatekeeper.model.events import Command, ContentsSighting, Observation
 from gatekeeper.policy.rulebook import Override, Rulebook

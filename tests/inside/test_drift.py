@@ -2,13 +2,16 @@
 
 import json
 import uuid
+from base64 import b64encode
 
 import pytest
 from pydantic import BaseModel
 
+from gatekeeper.config.rulebook import rulebook
+from gatekeeper.config.sections import Config
 from gatekeeper.model.outlines import MAX_PATHS, MAX_STEPS
 from tests.decision.story import TABLE
-from tests.inside.stream import Stream
+from tests.inside.stream import ATTRS, NULL, Stream
 
 USUAL = {"size": 3, "color": "red", "tags": ["a"], "box": {"width": 1.5}}
 SIZE_CHANGED = ("type-changed", "attrs.size", None)
@@ -121,7 +124,7 @@ def test_only_the_readers_of_a_path_are_paused():
         whole=["id", "attrs"],
         ids=["id"],
     ) | {"packing": {"table": TABLE, "model": f"{__name__}:Packing"}}
-    stream = learnt(consumers=consumers)
+    stream = learnt(column=ATTRS | {"optional": False}, consumers=consumers)
     assert not stream.verdict.findings
     stream.write(USUAL | {"size": "3"}, USUAL | {"box": {"width": "wide"}})
     stops = {name: stream.stop_of(name) for name in consumers}
@@ -242,3 +245,37 @@ def test_no_value_is_published():
     assert stream.findings == [("type-changed", r"attrs.http\.path", None), SIZE_CHANGED]
     stored = [record.text for record in (*stream.story.records, *stream.story.history)]
     assert not any(value in text for text in stored for value in ("s3cret", "4242424"))
+
+
+def test_nulls_do_not_use_up_the_learning_period():
+    stream = Stream().write(*[NULL] * 20, *[{"size": 1}] * 9, {"size": "3"})
+    assert stream.stop_of() is None
+    assert stream.write(NULL, {"size": True}).stop_of() == 31
+
+
+def test_half_an_emoji_is_still_json():
+    stream = learnt().write(rb'{"color": "cut \ud83d", "\ud83d": 1}')
+    assert (stream.stop_of(), stream.findings) == (None, [])
+
+
+@pytest.mark.parametrize("setting", ["not sent", "hex:6e6f742073656e74"])
+def test_the_connectors_own_placeholder_is_no_document(setting):
+    assert learnt({"placeholder": setting}).write(b"not sent").stop_of() is None
+    assert "`placeholder`" in learnt().write(b"not sent").verdict.findings[0].hint
+
+
+def test_a_binary_column_is_judged_by_its_bytes():
+    stream = Stream(column=ATTRS | {"type": "bytes"})
+    stream.write(*[b64encode(b'{"size": 1}')] * 10, b64encode(b"__debezium_unavailable_value"))
+    assert stream.write(b64encode(b'{"size": "3"}')).stop_of() == 11
+    assert stream.findings == [SIZE_CHANGED]
+
+
+def test_a_column_that_never_held_json_gets_a_notice():
+    assert Stream().write(b"plain words").notices == [("contents-unjudged", "attrs")]
+
+
+@pytest.mark.parametrize(("named", "judged"), [(["attrs"], ["document"]), ([], [])])
+def test_only_an_empty_list_turns_off_the_documents_of_a_format(named, judged):
+    book = rulebook(Config.model_validate({"tables": {"shop.*": {"inside": named}}}))
+    assert book.inside("shop.sales.orders").among(["_id", "document"], ["document"]) == judged

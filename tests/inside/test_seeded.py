@@ -86,7 +86,10 @@ def test_the_short_cut_passes_what_is_usual_and_nothing_new(seed):
     usual = [drawn(own, draw) for _ in range(20)]
     for document in usual:
         outline = outline.widened(facts_of(document, outline))
-    validator = matcher(outline, ())
+    outline = outline.widened([((), Kind.MAP)] if seed % 2 else ())
+    refusable = sorted(fact for fact in outline if fact[1] in ("string", "boolean", "list"))
+    refused = Outline(draw.sample(refusable, min(len(refusable), seed % 3)))
+    validator = matcher(outline, refused, ())
 
     def passes(document):
         try:
@@ -95,7 +98,11 @@ def test_the_short_cut_passes_what_is_usual_and_nothing_new(seed):
             return False
         return True
 
-    assert all(passes(document) for document in usual if "3.0" not in json.dumps(document))
+    for document in (each for each in usual if "3.0" not in json.dumps(each)):
+        if not refused.isdisjoint(facts_of(document, outline)):
+            assert not passes(document), document
+        elif ((), Kind.MAP) not in outline:  # A map's `$ref` could be taken for a BSON value.
+            assert passes(document), document
     for document in (drawn(of, draw) for of in (own, any_schema(draw)) for _ in range(60)):
         # A whole number is as good as a fraction to every reader.
         news = {kind for _, kind in facts_of(document, outline) - outline} - {Kind.ABSENT}

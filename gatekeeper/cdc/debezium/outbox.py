@@ -66,7 +66,7 @@ def event(payload: object, origin: Origin, schema_id: str | None = None) -> Row:
     if isinstance(payload, dict) and isinstance(inner := payload.get(OUTBOX_PAYLOAD), str):
         with suppress(ValueError):
             if isinstance(document := json.loads(inner), dict | list):
-                row = replace(row, unfolded=_json(payload | {OUTBOX_PAYLOAD: document}))
+                row = replace(row, unfolded=as_json(payload | {OUTBOX_PAYLOAD: document}))
     return _typed(row, event_type, binary=binary or isinstance(text, bytes))
 
 
@@ -95,15 +95,15 @@ def _text(payload: object) -> str | bytes:
     if isinstance(payload, bytes):
         text = payload.decode(errors="replace")
         return text if text.encode() == payload else payload
-    return payload if isinstance(payload, str) else _json(payload)
+    return payload if isinstance(payload, str) else as_json(payload)
 
 
-def _json(payload: object) -> str:
+def as_json(payload: object) -> str:
     return json.dumps(payload, default=_plain, ensure_ascii=False)
 
 
 def _plain(value: object) -> object:
-    """The router expands a fraction to a double, which must not come back as text."""
+    """A fraction must not come back as text. Bytes, which Avro may have, do."""
     return float(value) if isinstance(value, Decimal) else str(value)
 
 

@@ -69,16 +69,16 @@ class Placeholder:
         hstore = json.dumps({text: text}, separators=(",", ":"), ensure_ascii=False)
         encoded = b64encode(data).decode(), urlsafe_b64encode(data).decode(), data.hex()
         uuid = UUID(bytes=md5(data, usedforsecurity=False).digest(), version=3)
-        self._scalars = (text, data, hstore, *encoded)
+        self.texts = (text, data, hstore, *encoded)
         self._collections = (
-            *([element] for element in (*self._scalars, str(uuid))),
+            *([element] for element in (*self.texts, str(uuid))),
             memoryview(data).cast("b").tolist(),
             {text: text},
         )
 
     def __contains__(self, raw: object) -> bool:
         if isinstance(raw, str | bytes):
-            return raw in self._scalars
+            return raw in self.texts
         return isinstance(raw, list | dict) and raw in self._collections
 
 

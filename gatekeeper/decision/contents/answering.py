@@ -1,4 +1,12 @@
-"""What an accept, an approval and an admit do to the new kinds in a table's outlines."""
+"""What an accept, an approval and an admit do to the new kinds in a table's outlines.
+
+`size` was a number, and a row has "XL". The string joins the outline, as *contested*.
+
+- An accept ends the contest, and strings are usual.
+- An admit takes the string out of the outline, so that the next one is a change again. An *excuse*
+  lets through the records that were written by then.
+- An admit for one consumer is an excuse for that one, and is noted as *waived*.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import Final
@@ -55,7 +63,7 @@ def admit_contents(state: TableState, command: Command, terms: Terms) -> TableSt
     def admitted(contents: LearntContents) -> LearntContents:
         if command.fingerprint != fingerprint(contents, terms):
             return contents
-        return _waived(contents, consumer, terms) if consumer else _withdrawn(contents, terms)
+        return _for_one(contents, consumer, terms) if consumer else _for_all(contents, terms)
 
     return state.but(contents=[*map(admitted, state.contents)])
 
@@ -86,14 +94,14 @@ def _approvals(state: TableState, contents: LearntContents, terms: Terms) -> lis
     ]
 
 
-def _withdrawn(contents: LearntContents, terms: Terms) -> LearntContents:
+def _for_all(contents: LearntContents, terms: Terms) -> LearntContents:
     """The contested facts leave the outline, and are excused for all whose contracts take them."""
     facts, breached = _within(contents.contested, contents), refusals(_usual(contents), terms)
     names = [name for name in everyone(terms) if facts.isdisjoint(breached.get(name, ()))]
     return _excused(_without(facts, _usual(contents)), facts, names, terms)
 
 
-def _waived(contents: LearntContents, consumer: str, terms: Terms) -> LearntContents:
+def _for_one(contents: LearntContents, consumer: str, terms: Terms) -> LearntContents:
     """A usual kind that only contracts refuse is set aside, once each is admitted by name.
 
     A fraction breaks `int64`, and its writer is mended. If it stayed in the outline the consumer

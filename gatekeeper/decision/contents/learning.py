@@ -1,38 +1,54 @@
 """Widens a table's outlines by what rows show."""
 
+from collections.abc import Iterable
+from typing import Final
+
+from gatekeeper.cdc.debezium.mongodb import DOCUMENT
+from gatekeeper.cdc.debezium.rows import OUTBOX_PAYLOAD
 from gatekeeper.decision.state import LearntContents, RowCount, TableState
 from gatekeeper.model.contents import MAX_OUTLINES, Inside, Tally
 from gatekeeper.model.events import ContentsSighting
-from gatekeeper.model.outlines import Kind, Outline
+from gatekeeper.model.outlines import Kind, Outline, Path
 from gatekeeper.model.terms import Terms
+from gatekeeper.policy.paths import declared_fields, read_inside
+
+DOCUMENTS: Final = DOCUMENT, OUTBOX_PAYLOAD
+"""The columns that some formats mark as documents, so that no config need name them."""
 
 
 def with_sighting(state: TableState, seen: ContentsSighting, terms: Terms) -> TableState:
     inside, key = terms.inside or Inside(), (seen.column, seen.event_type)
     known = {contents.key: contents for contents in state.contents}
-    if not (state.eras and inside.among([seen.column], [seen.column])):
+    if not (state.eras and inside.among([seen.column], DOCUMENTS)):
         return state
     if key not in known and len(known) >= MAX_OUTLINES:
         return state
     contents = known.get(key) or LearntContents(
         column=seen.column, event_type=seen.event_type, learning=True
     )
-    contents = _widened(_counted(contents, seen, inside), seen)
+    contents = _widened(_counted(contents, seen, inside), seen, terms)
     # An export reads old rows with the new, so the stream knows better what has gone.
     if seen.position.record or not state.has_rows:
         always = (path for path in seen.gone if (path, Kind.ABSENT) not in contents.outline)
         gone = {*contents.gone, *always}.difference(seen.returned)
         contents = contents.but(gone=sorted(gone & contents.outline.kinds.keys()))
-    known[key] = contents.but(named=inside.columns is not None)
+    known[key] = contents.but(named=bool(inside.among([seen.column])))
     return state.but(contents=tuple(known.values()))
 
 
 def under_terms(state: TableState, terms: Terms) -> TableState:
-    """Without the columns that are no longer named. To name one again starts it afresh."""
+    """Without the columns that are no longer named, and with the fields that contracts now name.
+
+    To name a column again starts it afresh.
+    """
     inside = terms.inside or Inside()
-    kept = [c for c in state.contents if inside.among([c.column], () if c.named else [c.column])]
-    lost = inside.among(state.lost_outlines, state.lost_outlines)
-    same = (len(kept), len(lost)) == (len(state.contents), len(state.lost_outlines))
+    kept = tuple(
+        each.but(outline=_pinned(each.outline, _declared(each.column, terms)))
+        for each in state.contents
+        if inside.among([each.column], () if each.named else DOCUMENTS)
+    )
+    lost = tuple(inside.among(state.lost_outlines, DOCUMENTS))
+    same = (kept, lost) == (state.contents, state.lost_outlines)
     return state if same else state.but(contents=kept, lost_outlines=lost)
 
 
@@ -60,10 +76,19 @@ def _added(so_far: RowCount | None, tally: Tally) -> RowCount:
     return so_far.but(last=max(so_far.last, tally.last), rows=max(so_far.rows, rows))
 
 
-def _widened(contents: LearntContents, seen: ContentsSighting) -> LearntContents:
-    outline = contents.outline.widened(seen.facts)
-    usual = outline.placed(contents.usual)
-    contested = Outline(() if contents.learning else filter(usual.clashes_with, outline))
+def _widened(contents: LearntContents, seen: ContentsSighting, terms: Terms) -> LearntContents:
+    """Kinds are compared before any field becomes a map's entry, which is no change of kind.
+
+    `size` was a number, and "XL" holds the table. Then a hundred keys with strings make a map of
+    its object. Unless `size` is pinned it joins them, and the held row passes as one of theirs.
+    """
+    news = contents.outline.placed(seen.facts)
+    clashes = () if contents.learning else filter(contents.usual.clashes_with, news)
+    contested = contents.contested.union(clashes)
+    named = {*_declared(contents.column, terms), *(path for path, _ in contested)}
+    outline = contents.outline.widened(news | Outline(contents.outline | news).pins(named))
+    outline = _pinned(outline, named)
+    contested = outline.placed(contested)
     return contents.but(
         outline=outline,
         contested=contested,
@@ -71,3 +96,12 @@ def _widened(contents: LearntContents, seen: ContentsSighting) -> LearntContents
         since=(contents.since or seen.position) if contested else None,
         excuses=[excuse.but(facts=outline.placed(excuse.facts)) for excuse in contents.excuses],
     )
+
+
+def _declared(column: str, terms: Terms) -> set[Path]:
+    read = filter(None, (read_inside(consumer, column) for consumer in terms.consumers.values()))
+    return {path for whole in read for path, _ in declared_fields(whole)}
+
+
+def _pinned(outline: Outline, paths: Iterable[Path]) -> Outline:
+    return Outline(outline | outline.pins(paths))

@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from gatekeeper.cdc.debezium.mongodb import DOCUMENT
-from gatekeeper.cdc.debezium.rows import OUTBOX_PAYLOAD
+from gatekeeper.decision.contents.learning import DOCUMENTS
 from gatekeeper.decision.state import LearntContents, TableState
 from gatekeeper.model.contents import Contents, Inside, JudgedContents
 from gatekeeper.model.outlines import Kind, Outline
@@ -46,10 +45,11 @@ def with_outlines(
     def as_learnt(contents: JudgedContents) -> LearntContents:
         blank = LearntContents(column=contents.column)
         members = {name: getattr(contents, name) for name in Contents.model_fields}
-        return learnt.get(contents.key, blank).but(**members, named=inside.columns is not None)
+        named = bool(inside.among([contents.column]))
+        return learnt.get(contents.key, blank).but(**members, named=named)
 
     state = state.but(contents=[*map(as_learnt, told.contents)])
     if has_outlines(published):
         return state.but(lost_outlines=published.lost_outlines)
-    judged = inside.among((c.name for c in told.columns or ()), (DOCUMENT, OUTBOX_PAYLOAD))
+    judged = inside.among((c.name for c in told.columns or ()), DOCUMENTS)
     return state.but(lost_outlines=sorted({*judged, *(each.column for each in told.contents)}))

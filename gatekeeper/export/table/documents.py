@@ -127,9 +127,7 @@ class DocumentGate:
             return
         table, name = TableName(verdict.source, verdict.table), self._clearance.export.name
         for column in self._usual:
-            self._inspectors[column] = Inspector(
-                table, column, gates=True, tracks=False, consumer=name
-            )
+            self._inspectors[column] = Inspector(table, column, gates=True, consumer=name)
             enough = (verdict.inside or Inside()).absent_rows
             self._absences[column] = Absence(_contents(verdict, column), enough)
         self._follow()

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from gatekeeper.cdc.prefilter import Check, KnownSchemas
+from gatekeeper.cdc.prefilter import KnownSchemas, Precheck
 from gatekeeper.cdc.record import KeyForm
 from gatekeeper.gate.gate import Gate
 from gatekeeper.kafka.polling import Partition
@@ -59,7 +59,7 @@ class Passes:
         owner: TableId,
         signature: bytes | None,
         key: KeyForm | None,
-        check: Check | None = None,
+        check: Precheck | None = None,
     ) -> None:
         """To rows like one that was admitted wherever it stands, as a row of `owner`."""
         table = self._tables[claim.table]

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, Protocol
 
 from confluent_kafka import Message
 
-from gatekeeper.cdc.prefilter import Check, KnownSchemas
+from gatekeeper.cdc.prefilter import KnownSchemas, Precheck
 from gatekeeper.cdc.reader import Reader, Reading
 from gatekeeper.cdc.record import KeyForm, Row, Unreadable
 from gatekeeper.gate.consumer.looks import DdlLooks
@@ -210,7 +210,7 @@ class Screen:
         # The last row of a backlog does not speak for the documents of those before it.
         return _Pass(signature, row.key_form) if admission.closed and not check else _PASS
 
-    def _check(self, message: Message, row: Row, verdict: Verdict | None) -> Check | None:
+    def _check(self, message: Message, row: Row, verdict: Verdict | None) -> Precheck | None:
         cells = partial(self._reader.cells, message.value() or b"", origin(message), row)
         try:
             return self._contents.check(row, verdict, verdict.inside, cells) if verdict else None

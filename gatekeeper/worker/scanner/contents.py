@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 
 from gatekeeper.cdc.cells import Cells
-from gatekeeper.cdc.prefilter import Check
+from gatekeeper.cdc.prefilter import Precheck
 from gatekeeper.cdc.record import Row
 from gatekeeper.config.sections import Config
-from gatekeeper.inside.rows import RowInspector, judged_columns
+from gatekeeper.inside.rows import RowInspector, judged_columns, table_name
 from gatekeeper.model.contents import Inside
 from gatekeeper.model.events import Observation
 from gatekeeper.model.identity import TableName
@@ -48,7 +48,7 @@ class ContentsScan:
         if not (self._names_any or row.documents):
             return False
         if not (concerned := bool(judged_columns(row, inside := self._terms_of(row)[1]))):
-            self._unconcerned[_name(row)] = inside
+            self._unconcerned[table_name(row)] = inside
         return concerned
 
     def misjudged(self) -> bool:
@@ -63,10 +63,10 @@ class ContentsScan:
         tables = self._unconcerned.items()
         return any(self._inside(self._owner(name, None)) != inside for name, inside in tables)
 
-    def check(self, row: Row, cells: Callable[[Sequence[str]], Cells | None]) -> Check | None:
+    def check(self, row: Row, cells: Callable[[Sequence[str]], Cells | None]) -> Precheck | None:
         """For the later rows of its signature. None if they must be read."""
         # A row from before its table left a parent does not speak for the rows after that.
-        if self._owner(_name(row), row.position) != self._owner(_name(row), None):
+        if self._owner(table_name(row), row.position) != self._owner(table_name(row), None):
             return None
         return self._rows.check(row, *self._terms_of(row), cells)
 
@@ -81,7 +81,7 @@ class ContentsScan:
             self._store.close()
 
     def _terms_of(self, row: Row) -> tuple[Verdict | None, Inside | None]:
-        table = self._owner(_name(row), row.position)
+        table = self._owner(table_name(row), row.position)
         return self._verdicts().verdict(table), self._inside(table)
 
     def _owner(self, name: TableName, at: Position | None) -> TableId:
@@ -91,7 +91,3 @@ class ContentsScan:
     def _verdicts(self) -> KafkaVerdicts:
         self._store = self._store or KafkaVerdicts(self._config)
         return self._store
-
-
-def _name(row: Row) -> TableName:
-    return TableName(row.source, row.table, row.partial)

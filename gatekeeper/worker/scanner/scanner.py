@@ -336,8 +336,8 @@ class Scanner:
 
 def _scanned_by(rulebook: Rulebook) -> list[tuple[object, ...]]:
     """The terms that decide which rows are forwarded."""
-    said = {
-        o.pattern: (o.partial_rows, o.inside, o.learning_rows, o.absent_rows)
-        for o in rulebook.overrides
-    }
-    return [(pattern, *terms) for pattern, terms in said.items() if {*terms} != {None}]
+    return [
+        (each.pattern, each.partial_rows, each.inside, each.of_inside)
+        for each in rulebook.overrides
+        if each.partial_rows is not None or each.inside is not None or each.of_inside
+    ]

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from gatekeeper.cdc.reader import Reader
+from gatekeeper.inside.rows import RowInspector
 from tests.cdc.debezium.documents import as_json, registered
 from tests.cdc.debezium.outboxes import ROUTERS
 from tests.cdc.records import read
@@ -39,6 +40,16 @@ def test_a_payload_is_a_document_only_where_its_events_type_is_told(router):
 )
 def test_a_header_tells_it_in_any_spelling_and_by_any_converter(headers, event_type):
     assert row_of(b'"7"', b'{"n":1}', {"id": b"1"} | headers).event_type == event_type
+
+
+@pytest.mark.parametrize(
+    ("event_type", "outline"),
+    [("1", "1"), ("Placed.v1.0.0", "Placed.v1.0.0"), ("order-48213", "*"), ("a@example.com", "*")],
+)
+def test_each_type_has_its_own_outline_unless_it_is_a_rows_value(event_type, outline):
+    row = row_of(b'"7"', b'{"n":1}', {"id": b"1", "type": event_type.encode()})
+    (told,) = RowInspector(gates=False).news(row, None, None)
+    assert [seen.event_type for seen in told.events] == [outline]
 
 
 _BYTES = {"type": "bytes", "field": "payload"}
