@@ -43,6 +43,8 @@ class Description:
     """Whether policies may hide rows from this reader. Of a view, known only while it is held."""
     has_fields: bool = False
     """Whether its rows are documents, whose fields can order them as columns would."""
+    text_order: str | None = None
+    """A collection's collation, which no shape shows. None for the order of the bytes."""
 
     def renamed(self, old: str, new: str) -> "Description":
         def now(name: str) -> str:

@@ -4,12 +4,14 @@ import pyarrow as pa
 
 from gatekeeper.databases.values import parse_schema
 from gatekeeper.export.definition import Definition
-from gatekeeper.export.manifest import Manifest
+from gatekeeper.export.manifest import Learnt, Manifest
 from gatekeeper.model.columns import Column, ColumnSet
-from gatekeeper.model.events import Observation, Sighting
+from gatekeeper.model.contents import Inside, Tally
+from gatekeeper.model.events import ContentsSighting, Observation, Sighting
 from gatekeeper.model.positions import Position
 from gatekeeper.model.routes import Route
 from gatekeeper.model.tables import Dialect
+from gatekeeper.model.verdicts import Verdict
 from gatekeeper.schemas.arrow import canonical_type
 
 
@@ -45,6 +47,15 @@ def as_baseline(export: Definition, shape: ColumnSet, dialect: Dialect | None) -
         adopt=True,
     )
     return Observation(source=export.table.partition(".")[0], events=(sighting,))
+
+
+def as_sightings(verdict: Verdict, column: str, learnt: Learnt) -> list[ContentsSighting]:
+    """The kinds come first: with the rows that end learning, they could clash with a reader's."""
+    position = Position(text="an export's manifest", log="adopted", order=(0,))
+    rows = (verdict.inside or Inside()).learning_rows if learnt.rows is None else learnt.rows
+    seen = ContentsSighting(table=verdict.table, position=position, column=column)
+    tallies = {position.log: Tally(first=0, last=rows - 1, rows=rows)}
+    return [seen.but(facts=learnt.usual), seen.but(tallies=tallies)]
 
 
 def _column(field: pa.Field) -> Column:

@@ -92,12 +92,16 @@ class Clearance:
 
     def documents(self, probe: Probe) -> list[str]:
         """The columns whose every value must pass a `DocumentGate`."""
+        return [field.name for field in self.inside(probe) if field.type in TEXT_AND_BINARY]
+
+    def inside(self, probe: Probe) -> list[pa.Field]:
+        """The columns that are meant to be judged, as they are written."""
         verdict = self.contents_verdict
         named = ((verdict and verdict.inside) or Inside()).among(
             probe.schema.names, probe.documents
         )
         written = written_schema(self.export.settings, probe.schema) if named else probe.schema
-        return [name for name in named if written.field(name).type in TEXT_AND_BINARY]
+        return [written.field(name) for name in named]
 
     def allows(self, probe: Probe) -> bool:
         """Whether rows that were read in its shape may be committed now."""
@@ -158,6 +162,7 @@ class Clearance:
                 dialect=session.dialect,
                 storage=found.storage,
                 row_security=found.row_security,
+                text_order=found.text_order,
             )
             schema = session.schema(self.export.columns(found.shape), self.export.as_text)
             return Probe(provenance, schema, time.time_ns(), session.documents)

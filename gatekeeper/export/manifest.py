@@ -34,6 +34,7 @@ class Watermark(Value):
     columns: tuple[Column, ...]
     """The cursor, then the primary key, which orders the rows that share a cursor value."""
     values: Key
+    text_order: Annotated[str | None, ABSENT_IF_EMPTY] = None
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
@@ -55,6 +56,8 @@ class Plan(Value):
     columns: tuple[Column, ...] = ()
     cuts: tuple[Key, ...] = ()
     """Ascending. Each is the least key of the chunk that it starts."""
+    text_order: Annotated[str | None, ABSENT_IF_EMPTY] = None
+    """The source's. In another the cuts may not ascend, and chunks would overlap."""
     empty: bool = False
     """There were no rows to read."""
     follows: Watermark | None = None
@@ -121,10 +124,19 @@ class Provenance(Value):
     dialect: Annotated[Dialect | None, ABSENT_IF_EMPTY] = None
     storage: Annotated[Storage | None, ABSENT_IF_EMPTY] = None
     row_security: Annotated[bool, ABSENT_IF_EMPTY] = False
+    text_order: Annotated[str | None, ABSENT_IF_EMPTY] = None
     judged_at: Annotated[datetime | None, ABSENT_IF_EMPTY] = None
     """When the verdict that admitted them was decided."""
     rewrites: Annotated[tuple[str, ...], ABSENT_IF_EMPTY] = ()
     """The rewrites of stored values that it knew of."""
+
+
+class Learnt(Value):
+    """What the gate knew of one column's documents when rows were last written."""
+
+    usual: Facts
+    rows: int | None = None
+    """How many have counted towards learning. Null once that is over."""
 
 
 class Move(Value):
@@ -222,6 +234,8 @@ class Manifest(Value):
     """Of the runs that have finished. One that replaces the rows starts again from its own."""
     longest_since: Annotated[Lengths, ABSENT_IF_EMPTY] = {}
     """Of what a topic's run has committed, until that run finishes."""
+    outlines: Annotated[dict[str, Learnt], ABSENT_IF_EMPTY] = {}
+    """By column. A state that is empty, as in a new pod, is given these back."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property

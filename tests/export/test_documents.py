@@ -1,6 +1,7 @@
 import json
+import shutil
 import sqlite3
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 import pytest
 
@@ -9,6 +10,7 @@ from gatekeeper.export.table import documents
 from gatekeeper.gate.gate import Gate
 from gatekeeper.model.errors import Held
 from tests.export.shop import TABLE
+from tests.export.topic.exports import iceberg
 
 AT_THE_ROW = r"paused at a row in which note\.size is string"
 
@@ -102,6 +104,44 @@ def test_learning_pauses_nobody_and_goes_on_from_run_to_run(shop):
     assert sizes(shop) == [1, 1, 3, 3, True]
 
 
+@pytest.mark.parametrize("lake", [False, True])
+def test_an_empty_state_is_given_back_what_was_learnt(shop, lake):
+    config = shop.config(inside(), cursor="seen", **(iceberg(shop.home) if lake else {}))
+    shop.sql("DELETE FROM orders WHERE id > 3")
+    for key, size in [(4, True), (5, 5)]:  # The first is still learnt, and the next ends that.
+        shop.export(config)
+        shutil.rmtree(config.state_dir)
+        write(shop, key, size=size)
+    assert shop.export(config).rows == 5
+    shutil.rmtree(config.state_dir)
+    write(shop, 6, size=False, colour="red")
+    write(shop, 7, size="XL")
+    with pytest.raises(Held, match=AT_THE_ROW):
+        shop.export(config)
+    assert findings(config) == [("type-changed", "note.size")]
+
+
+def test_a_first_run_that_is_resumed_in_an_empty_state_learns_no_more(shop):
+    config = shop.config(inside(), chunk={"size": 6})
+    write(shop, 7, size="XL")
+    with pytest.raises(KeyboardInterrupt):
+        shop.export(config, on_progress=crash)
+    shutil.rmtree(config.state_dir)
+    with pytest.raises(Held, match=AT_THE_ROW):
+        shop.export(config, resume=True)
+
+
+@pytest.mark.parametrize("warned", [False, True])
+def test_an_empty_state_takes_a_kind_for_usual_after_warn_and_not_after_a_contract(shop, warned):
+    shop.export(strict := shop.config(inside()))
+    write(shop, 9, size="XL")
+    lenient = inside() if warned else reading(["id", "note.colour"])
+    shop.export(shop.config(lenient, on_drift="warn" if warned else "fail"))
+    shutil.rmtree(strict.state_dir)
+    with nullcontext() if warned else pytest.raises(Held, match=AT_THE_ROW):
+        shop.export(strict)
+
+
 def test_a_contract_decides_what_is_read_and_what_holds(shop):
     write(shop, 9, size="XL")
     shop.export(config := shop.config(reading(["id", "total"])))
@@ -134,6 +174,15 @@ def test_under_warn_the_row_is_written_and_told_of(shop):
     shop.export(shop.config(inside(), on_drift="warn"), on_progress=(events := []).append)
     (warning,) = (event.message for event in events if isinstance(event, Warned))
     assert sizes(shop)[8] == "XL" and "note.size: was number and is now string" in warning
+
+
+def test_a_named_column_that_cannot_hold_documents_is_told_of_once(shop):
+    config = shop.config(inside("seen"), cursor="seen")
+    with pytest.raises(KeyboardInterrupt):
+        shop.export(config, on_progress=crash)
+    shop.export(config, resume=True, on_progress=(events := []).append)
+    (warning,) = (event.message for event in events if isinstance(event, Warned))
+    assert "names seen" in warning and "not judged" in warning
 
 
 def test_a_field_is_gone_only_if_no_row_of_a_run_has_it(shop):

@@ -201,6 +201,42 @@ def test_chunks_follow_the_collections_own_order(db, configure, run, options):
     assert exported() == stored(db.orders)
 
 
+def remake(db, documents):
+    db.orders.drop()
+    db.create_collection("orders", collation={"locale": "en"}).insert_many(documents)
+
+
+def test_a_plan_is_cut_again_for_a_collection_with_another_collation(db, configure, run):
+    db.orders.insert_many(documents := [{"_id": letter} for letter in "aBcDeFgHiJkL"])
+    configure()
+    assert run("plan", "orders", "-o", "plan.json")[0] == 0
+    remake(db, documents)
+    assert run("apply", "plan.json")[0] == 0
+    assert exported() == stored(db.orders)
+
+
+def test_a_watermark_of_text_does_not_outlast_its_collation(db, configure, run):
+    db.orders.insert_one({"_id": "Z"})
+    configure(cursor="_id")
+    export(run)
+    remake(db, [{"_id": "Z"}, {"_id": "a"}])
+    status, report = run("export", "orders", "--no-wait", "--json")
+    assert status == 1 and "another collation" in report["reason"]
+    export(run, "--full-refresh")
+    export(run)
+    assert exported() == stored(db.orders)
+
+
+def test_a_user_who_may_only_find_can_export(mongodb, db, configure, run):
+    db.orders.insert_one({"_id": 1})
+    privilege = {"resource": {"db": db.name, "collection": "orders"}, "actions": ["find"]}
+    db.command("createRole", "finder", privileges=[privilege], roles=[])
+    db.command("updateUser", "reader", roles=["finder"])
+    configure()
+    export(run)
+    assert exported() == stored(db.orders)
+
+
 def test_a_run_reads_by_the_indexes_and_scans_nothing_whole(db, configure, run):
     def order(n):
         return {"_id": n, "at": NOON + timedelta(seconds=n)}

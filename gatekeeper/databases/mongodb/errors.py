@@ -7,12 +7,13 @@ from pymongo import errors
 
 from gatekeeper.model.errors import InputError, Unavailable
 
+UNAUTHORIZED = 13
 # A host that is unreachable, shuts down or is no longer the primary; a cursor, plan or operation
 # that was ended; a lock, a shard's routing or a majority that is not to be had yet.
 _PASSING = {6, 7, 24, 43, 89, 91, 133, 134, 175, 189, 237, 262, 9001, 11600, 11601, 11602, 13388}
 # The others' messages may quote the command, and so a document's key.
 _CAUSES = {
-    13: "this user may not read that; grant it the role `read` on the database",
+    UNAUTHORIZED: "this user may not read that; grant it the role `read` on the database",
     18: "the user or password is wrong, or `authSource` names another database than the user's",
     73: "that is no valid name of a database and collection",
 }

@@ -19,7 +19,7 @@ from gatekeeper.databases.conditions import EVERY_ROW, Condition, Key, Ranked, a
 from gatekeeper.databases.definitions import Description, is_lifted
 from gatekeeper.databases.mongodb.cursors import BRACKETS
 from gatekeeper.databases.mongodb.documents import batch_from, is_ambiguous, text_of
-from gatekeeper.databases.mongodb.errors import translated
+from gatekeeper.databases.mongodb.errors import UNAUTHORIZED, translated
 from gatekeeper.databases.mongodb.fields import value_at, value_reader
 from gatekeeper.databases.mongodb.filters import filter_of, within
 from gatekeeper.databases.session import NoSuchTable, Relation, Session, Table
@@ -97,14 +97,16 @@ class MongoSession(Session):
     def describe(self, relation: Relation) -> Description:
         collection = self._collection(relation)
         where = f"{self._server}: {collection.full_name}"
-        match self._call(lambda: self._listed(collection.database.name, name=collection.name)):
+        match found := self._call(lambda: self._with_options(collection)):
             case []:
                 # The list leaves out what this user may not read, and a read says so.
                 self.require_readable(relation, None)
                 raise NoSuchTable(f"{where} does not exist")
             case [{"type": kind}] if kind != "collection":
                 raise InputError(f"{where} is a {kind}, in which `_id` need not be unique")
-        return Description(SHAPE, has_fields=True)
+        collation = found[0].get("options", {}).get("collation")
+        order = json.dumps(dict(collation), sort_keys=True) if collation else None
+        return Description(SHAPE, has_fields=True, text_order=order)
 
     def require_readable(self, relation: Relation, columns: Sequence[Column] | None) -> None:
         self.has_rows(relation)
@@ -196,6 +198,17 @@ class MongoSession(Session):
         """With these options it takes no privilege but that to read the collections."""
         options: dict[str, Any] = {"nameOnly": True, "authorizedCollections": True}
         return list(self._client[database].list_collections(filter=wanted, **options))
+
+    def _with_options(
+        self, collection: MongoCollection[RawBSONDocument]
+    ) -> list[Mapping[str, Any]]:
+        """Its entry in the list. The role `read` shows its options, and `find` alone does not."""
+        try:
+            return list(collection.database.list_collections(filter={"name": collection.name}))
+        except errors.OperationFailure as error:
+            if error.code != UNAUTHORIZED:
+                raise
+            return self._listed(collection.database.name, name=collection.name)
 
     def _call(self, work: Callable[[], _T]) -> _T:
         with translated(self._server):

@@ -7,9 +7,10 @@ from itertools import takewhile
 from gatekeeper.config.exports import Write
 from gatekeeper.databases.conditions import Key, Ranked
 from gatekeeper.databases.definitions import Description, field_of_documents, is_lifted
+from gatekeeper.databases.mongodb.cursors import STRINGS, bracket_of
 from gatekeeper.databases.session import Relation, Session
 from gatekeeper.export.definition import Definition
-from gatekeeper.export.manifest import Manifest, Plan, Watermark
+from gatekeeper.export.manifest import Manifest, Plan, Provenance, Watermark
 from gatekeeper.export.planning.chunks import Survey, between, to_read
 from gatekeeper.export.planning.lookback import behind
 from gatekeeper.export.source import Source
@@ -39,7 +40,7 @@ def _surveyed(
 ) -> Plan:
     with source.locked() as (session, relation, described):
         shape = described.shape
-        after = None if full_refresh else standing_watermark(export, earlier, shape)
+        after = None if full_refresh else standing_watermark(export, earlier, described)
         columns, order = key_columns(export, described)
         if order and not after:
             require_cursor(export, session, relation, order[0])
@@ -48,11 +49,12 @@ def _surveyed(
             definition=export.digest,
             follows=earlier.watermark if earlier else None,
             after=after,
+            text_order=described.text_order,
             full_refresh=full_refresh,
         )
         # Not yet with `since`: if the last row was deleted, the watermark must not move back.
         last = order and session.last(relation, order, between(plan.start, None))
-        upto = Watermark(columns=order, values=last) if last else after
+        upto = Watermark(columns=order, values=last, text_order=plan.text_order) if last else after
         since, recent = (_look_again_from(export, shape, mark) for mark in (after, upto))
         plan = plan.but(upto=upto, since=since, recent=recent)
         where, chunk = to_read(plan.start, upto), export.settings.chunk
@@ -90,10 +92,11 @@ def lacks(session: Session, relation: Relation, field: Column) -> bool:
     return session.has_rows(relation) and not session.has_rows(relation, Ranked(field))
 
 
-def fits(plan: Plan, shape: ColumnSet) -> bool:
+def fits(plan: Plan, now: Provenance) -> bool:
     """Whether the plan's keys still mean what they did when it was made."""
     marks = [c for mark in (plan.after, plan.upto) if mark for c in mark.columns]
-    return all(_unchanged(column, shape) for column in (*plan.columns, *marks))
+    unchanged = all(_unchanged(column, now.shape) for column in (*plan.columns, *marks))
+    return unchanged and plan.text_order == now.text_order
 
 
 def write_of(export: Definition, plan: Plan, earlier: Manifest) -> Write:
@@ -106,7 +109,7 @@ def write_of(export: Definition, plan: Plan, earlier: Manifest) -> Write:
 
 
 def standing_watermark(
-    export: Definition, earlier: Manifest | None, shape: ColumnSet
+    export: Definition, earlier: Manifest | None, described: Description
 ) -> Watermark | None:
     """The manifest's, in the columns as they are now. Raises if it no longer fits."""
     if earlier is None:
@@ -114,7 +117,7 @@ def standing_watermark(
     if (mark := earlier.watermark) is None:
         refuse_edits(export, earlier)
         return None
-    cursor = mark.columns[0]
+    cursor, shape = mark.columns[0], described.shape
     now = _now(cursor, shape)
     if export.settings.cursor != cursor.name:
         change = f"is now {export.settings.cursor!r}" if export.settings.cursor else "was removed"
@@ -122,12 +125,14 @@ def standing_watermark(
         change = "was renamed or dropped"
     elif not _sorts_alike(cursor, shape):
         change = f"was {cursor.native} and is now {now.native}"
+    elif mark.text_order != described.text_order and bracket_of(str(mark.values[0])) is STRINGS:
+        change = "is now sorted by another collation"
     else:
         refuse_edits(export, earlier)
         # A key column that changed can no longer break ties; the cursor before it still holds.
         kept = takewhile(partial(_sorts_alike, shape=shape), mark.columns)
         columns = tuple(_now(column, shape) or column for column in kept)
-        return Watermark(columns=columns, values=mark.values[: len(columns)])
+        return mark.but(columns=columns, values=mark.values[: len(columns)])
     raise Held(
         f"{export.table}: the cursor {cursor.name!r} {change}, so the watermark no longer says "
         f"which rows are new. Run: {export.command('export', '--full-refresh')}"

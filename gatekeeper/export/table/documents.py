@@ -2,14 +2,18 @@
 
 import threading
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import TypeAlias
 
 import pyarrow as pa
 
+from gatekeeper.export.baseline import as_sightings
+from gatekeeper.export.casts import TEXT_AND_BINARY
 from gatekeeper.export.clearance import Clearance, Probe
+from gatekeeper.export.manifest import Learnt, Manifest
+from gatekeeper.export.progress import OnProgress, Warned
 from gatekeeper.export.table.absence import Absence
 from gatekeeper.export.table.rows import Moved
 from gatekeeper.inside.inspector import Inspection, Inspector
@@ -18,6 +22,7 @@ from gatekeeper.model.events import ContentsSighting
 from gatekeeper.model.identity import TableName
 from gatekeeper.model.outlines import Outline
 from gatekeeper.model.positions import CLOCK, Position
+from gatekeeper.model.terms import OnDrift
 from gatekeeper.model.verdicts import Verdict
 
 Reread: TypeAlias = Callable[[], Iterable[object]]
@@ -35,6 +40,18 @@ def rest_after(seconds: float) -> float:
     return max(_LEAST_REST_SECONDS, _REST_PER_READ * seconds)
 
 
+def warn_of_unjudged(clearance: Clearance, probe: Probe, tell: OnProgress) -> None:
+    """Of a column such as `jsonb[]`, which `status` would show as learning for ever."""
+    for field in clearance.inside(probe):
+        if field.type not in TEXT_AND_BINARY:
+            tell(
+                Warned(
+                    f"{clearance.export.table}: `inside` names {field.name}, which is not written "
+                    "as JSON, text or bytes, so its contents are not judged"
+                )
+            )
+
+
 class _RefusedDocument(Exception):
     """Its message is empty, as the text is a row's."""
 
@@ -46,7 +63,7 @@ class _RefusedDocument(Exception):
 class DocumentGate:
     """For the rows of one admitted shape. Threads may share `require`."""
 
-    def __init__(self, clearance: Clearance, probe: Probe) -> None:
+    def __init__(self, clearance: Clearance, probe: Probe, earlier: Manifest) -> None:
         self._clearance, self._probe = clearance, probe
         self._position = Position(
             text=f"a row that {clearance.export.name} read",
@@ -60,12 +77,23 @@ class DocumentGate:
         self._verdict: Verdict | None = None
         self._inspectors: dict[str, Inspector] = {}
         self._absences: dict[str, Absence] = {}
+        self._recorded = earlier.outlines if earlier.table == clearance.export.table else {}
+        self._passed: Counter[str] = Counter()
+        self._restore()
         self._start()
 
     @property
     def usual(self) -> dict[str, Outline]:
         """By column, all that the documents which have passed may have had in them."""
         return dict(self._usual)
+
+    @property
+    def learnt(self) -> dict[str, Learnt]:
+        """For the manifest."""
+        if (verdict := self._clearance.contents_verdict) is None:
+            return {}
+        found = {column: self._learnt(verdict, column) for column in self._usual}
+        return {column: learnt for column, learnt in found.items() if learnt}
 
     def still_allows(self, usual: Mapping[str, Outline]) -> bool:
         """Whether documents that passed earlier would pass now: a contract may have been edited."""
@@ -88,6 +116,7 @@ class DocumentGate:
                         self._stop = _RefusedDocument(column, text, reread)
                         break
                     self._absences[column].note(text)
+                    self._passed[column] += text is not None
                 if self._stop:  # Also in the other threads, which would each wait for the worker.
                     raise self._stop
 
@@ -120,9 +149,29 @@ class DocumentGate:
                     self._send(told.but(gone=gone, returned=absence.returned))
                     absence.returned = []
 
+    def _restore(self) -> None:
+        """Otherwise a gate with an empty state would learn the very kind that it should refuse."""
+        if verdict := self._clearance.contents_verdict:
+            known = {contents.column for contents in verdict.contents}
+            for column in (self._usual.keys() & self._recorded.keys()) - known:
+                for sighting in as_sightings(verdict, column, self._recorded[column]):
+                    self._clearance.gate.report(verdict.source, sighting)
+
+    def _learnt(self, verdict: Verdict, column: str) -> Learnt | None:
+        contents, recorded = _contents(verdict, column), self._recorded.get(column)
+        if not contents.outline:
+            return recorded
+        # A kind that only its contract lets through must not become usual for other exports.
+        fails = self._clearance.on_drift is OnDrift.FAIL
+        usual = Outline(contents.usual if fails else contents.usual | contents.outline)
+        rows = ((recorded and recorded.rows) or 0) + self._passed[column]
+        enough = (verdict.inside or Inside()).learning_rows
+        return Learnt(usual=usual, rows=rows if contents.learning and rows < enough else None)
+
     def _start(self) -> None:
         """Afresh, so that rows which are read again do not count twice towards learning."""
         self._stop = self._verdict = None
+        self._passed.clear()
         if not (self._usual and (verdict := self._clearance.contents_verdict)):
             return
         table, name = TableName(verdict.source, verdict.table), self._clearance.export.name

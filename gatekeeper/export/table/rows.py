@@ -62,6 +62,6 @@ class AdmittedRows:
 
     def _require(self, described: Description) -> None:
         then = self.provenance
-        now = described.shape, described.storage, described.row_security
-        if now != (then.shape, then.storage, then.row_security):
+        now = described.shape, described.storage, described.row_security, described.text_order
+        if now != (then.shape, then.storage, then.row_security, then.text_order):
             raise Moved

@@ -1,7 +1,7 @@
 """One run of an export from a database: admit the shape, read chunks in it, commit them."""
 
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 from gatekeeper.config.exports import Write
@@ -9,14 +9,14 @@ from gatekeeper.databases.values import parse_schema, schema_text
 from gatekeeper.export.clearance import Clearance, Probe
 from gatekeeper.export.definition import Definition
 from gatekeeper.export.growth import Growth, greatest, renamed
-from gatekeeper.export.manifest import Checkpoint, Lengths, Manifest, Plan
+from gatekeeper.export.manifest import Checkpoint, Learnt, Lengths, Manifest, Plan
 from gatekeeper.export.options import Options
 from gatekeeper.export.planning.plan import MissingColumn, fits, make_plan
-from gatekeeper.export.progress import Committed, Discarded, OnProgress, Planned
+from gatekeeper.export.progress import Committed, Discarded, OnProgress, Planned, Progress
 from gatekeeper.export.sinks.sink import Load, Sink
 from gatekeeper.export.source import Source
 from gatekeeper.export.table.comparison import Comparison
-from gatekeeper.export.table.documents import DocumentGate
+from gatekeeper.export.table.documents import DocumentGate, warn_of_unjudged
 from gatekeeper.export.table.overlap import recall
 from gatekeeper.export.table.preparation import prepare
 from gatekeeper.export.table.reader import ChunkReader, Staged
@@ -43,6 +43,7 @@ class TableRun:
     """The work that need not be done again, if the next attempt is in the same shape."""
     _interrupted: bool = False
     _rows_delivered: int = 0
+    _told: set[Progress] = field(default_factory=set)
 
     @cached_property
     def growth(self) -> Growth:
@@ -73,12 +74,12 @@ class TableRun:
         self._checkpoint = self._verified(resumed) if resumed else None
         while True:
             probe = self.clearance.admitted()
-            documents = DocumentGate(self.clearance, probe)
+            documents = DocumentGate(self.clearance, probe, self._earlier)
             with suppress(Moved), documents.waiting(), self.source.consistent():
                 if self.export.settings.snapshot:
                     self._checkpoint = None  # Its chunks are of another state.
                 # An empty table may have been filled during a wait.
-                if self.export.settings.snapshot or plan.empty or not fits(plan, probe.shape):
+                if self.export.settings.snapshot or plan.empty or not fits(plan, probe.provenance):
                     plan = self.plan(full_refresh=plan.full_refresh)
                 return self._attempt(plan, probe, documents)
             self._interrupted = True
@@ -92,7 +93,8 @@ class TableRun:
         """Without what an unfinished first run left. A watermark may have been set before that."""
         if (earlier := self._earlier).delivered:
             return earlier
-        return self.export.blank_manifest().but(watermark=earlier.watermark, moves=earlier.moves)
+        kept = {name: getattr(earlier, name) for name in ("watermark", "moves", "outlines")}
+        return self.export.blank_manifest().but(**kept)
 
     def _attempt(self, plan: Plan, probe: Probe, documents: DocumentGate) -> Manifest:
         """Raises `Moved` if the source changes or the gate closes."""
@@ -102,8 +104,9 @@ class TableRun:
             comparison = Comparison(rows, self.sink, plan, self.on_progress, cleanup, documents)
             load = prepare(self.clearance, probe, earlier, comparison)
             self.sink.require_fit(load)
-            warn_if_ahead(self.export, self.source, plan, self.on_progress)
-            warn_of_strays(self.export, self.source, plan, self.on_progress)
+            warn_if_ahead(self.export, self.source, plan, self._tell_once)
+            warn_of_strays(self.export, self.source, plan, self._tell_once)
+            warn_of_unjudged(self.clearance, probe, self._tell_once)
             overlap = recall(rows, self.sink, earlier, load, plan, self.on_progress)
             checkpoint = self._begin(plan, load, probe, documents)
             todo = sorted(set(range(plan.chunks)) - set(checkpoint.done))
@@ -113,14 +116,20 @@ class TableRun:
                     checkpoint = self._still_open(checkpoint, probe, documents)
                     # Before the chunk is kept, so that a resumed run sees a value that was mended.
                     self.growth.require_room(self._longest_before(load), staged.longest)
-                    checkpoint = self._record(checkpoint, staged)
+                    checkpoint = self._record(checkpoint, staged, documents)
                     documents.report()
             if not todo:
                 rows.confirm()
             self._still_open(checkpoint, probe, documents)
             documents.report(whole=len(todo) == plan.chunks)
             self.clearance.warn_of_drift()
-            return self._finish(checkpoint, load)
+            return self._finish(checkpoint, load, documents.learnt)
+
+    def _tell_once(self, event: Progress) -> None:
+        """A run that waited or was resumed makes more than one attempt."""
+        if event not in self._told:
+            self._told.add(event)
+            self.on_progress(event)
 
     def _still_open(self, done: Checkpoint, probe: Probe, documents: DocumentGate) -> Checkpoint:
         """With what its documents may have in them by now."""
@@ -148,7 +157,7 @@ class TableRun:
                 reason = change if kept else "an unfinished run was not resumed"
                 self.on_progress(Discarded(len(stale.parts), reason))
             kept = Checkpoint(plan=plan, arrow_schema=schema_text(load.schema))
-        self._save(kept := kept.but(provenance=probe.provenance))
+        self._save(kept := kept.but(provenance=probe.provenance), documents)
         self.sink.sweep()
         self.on_progress(Planned(plan.chunks, len(kept.done), self._rows_delivered + _rows(kept)))
         return kept
@@ -163,7 +172,9 @@ class TableRun:
         hidden = kept.provenance.row_security != probe.provenance.row_security
         return not hidden and touched.isdisjoint(load.shape.by_name)
 
-    def _record(self, checkpoint: Checkpoint, staged: Staged) -> Checkpoint:
+    def _record(
+        self, checkpoint: Checkpoint, staged: Staged, documents: DocumentGate
+    ) -> Checkpoint:
         part = staged.part if staged.part.rows else None
         checkpoint = checkpoint.but(
             done=(*checkpoint.done, staged.part.chunk),
@@ -171,18 +182,18 @@ class TableRun:
             notes=tuple(dict.fromkeys((*checkpoint.notes, *staged.notes))),
             longest=greatest(checkpoint.longest, staged.longest),
         )
-        self._save(checkpoint)
+        self._save(checkpoint, documents)
         chunks, done = checkpoint.plan.chunks, len(checkpoint.done)
         self.on_progress(Committed(part, chunks, done, self._rows_delivered + _rows(checkpoint)))
         return checkpoint
 
-    def _save(self, checkpoint: Checkpoint) -> None:
+    def _save(self, checkpoint: Checkpoint, documents: DocumentGate) -> None:
         """A run of one chunk has nothing to resume, and writes to the destination just once."""
         self._checkpoint = checkpoint
         if checkpoint.plan.chunks > 1 or self._earlier.checkpoint:
-            self.sink.save(self._standing.but(checkpoint=checkpoint))
+            self.sink.save(self._standing.but(checkpoint=checkpoint, outlines=documents.learnt))
 
-    def _finish(self, checkpoint: Checkpoint, load: Load) -> Manifest:
+    def _finish(self, checkpoint: Checkpoint, load: Load, outlines: dict[str, Learnt]) -> Manifest:
         earlier, parts = self._earlier, sorted(checkpoint.parts, key=lambda part: part.chunk)
         manifest = self.export.blank_manifest().but(
             complete=True,
@@ -192,6 +203,7 @@ class TableRun:
             notes=sorted(checkpoint.notes),
             moves=earlier.moves,
             longest=self._longest_after(load, checkpoint.longest),
+            outlines=outlines,
         )
         self.growth.require_room(before := self._longest_before(load), checkpoint.longest)
         if load.write is Write.REPLACE and earlier.delivered and earlier.rows:
@@ -233,9 +245,8 @@ class TableRun:
             load = prepare(self.clearance, probe, earlier, comparison)
         self.sink.require_fit(load)
         schema = schema_text(load.schema)
-        return self._finish(
-            Checkpoint(plan=plan, arrow_schema=schema, provenance=probe.provenance), load
-        )
+        checkpoint = Checkpoint(plan=plan, arrow_schema=schema, provenance=probe.provenance)
+        return self._finish(checkpoint, load, earlier.outlines)
 
 
 def _without_new_rows(earlier: Manifest, now: Manifest) -> Manifest:

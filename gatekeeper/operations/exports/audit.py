@@ -157,7 +157,7 @@ class Audit:
     def _last_plan(self) -> Plan | None:
         plan = self.manifest.plan if self.replaces else None
         current = plan and plan.definition == self.table.export.digest
-        return plan if plan and current and fits(plan, self.probe.shape) else None
+        return plan if plan and current and fits(plan, self.probe.provenance) else None
 
     @cached_property
     def _next_plan(self) -> Plan | None:

@@ -107,7 +107,8 @@ class Repair:
             table.sink.save(self._manifest.but(checkpoint=None))
             table.sink.sweep()
 
-        lengths, documents = LengthTracker(), DocumentGate(table.clearance, self.audit.probe)
+        lengths = LengthTracker()
+        documents = DocumentGate(table.clearance, self.audit.probe, self._manifest)
 
         def read(chunk: int) -> Generator[pa.RecordBatch, None, None]:
             with closing(self.audit.expected(chunk)) as batches:
@@ -127,6 +128,8 @@ class Repair:
             raise Moved
         table.growth.require_room(self._manifest.longest, lengths.longest)
         table.growth.warn(self._manifest.longest, lengths.longest)
+        if (outlines := documents.learnt) != self._manifest.outlines:
+            table.sink.save(self._manifest.but(outlines=outlines))
         return [part for part in parts if part.rows]
 
     def _swap(self, old: Sequence[PartFile], new: Sequence[PartFile]) -> None:

@@ -71,7 +71,7 @@ def move(
 
 def require_fit(export: Definition, manifest: Manifest, locked: Locked) -> None:
     """Raises `Held` if the next run could not go on from the watermark, or would miss rows."""
-    mark = standing_watermark(export, manifest, locked.described.shape)
+    mark = standing_watermark(export, manifest, locked.described)
     if mark and (overshoot := _overshoot(locked, mark)):
         move = export.command("watermark", "--set", "VALUE", "--reason", "...")
         raise Held(
@@ -123,7 +123,8 @@ def _checked(export: Definition, locked: Locked, value: str) -> Watermark:
     session, relation, described = locked
     cursor = key_columns(export, described)[1][0]
     try:
-        mark = Watermark(columns=(cursor,), values=_spelled(locked, cursor, value))
+        values = _spelled(locked, cursor, value)
+        mark = Watermark(columns=(cursor,), values=values, text_order=described.text_order)
         session.has_rows(relation, between(None, mark))
     except (InputError, ValueError):
         kind = "extended JSON, of the type that its documents have" if is_lifted(cursor) else None
@@ -202,7 +203,7 @@ def _costs(export: Definition, locked: Locked, earlier: Manifest, mark: Watermar
         return session.count(relation, all_of(between(start, upto), unranked and Not(unranked)))
 
     try:
-        was = standing_watermark(export, earlier, described.shape)
+        was = standing_watermark(export, earlier, described)
     except Held:
         return [
             "the old watermark is of another column or type, so nothing tells whether this one "
