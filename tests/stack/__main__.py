@@ -34,7 +34,7 @@ def bring_up(sample):
         settings["topics"] = add_sample(stack).topics
         client = f"{stack.program('mysql')} -h 127.0.0.1 -P {stack.ports['mysql']} -u root"
         print(
-            f"\nDebezium follows the MySQL database `sales`. For docs/tutorial.md, run:\n"
+            f"\nDebezium follows the MySQL database `sales`. To follow docs/tutorial.md, paste:\n"
             f"  export KAFKA={stack.bootstrap}\n"
             f"  alias mysql='{client}'"
         )
