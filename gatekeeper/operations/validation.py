@@ -189,7 +189,8 @@ class _Live:
             self.verdicts = list(every_verdict(self.store))
             notes = [f"{len(self.store.tables())} tables have a verdict"]
         self._require_topics(cluster.topics)
-        for watched in self.config.topics:
+        relayed = [topic for relay in self.config.relays.values() for topic in relay.topics]
+        for watched in dict.fromkeys([*self.config.topics, *relayed]):
             if not any(watches(watched, topic) for topic in cluster.topics):
                 notes.append(f"no topic matches {watched} yet")
         return passed("; ".join(notes))

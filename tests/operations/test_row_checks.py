@@ -57,6 +57,16 @@ def test_rows_are_found_by_what_they_say_among_others_and_garbage(validated):
     assert validated({"shop.all": rows}, table="shop.sales.orders") == (0, "read from shop.all")
 
 
+def test_a_misspelt_topic_of_a_relay_is_noted(embedded_kafka):
+    relays = {"mart": {"topics": [TOPIC, "shop.public.order", "^shop\\.public\\..*"]}}
+    settings = {"kafka": embedded_kafka, "topics": ["^shop\\."], "relays": relays}
+    publish(Config.model_validate(settings), TOPIC, FLAT)
+    written("gatekeeper.yaml", settings)
+    result = run("validate", "--connect")
+    assert (result.exit_code, result.stdout.count("no topic matches")) == (0, 1)
+    assert "no topic matches shop.public.order yet" in result.stdout
+
+
 def test_a_topic_whose_schema_cannot_be_had_is_noted_and_passes(validated):
     status, told = validated({TOPIC: [avro_row(7, [ID])]})
     assert (status, f"{TOPIC} was not read" in told) == (0, True)
