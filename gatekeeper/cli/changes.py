@@ -25,13 +25,17 @@ def changes(json: Json = False, config_file: ConfigFile = None) -> None:
     with opened_verdicts(config_file) as store:
         tell_of_losses(config_file)
         silence = store.silence()
-        found = grouped(every_verdict(store))
+        verdicts = list(every_verdict(store))
+    found = grouped(verdicts)
     if json:
         emit_json({"changes": found})
     else:
         for change in found:
             show_change(change, most=None)
         typer.echo(counted(len(found), "open change"))
+        if blocked := sum(bool(verdict.blocked) for verdict in verdicts):
+            rows = f"earlier rows of {counted(blocked, 'table')} are blocked"
+            typer.echo(f"note: {rows}, and may stop a consumer; see gatekeeper status", err=True)
     warn_of_silence(silence)
     raise typer.Exit(1 if any(change.pauses for change in found) else 0)
 

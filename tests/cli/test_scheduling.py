@@ -88,6 +88,7 @@ def test_blocked_rows_of_the_past_stop_no_job(api, ask):
     api.apply(DROP, "ALTER TABLE orders ADD note TEXT", database="a")
     assert api.verdict(A)["blocked"]
     assert ask("billing") == 0
+    assert "earlier rows of 1 table are blocked" in run("changes").stderr
 
 
 def test_a_relay_may_not_run_while_it_holds_a_partition(api, ask, monkeypatch):
