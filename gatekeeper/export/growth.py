@@ -25,9 +25,12 @@ class LengthTracker:
 
     longest: Lengths = field(default_factory=dict)
 
+    def measure(self, batch: pa.RecordBatch) -> None:
+        self.longest = greatest(self.longest, lengths_of(batch))
+
     def measured(self, batches: Batches) -> Iterator[pa.RecordBatch]:
         for batch in batches:
-            self.longest = greatest(self.longest, lengths_of(batch))
+            self.measure(batch)
             yield batch
 
 

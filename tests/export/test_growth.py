@@ -67,6 +67,16 @@ def test_small_and_idle_runs_do_not_make_the_next_look_large(shop, lake):
     assert grown(shop, config) == ["the longest value of note grew from 300 to 601 bytes"]
 
 
+def test_an_added_column_is_measured_in_the_earlier_rows_too(shop):
+    shop.export(config := shop.config(BREAKING, cursor="seen", chunk=None))
+    shop.sql(
+        "ALTER TABLE orders ADD memo TEXT; UPDATE orders SET memo = hex(zeroblob(id % 2 * 99))"
+    )
+    assert shop.export(config).longest["memo"] == 198
+    shop.sql("INSERT INTO orders (id, seen, memo) VALUES (11, 11, hex(zeroblob(50)))")
+    assert grown(shop, config) == []
+
+
 def test_a_run_with_no_values_keeps_the_length_and_one_with_shorter_ones_does_not(shop):
     write(shop, 1, "x" * 200)
     shop.export()

@@ -324,14 +324,23 @@ def test_the_watermark_is_moved_in_extended_json(db, configure, run):
     export(run)
     shown = run("watermark", "orders", "--json")[1]["watermark"]
     assert shown == '{"$date":"2024-05-03T12:00:00Z"}'
-    for wrong in ("2024-05-05", '"2024-05-05"', '{"$date": "soon"}', '1, "$where": 1', "[]"):
+    for wrong in (
+        "2024-05-05",
+        '"2024-05-05"',
+        '{"$date": "soon"}',
+        '1, "$where": 1',
+        "[]",
+        '{"$date": null}',
+    ):
         status, text = move(wrong)
         assert status == 2 and "extended JSON" in text
     db.orders.insert_many({"_id": n, "at": NOON + timedelta(days=n)} for n in range(3, 6))
     db.orders.insert_one({"_id": "undated"})
-    assert "2 rows will be skipped" in move('{"$date": "2024-05-05T12:00:00Z"}')[1]
+    assert "2 rows will be skipped" in move('{"$date": "2024-05-05T12:00:00"}')[1]
     export(run)
     assert sorted(column("_id")) == ['"undated"', "0", "1", "2", "5"]
+    assert run("validate", "--connect")[0] == 0
+    db.orders.delete_many({"at": {"$exists": True}})
     assert run("validate", "--connect")[0] == 0
 
 

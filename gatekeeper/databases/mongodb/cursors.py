@@ -66,8 +66,14 @@ def bracket_of(text: str) -> Bracket:
 
 
 def respelled(text: str) -> str:
-    """A value in any mode of extended JSON, as the functions here take it."""
-    return id_text(json.loads(text))
+    """A value in any mode of extended JSON, as the functions here take it. Raises `ValueError`."""
+    match value := json.loads(text):
+        case {"$date": str(moment)} if not (time := datetime.fromisoformat(moment)).tzinfo:
+            value = {"$date": time.replace(tzinfo=UTC).isoformat()}
+    try:
+        return id_text(value)
+    except (TypeError, IndexError):
+        raise ValueError("that is not extended JSON") from None
 
 
 def milliseconds(text: str) -> int | None:

@@ -22,7 +22,10 @@ from gatekeeper.databases.values import batch_of
 from gatekeeper.model.columns import Column
 
 _LENGTH = Struct("<i")
-_OBJECT_ID = b'{"$oid":'
+_COMMON_ID = re.compile(
+    rb'\{"_id":(?:(\{"\$oid":"\w+"\}|"[^"\\]*")|\{"\$number(?:Int|Long)":"(-?\d+)"\})'
+)
+"""An ObjectId, a string with no escape or an integer, each of which has but one spelling."""
 _WRAPPER = (
     r"\$(oid|date|number(Int|Long|Double|Decimal)|binary|uuid|timestamp|regularExpression|regex"
     r"|code|symbol|dbPointer|undefined|minKey|maxKey)"
@@ -80,6 +83,7 @@ def _split(data: bytes) -> Iterator[bytes]:
 
 
 def _id_of(text: bytes) -> bytes | str:
-    """As a topic's rows have it. An ObjectId has but one spelling."""
-    canonical = bytes(_identified(text).id)
-    return canonical if canonical.startswith(_OBJECT_ID) else id_text(json.loads(canonical))
+    """As a topic's rows have it."""
+    if common := _COMMON_ID.match(text):
+        return common[1] or common[2]
+    return id_text(json.loads(bytes(_identified(text).id)))

@@ -13,7 +13,7 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Collection, Generator, Iterable, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain, repeat
 from typing import TypeVar
 
@@ -23,6 +23,7 @@ from gatekeeper.databases.conditions import Bound, Condition, Not, Ranked, any_o
 from gatekeeper.export.digests import digests
 from gatekeeper.export.evolution.evolution import Evolution
 from gatekeeper.export.evolution.joining import declared_default
+from gatekeeper.export.growth import LengthTracker
 from gatekeeper.export.manifest import Plan
 from gatekeeper.export.objects import array_of, objects_of
 from gatekeeper.export.planning.chunks import between
@@ -58,6 +59,8 @@ class Comparison:
     """Open for as long as the evolution is used."""
     documents: DocumentGate | None = None
     """For the values of added columns, if the evolution is to be committed."""
+    lengths: LengthTracker = field(default_factory=LengthTracker)
+    """Of the values that the added columns have in the earlier rows."""
 
     def altered(self, evolution: Evolution, doubtful: Collection[str]) -> list[str]:
         """The columns in which a value of the source is in no delivered version of its row."""
@@ -154,6 +157,7 @@ class Comparison:
                 for recent, batch in witnesses:
                     if self.documents:
                         self.documents.require(batch.select(added), read)
+                    self.lengths.measure(batch.select(added))
                     yield recent, batch
 
         def ask() -> _T:

@@ -109,6 +109,9 @@ class TableRun:
             warn_of_unjudged(self.clearance, probe, self._tell_once)
             overlap = recall(rows, self.sink, earlier, load, plan, self.on_progress)
             checkpoint = self._begin(plan, load, probe, documents)
+            checkpoint = checkpoint.but(
+                longest=greatest(checkpoint.longest, comparison.lengths.longest)
+            )
             todo = sorted(set(range(plan.chunks)) - set(checkpoint.done))
             reader = ChunkReader(rows, self.sink, load, plan, overlap, documents)
             with closing(reader.staged(todo)) as chunks:

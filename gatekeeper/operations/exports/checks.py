@@ -18,11 +18,11 @@ from gatekeeper.export.definition import Definition
 from gatekeeper.export.evolution.changes import Changes
 from gatekeeper.export.evolution.evolution import Evolution
 from gatekeeper.export.evolution.joining import join
-from gatekeeper.export.family import require_pattern
+from gatekeeper.export.family import manifest_of, require_pattern
 from gatekeeper.export.manifest import Manifest, Provenance, Watermark
 from gatekeeper.export.options import Options
 from gatekeeper.export.planning.lookback import behind
-from gatekeeper.export.planning.plan import key_columns, refuse_edits, require_cursor
+from gatekeeper.export.planning.plan import MissingColumn, key_columns, refuse_edits, require_cursor
 from gatekeeper.export.sinks.connect import open_sink
 from gatekeeper.export.source import Source
 from gatekeeper.export.table.shrinkage import require_visible
@@ -124,8 +124,13 @@ class Inspection:
             cut_by, order = key_columns(export, described)
             for columns in filter(None, (cut_by, order)):
                 session.require_readable(relation, columns)
-            if order:
-                require_cursor(export, session, relation, order[0])
+            try:
+                if order:
+                    require_cursor(export, session, relation, order[0])
+            except MissingColumn:
+                # A run goes on from its watermark, also if the documents that had it have expired.
+                if not ((manifest := manifest_of(export)) and manifest.watermark):
+                    raise
             # Whether `lookback` can count in a cursor, such as one of text, shows in its values.
             if (lookback := export.settings.lookback) and order:
                 last = session.last(relation, order, EVERY_ROW)

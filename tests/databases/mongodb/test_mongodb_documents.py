@@ -89,6 +89,12 @@ def test_the_deepest_document_that_a_server_stores_is_whole():
     assert json.loads(text)["value"] == value
 
 
+@settings(max_examples=60)
+@given(st.text() | LONGS | LONGS.map(Int64))
+def test_a_string_or_integer_id_is_plain_json(key):
+    assert rows(encoded({"_id": key, "a": "b"}))["_id"] == [json.dumps(key, ensure_ascii=False)]
+
+
 def test_ids_of_different_types_are_different_text():
     ids = {1: "1", "1": '"1"', 1.5: "1.5", HEX: f'"{HEX}"', ObjectId(HEX): f'{{"$oid":"{HEX}"}}'}
     assert rows(encoded(*({"_id": each} for each in ids)))["_id"] == list(ids.values())
