@@ -24,6 +24,9 @@ EXTENDED: Final = {
 }
 """MongoDB's extended JSON writes each BSON value as an object that starts with one of these."""
 
+_PAIRS: Final = {("$binary", "$type"), ("$regex", "$options"), ("$code", "$scope")}
+"""Any other key beside one of those makes a plain object, as in `{"$timestamp": 1, "$os": "a"}`."""
+
 _UNREADABLE = object()
 _PLAIN: dict[type, Kind] = {
     dict: Kind.OBJECT,
@@ -46,7 +49,7 @@ def parsed(text: str | bytes) -> object:
 def kind_of(value: object) -> Kind:
     if isinstance(value, float):
         return Kind.INTEGER if value.is_integer() else Kind.FRACTION
-    if isinstance(value, dict) and 0 < len(value) <= 2:
+    if isinstance(value, dict) and (len(value) == 1 or (len(value) == 2 and (*value,) in _PAIRS)):
         return EXTENDED.get(next(iter(value)), Kind.OBJECT)
     return _PLAIN.get(type(value), Kind.UNREADABLE)
 

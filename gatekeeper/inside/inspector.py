@@ -59,6 +59,7 @@ class Inspector:
         self._table, self._gates, self._consumer = table, gates, consumer
         self._published = JudgedContents(column=column, event_type=event_type, learning=True)
         self._inside, self._name, self._over_limit = Inside(), ANYONE, False
+        self._verdict: Verdict | None = None
         self._known = self._refused = Outline()
         """What is published, with what this reader has since reported and need not wait for."""
         self._tallies: dict[str, Tally] = {}
@@ -81,9 +82,13 @@ class Inspector:
         told = next((contents for contents in every if contents.key == blank.key), blank)
         self._over_limit = told is blank and len(every) >= MAX_OUTLINES
         name = verdict.name_for(self._consumer) if verdict else ANYONE
-        if (told, inside, name) == (self._published, self._inside, self._name):
+        # A scanner may take up an edit before the decider, which drops what it reports meanwhile.
+        earlier, self._verdict = self._verdict, verdict
+        unheard = told is blank and earlier and verdict and earlier.inside != verdict.inside
+        if not unheard and (told, inside, name) == (self._published, self._inside, self._name):
             return
-        if told.learning and not self._published.learning:  # The table was forgotten.
+        forgotten = told.learning and not self._published.learning
+        if unheard or forgotten:
             self._tallies, self._rows_read, self._rows_reported = {}, 0, 0
         self._published, self._inside, self._name = told, inside, name
         self._refused = told.refused.get(name, Outline()) if self._gates else Outline()
@@ -238,8 +243,8 @@ class Inspector:
 
     def _obstacle(self, refused: set[Fact]) -> str:
         path, kind = min(refused)
-        where = self._published.name(path)
-        return f"is paused at a row in which {where} is {family(kind)}; see gatekeeper status"
+        where, what = self._published.name(path), kind if kind == Kind.FRACTION else family(kind)
+        return f"is paused at a row in which {where} is {what}; see gatekeeper status"
 
 
 def _is_always(path: Path, outline: Outline) -> bool:

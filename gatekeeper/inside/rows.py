@@ -13,6 +13,7 @@ from gatekeeper.cdc.debezium.stand_ins import Placeholder
 from gatekeeper.cdc.framing import Headers
 from gatekeeper.cdc.prefilter import Precheck
 from gatekeeper.cdc.record import Row
+from gatekeeper.inside.columns import judged_columns
 from gatekeeper.inside.inspector import Inspection, Inspector
 from gatekeeper.model.contents import MAX_OUTLINES, Inside
 from gatekeeper.model.events import Observation
@@ -27,6 +28,7 @@ _AN_ID: Final = re.compile(r"\d{5}|[0-9a-fA-F]{8}-[0-9a-fA-F]{4}|.@|(?s:.{201})"
 """A type of event that is rather a row's value, and must not be published."""
 
 _BY_DEFAULT: Final = Inside()
+_JSON: Final = "io.debezium.data.Json"
 
 
 class _Table:
@@ -47,13 +49,6 @@ class _Table:
                 inspector.follow(verdict, inside)
 
 
-def judged_columns(row: Row, inside: Inside | None) -> list[str]:
-    """The same for all rows with one schema, so none of those may pass without a check."""
-    if inside is None:
-        return list(row.documents)
-    return inside.among(row.shape.by_name if row.shape else row.image, row.documents)
-
-
 class RowInspector:
     """For any number of tables and partitions. The arguments are those of `Inspector`."""
 
@@ -66,8 +61,8 @@ class RowInspector:
     ) -> Iterator[Inspection]:
         """Only those that have something to say. What a deleted row held is no news."""
         terms = inside or _BY_DEFAULT
-        for column in judged_columns(row, inside) if row.op not in ("d", "t") else ():
-            if inspector := self._inspector(row, column, verdict, terms):
+        for column, name in judged_columns(row, inside).items() if row.op not in ("d", "t") else ():
+            if inspector := self._inspector(row, name, verdict, terms):
                 found = _inspections(row, column, inspector, _text_of(row, column, terms))
                 yield from (each for each in found if each.sighting or each.obstacle)
 
@@ -90,10 +85,10 @@ class RowInspector:
         columns, terms = judged_columns(row, inside), inside or _BY_DEFAULT
         readers = [
             (inspector, _text_of(row, column, terms))
-            for column in columns
-            if (inspector := self._inspector(row, column, verdict, terms))
+            for column, name in columns.items()
+            if (inspector := self._inspector(row, name, verdict, terms))
         ]
-        if len(readers) < len(columns) or not (read := cells(columns)):
+        if len(readers) < len(columns) or not (read := cells([*columns])):
             return None
         return _check(read, readers, self._tables[table_name(row)])
 
@@ -163,8 +158,23 @@ def _inspections(row: Row, column: str, inspector: Inspector, text: _Text) -> It
 
 
 def _text_of(row: Row, column: str, inside: Inside) -> _Text:
-    binary = column in row.fields and row.fields[column]["type"] == "bytes"
-    return _reading(inside.placeholder, binary=binary)
+    schema = row.fields.get(column, {})
+    if (schema.get("items") or {}).get("name") == _JSON:
+        return _reading_array(inside.placeholder)
+    return _reading(inside.placeholder, binary=schema.get("type") == "bytes")
+
+
+@lru_cache
+def _reading_array(placeholder: str) -> _Text:
+    """PostgreSQL's `jsonb[]` comes as a list of texts, and is judged as one list of documents."""
+    not_sent = Placeholder(placeholder)
+
+    def text(value: object) -> str | None:
+        if not isinstance(value, list) or value in not_sent:
+            return None
+        return f"[{','.join(element or 'null' for element in value)}]"
+
+    return text
 
 
 @lru_cache

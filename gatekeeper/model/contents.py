@@ -54,6 +54,9 @@ class Excuse(Value):
     until_ms: int
     """It is for the records that were written to Kafka by then."""
     consumers: tuple[str, ...]
+    """With `*` it is for all whose contracts take the facts, and a verdict lists those of today."""
+    by_name: Annotated[tuple[str, ...], ABSENT_IF_EMPTY] = ()
+    """Those for whom it overrides a contract."""
 
 
 class Contents(Value):

@@ -38,12 +38,16 @@ NO_LETTER: Final = r"^[\W\d_]*$"
 _UNSPELLABLE: Final = re.compile(r"^$|[\[\]\\*\x00-\x1f\ud800-\udfff]")
 """No path can have these keys for steps."""
 _STANDARD = r"(?i:(?:sha|aes|iso|rfc)[-_]?\d{3,4}|x509|e164|h26[45]|p999|top[-_]?10+)"
+_JOINT = r"(?:[A-Z\d][b-df-hj-np-tv-xz]+(?![a-z])|\d[a-z]|[a-z][A-Z](?![a-z]))"
+"""Where the case changes and no word begins. Names such as `KmsKeyId` have a few, too."""
 
 DATA: Final = re.compile(
     rf"{NO_LETTER}|{_UNSPELLABLE.pattern}"
     r"|^(?s:.{65})"  # too long for a name
     rf"|^(?!\D*{_STANDARD}\D*$)(?:\D*\d){{3}}"  # three digits, as in an id but not in `sha256`
-    r"|.@|://|^\d+\s"  # an address
+    r"|.@|://|^/|^\d+\s"  # an address
+    rf"|^(?=[\w-]{{11,}}$)(?:.*?{_JOINT}){{4}}"  # a random id with few digits
+    rf"|^[a-z]+_(?=[A-Za-z\d]{{14,}}$)(?:.*?{_JOINT}){{2}}"  # the same after its type, as `cus_`
 )
 """Finds the keys that are data, and no field's name."""
 

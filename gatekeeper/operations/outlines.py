@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from gatekeeper.inside.columns import is_same_column
 from gatekeeper.model.contents import Contents, Inside
 from gatekeeper.model.outlines import VALUELESS, Kind, Path, path_text
 from gatekeeper.model.verdicts import Verdict
@@ -39,7 +40,7 @@ def learning(verdict: Verdict) -> list[str]:
     """Where a new kind is still taken as usual. That is so of a named column with no row, too."""
     named = (verdict.inside or Inside()).among(column.name for column in verdict.columns or ())
     begun = {contents.column for contents in verdict.contents}
-    unseen = (column for column in named if column not in begun)
+    unseen = (column for column in named if not any(is_same_column(column, b) for b in begun))
     return [*(contents.name() for contents in verdict.contents if contents.learning), *unseen]
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import reduce
 from typing import Final
 
+from gatekeeper.inside.columns import is_same_column
 from gatekeeper.model.columns import Column, ColumnSet
 from gatekeeper.model.contents import Inside
 from gatekeeper.model.outlines import ELEMENT, ENTRY, MAX_STEPS, Kind, Outline, Path, parse_steps
@@ -38,11 +39,11 @@ def with_paths_apart(consumer: Consumer, inside: Inside) -> Consumer:
     read: dict[str, Type] = {}
     for column in consumer.contract.columns:
         root, path = _split(column.name, inside.columns)
-        if path or (inside.among([root]) and isinstance(column.type, Record | List | Map)):
+        if path or (inside.among([root]) and _is_nested(column.type)):
             read[root] = _merged(read.get(root), _nested(path, column))
             column = Column(name=root, default=column.default) if path else column.but(type=None)
-        else:
-            read |= {root: ANYTHING} if inside.among([root]) else {}
+        elif inside.among([root]):
+            read[root] = _merged(read.get(root), ANYTHING)
         columns[root] = columns.get(root, column) if path else column
     return consumer.but(contract=consumer.contract.but(columns=[*columns.values()]), inside=read)
 
@@ -69,9 +70,9 @@ def read_inside(consumer: Consumer, column: str) -> Type | None:
     """None if its contract does not read the column."""
     if consumer.contract is None or consumer.match is Match.ANY:
         return None
-    for each in consumer.contract.columns:
-        if each.name.casefold() == column.casefold():
-            nested = each.type if isinstance(each.type, Record | List | Map) else ANYTHING
+    for each in sorted(consumer.contract.columns, key=lambda each: each.name != column):
+        if is_same_column(each.name, column):
+            nested = each.type if each.type and _is_nested(each.type) else ANYTHING
             return consumer.inside.get(each.name, nested)
     return None
 
@@ -80,11 +81,21 @@ def declared_at(whole: Type, path: Path, outline: Outline) -> Type | None:
     """The type in which the path is read. None if it is not read."""
     declared: Type | None = whole
     for depth, step in enumerate(path):
+        if isinstance(declared, Union):
+            holder = Kind.LIST if step == ELEMENT else Kind.OBJECT
+            fitting = [branch for branch in declared.branches if takes(branch, holder)]
+            declared = ANYTHING if fitting[1:] else next(iter(fitting), None)
         match declared:
-            case Record(fields):
-                # A field that no path can spell lies among its object's entries.
-                there = [f.type for f in fields if outline.step(path[:depth], f.name) == step]
-                declared = None if not there else ANYTHING if step == ENTRY else there[0]
+            case Record(fields) if step != ELEMENT:
+                rest = next((f.type for f in fields if f.name == ENTRY), None)
+                named = (f for f in fields if f.name != ENTRY)
+                there = [f.type for f in named if outline.step(path[:depth], f.name) == step]
+                if step == ENTRY:  # A field that no path can spell lies among these.
+                    declared = ANYTHING if there else rest
+                else:
+                    declared = _among(there[0], rest) if there else rest
+            case Record():
+                return None
             case List(element):
                 declared = element if step == ELEMENT else None
             case Map(_, value):
@@ -104,6 +115,11 @@ def declared_fields(declared: Type, path: Path = ()) -> Iterator[tuple[Path, Fie
             yield from declared_fields(element, (*path, ELEMENT))
         case Map(_, value):
             yield from declared_fields(value, (*path, ENTRY))
+        case Union(branches):
+            holders = [branch for branch in branches if takes(branch, Kind.OBJECT)]
+            for branch in branches:
+                if len(holders) == 1 or branch not in holders:
+                    yield from declared_fields(branch, path)
 
 
 def required_paths(declared: Type) -> list[Path]:
@@ -115,6 +131,11 @@ def required_paths(declared: Type) -> list[Path]:
 def takes(declared: Type, *kinds: str) -> bool:
     """Whether a reader of this type can be given any of these kinds of value."""
     return not {*kinds}.isdisjoint(_kinds(declared))
+
+
+def _is_nested(declared: Type | None) -> bool:
+    branches = declared.branches if isinstance(declared, Union) else (declared,)
+    return any(isinstance(branch, Record | List | Map) for branch in branches)
 
 
 def _kinds(declared: Type) -> tuple[Kind, ...]:
@@ -163,18 +184,59 @@ def _nested(path: Path, leaf: Column) -> Type:
 
 
 def _merged(one: Type | None, other: Type) -> Type:
-    """Of two entries that share the start of their paths."""
+    """Of two entries that share the start of their paths. Neither takes from what the other says.
+
+    With `attrs` and `attrs.size: int64`, all of it is read, and the size as a whole number. That is
+    a record with the field `size`, and with the field `*` for each other key.
+    """
+    if one is None or one == other:
+        return other
+    if ANYTHING in (one, other):
+        return _read_whole(other if one == ANYTHING else one)
     match one, other:
-        case Record(ours), Record(theirs):
-            fields = {field.name: field for field in ours}
-            for field in theirs:
-                if first := fields.get(field.name):
-                    optional = all(f.nullable or f.default is not None for f in (first, field))
-                    field = Field(field.name, _merged(first.type, field.type), optional)
-                fields[field.name] = field
-            return Record(tuple(fields.values()))
         case List(ours), List(theirs):
             return List(_merged(ours, theirs))
         case Map(key, ours), Map(_, theirs):
             return Map(key, _merged(ours, theirs))
-    return other if one is None else ANYTHING
+        case (Record() | Map()) as first, (Record() | Map()) as second:
+            fields = {field.name: field for field in _fields(first)}
+            for field in _fields(second):
+                if twin := fields.get(field.name):
+                    optional = all(f.nullable or f.default is not None for f in (twin, field))
+                    field = Field(field.name, _merged(twin.type, field.type), optional)
+                fields[field.name] = field
+            return Record(tuple(fields.values()))
+    return _either(one, other)
+
+
+def _either(one: Type, other: Type) -> Union:
+    """`attrs.to[]` and `attrs.to.name` are of a reader that takes a list or an object."""
+    branches: dict[bool | Type, Type] = {}
+    for each in (one, other):
+        for branch in each.branches if isinstance(each, Union) else (each,):
+            like = isinstance(branch, List) if isinstance(branch, Record | Map | List) else branch
+            branches[like] = _merged(branches.get(like), branch)
+    return Union(tuple(branches.values()))
+
+
+def _read_whole(declared: Type) -> Type:
+    match declared:
+        case List(element):
+            return List(_read_whole(element))
+        case Record() | Map():
+            return _merged(declared, Map(Sized("string"), ANYTHING))
+        case Union(branches):
+            return Union(tuple(map(_read_whole, branches)))
+    return declared
+
+
+def _fields(declared: Record | Map) -> tuple[Field, ...]:
+    return (
+        declared.fields if isinstance(declared, Record) else (Field(ENTRY, declared.value, True),)
+    )
+
+
+def _among(named: Type, rest: Type | None) -> Type:
+    """A field is read as the other keys are, too, unless its own entry says otherwise."""
+    both = named if rest is None or named == ANYTHING else _merged(named, rest)
+    return named if isinstance(both, Union) and rest != ANYTHING else both

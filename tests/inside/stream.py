@@ -19,6 +19,10 @@ def _text(document):
     return document.decode() if isinstance(document, bytes) else json.dumps(document)
 
 
+def _tables(settings):
+    return {TABLE: {"inside": ["attrs"], "learning_rows": 10} | (settings or {})}
+
+
 def at(ms):
     return datetime.fromtimestamp(ms / 1000, UTC)
 
@@ -32,10 +36,15 @@ class Stream:
         self.configure(settings, **config)
 
     def configure(self, settings=None, **config):
-        config["tables"] = {TABLE: {"inside": ["attrs"], "learning_rows": 10} | (settings or {})}
-        self._inside = rulebook(Config.model_validate(config)).inside(TABLE)
-        self.story.restart(**config)
+        self.configure_scanner(settings)
+        self.configure_decider(settings, **config)
         self.restart_scanner()
+
+    def configure_scanner(self, settings=None):
+        self._inside = rulebook(Config(tables=_tables(settings))).inside(TABLE)
+
+    def configure_decider(self, settings=None, **config):
+        self.story.restart(**config | {"tables": _tables(settings)})
 
     def restart_scanner(self):
         self._scanner = RowInspector(gates=False)
@@ -59,7 +68,7 @@ class Stream:
         """A `bytes` goes as the column's text, `NULL` as SQL's, and anything else as JSON."""
         for document in documents:
             offset = len(self.rows)
-            values = {"attrs": None if document is NULL else _text(document)}
+            values = {self._column["field"]: self._cell(document)}
             record = json_row([ID, self._column], "t", offset + 1, values=values)
             self.rows.append(row := read(record, topic=TABLE, offset=offset, timestamp_ms=offset))
             if not offset:
@@ -94,6 +103,11 @@ class Stream:
     def admit(self, **more):
         fingerprint = self.verdict.contents[0].fingerprint
         return self.command("accept", only="earlier", fingerprint=fingerprint, **more)
+
+    def _cell(self, document):
+        if document is NULL:
+            return None
+        return [*map(_text, document)] if self._column["type"] == "array" else _text(document)
 
     def _decide(self, *observations):
         for sent in observations:

@@ -188,3 +188,20 @@ def test_outlines_that_are_too_large_hold_their_table_until_the_column_is_left_o
     assert "name fewer columns under `inside`" in outcome.verdicts[-1].findings[0].hint
     ledger.amend(Rulebook())
     assert not ledger.rejudge([TABLE]).verdicts[-1].paused
+
+
+@pytest.mark.parametrize("columns", [["attrs"], ["attrs.size"], ["attrs.color"]])
+def test_an_admit_is_also_for_a_consumer_that_is_added_later(columns):
+    stream = learnt().write({"size": "XL"}, USUAL).admit()
+    stream.configure(consumers=reading(late=columns))
+    assert (stream.stop_of("late"), stream.findings) == (None, [])
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "stop"),
+    [("int64", "union<int64,string>", None), ("union<int64,string>", "int64", 10)],
+)
+def test_a_plain_admit_goes_by_the_contract_of_today(before, after, stop):
+    stream = learnt(consumers=reading(one={"attrs.size": before})).write({"size": "XL"}).admit()
+    stream.configure(consumers=reading(one={"attrs.size": after}))
+    assert (stream.stop_of("one"), bool(stream.findings)) == (stop, bool(stop))

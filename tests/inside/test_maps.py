@@ -1,11 +1,12 @@
 """Keys that are data are judged together, and that must neither hide a change nor make one."""
 
 from itertools import product
-from string import ascii_lowercase
+from random import Random
+from string import ascii_letters, ascii_lowercase, digits
 
 import pytest
 
-from gatekeeper.model.outlines import MAX_PATHS
+from gatekeeper.model.outlines import DATA, MAX_PATHS
 from tests.decision.story import TABLE
 from tests.inside.stream import Stream
 
@@ -60,8 +61,9 @@ def test_a_name_that_looks_like_data_is_a_field_if_a_contract_has_it(declared_fi
     assert ("contract", "attrs.price_2024", "reader") in stream.findings
 
 
-def test_keys_like_data_of_several_kinds_beside_fields_get_a_notice():
-    stream = Stream().write(*[{"sku": "a", "price_2024": 1, "note_2024": "a"}] * 12)
+@pytest.mark.parametrize("fields", [{"sku": "a"}, {}])
+def test_keys_like_data_of_several_kinds_get_a_notice(fields):
+    stream = Stream().write(*[fields | {"price_2024": 1, "note_2024": "a"}] * 12)
     assert stream.notices == [("contents-unjudged", "attrs")]
     assert "2024" not in stream.verdict.text
 
@@ -72,3 +74,25 @@ def test_the_names_of_standards_are_fields():
     assert stream.write({"file_sha512": "a"}, {"file_sha512": 1}).stop_of() == 14
     assert stream.findings == [("type-changed", "attrs.file_sha512", None)]
     assert "u256" not in stream.verdict.text
+
+
+@pytest.mark.parametrize("key", ["cus_KqrxTbWmHZa7Lp", "pXq4RtZwKbNvJcHdLmGsYfTeUoIa", "/home/ann"])
+def test_an_id_with_few_digits_is_not_published(key):
+    stream = Stream().write(*[{key: 1}] * 10, {key: "a"})
+    assert stream.findings == [("type-changed", "attrs.*", None)]
+    assert key not in stream.verdict.text
+
+
+@pytest.mark.parametrize(("prefix", "length"), [("cus_", 14), ("", 21), ("", 28)])
+def test_nine_random_ids_in_ten_are_data(prefix, length):
+    draw = Random(length).choices
+    ids = [prefix + "".join(draw(ascii_letters + digits, k=length)) for _ in range(1000)]
+    assert sum(bool(DATA.search(each)) for each in ids) > 900
+
+
+@pytest.mark.parametrize(
+    "name", ["iOSAppId", "userIdToDbId", "getURLsByID", "KmsMasterKeyId", "stripe_PaymentIntentId"]
+)
+def test_a_name_in_camel_case_is_a_field(name):
+    stream = Stream().write(*[{name: 1}] * 10, {name: "a"})
+    assert stream.findings == [("type-changed", f"attrs.{name}", None)]

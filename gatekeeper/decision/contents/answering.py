@@ -13,7 +13,6 @@ from typing import Final
 
 from gatekeeper.decision.approving import in_time, with_spent
 from gatekeeper.decision.contents.refusing import fingerprint, refusals
-from gatekeeper.decision.objections import everyone
 from gatekeeper.decision.state import LearntContents, TableState
 from gatekeeper.model.approvals import Approval
 from gatekeeper.model.contents import Excuse
@@ -22,6 +21,7 @@ from gatekeeper.model.events import Command
 from gatekeeper.model.findings import Rule
 from gatekeeper.model.outlines import ELEMENT, VALUELESS, Fact, Kind, Outline, path_text
 from gatekeeper.model.terms import Terms
+from gatekeeper.model.verdicts import ANYONE
 from gatekeeper.policy.approvals import as_outcome
 
 MAX_EXCUSES: Final = 16
@@ -96,9 +96,8 @@ def _approvals(state: TableState, contents: LearntContents, terms: Terms) -> lis
 
 def _for_all(contents: LearntContents, terms: Terms) -> LearntContents:
     """The contested facts leave the outline, and are excused for all whose contracts take them."""
-    facts, breached = _within(contents.contested, contents), refusals(_usual(contents), terms)
-    names = [name for name in everyone(terms) if facts.isdisjoint(breached.get(name, ()))]
-    return _excused(_without(facts, _usual(contents)), facts, names, terms)
+    facts = _within(contents.contested, contents)
+    return _excused(_without(facts, _usual(contents)), facts, [ANYONE], terms)
 
 
 def _for_one(contents: LearntContents, consumer: str, terms: Terms) -> LearntContents:
@@ -116,9 +115,8 @@ def _for_one(contents: LearntContents, consumer: str, terms: Terms) -> LearntCon
     aside = _within((fact for fact in refused[consumer] if fact[1] not in VALUELESS), contents)
     if not aside.isdisjoint(contents.contested.union(*owed)):
         return _excused(contents, facts, [consumer], terms)
-    names = [n for n in everyone(terms) if n == consumer or facts.isdisjoint(refused.get(n, ()))]
     contents = _without(aside, contents).but(set_aside=contents.set_aside | aside)
-    return _excused(contents, facts, names, terms)
+    return _excused(contents, facts, [ANYONE, consumer], terms)
 
 
 def _without(facts: Outline, contents: LearntContents) -> LearntContents:
@@ -131,7 +129,8 @@ def _excused(
 ) -> LearntContents:
     if not (facts and terms.today):
         return contents
-    excuse = Excuse(facts=facts, until_ms=int(terms.today.timestamp() * 1000), consumers=names)
+    until_ms, by_name = int(terms.today.timestamp() * 1000), [n for n in names if n != ANYONE]
+    excuse = Excuse(facts=facts, until_ms=until_ms, consumers=names, by_name=by_name)
     return contents.but(excuses=(*contents.excuses, excuse)[-MAX_EXCUSES:])
 
 

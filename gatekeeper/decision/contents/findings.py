@@ -5,9 +5,12 @@ from collections.abc import Iterator
 from gatekeeper.decision.contents.refusing import breaches, fingerprint
 from gatekeeper.decision.judging import breaking, weighed
 from gatekeeper.decision.state import TableState
+from gatekeeper.inside.columns import is_same_column
+from gatekeeper.model.columns import Column, ColumnSet
 from gatekeeper.model.contents import MAX_OUTLINES, Contents, Inside
 from gatekeeper.model.findings import Finding, Rule, Severity
 from gatekeeper.model.outlines import (
+    ELEMENT,
     ENTRY,
     MAX_STEPS,
     Kind,
@@ -17,6 +20,7 @@ from gatekeeper.model.outlines import (
     path_text,
 )
 from gatekeeper.model.terms import Consumer, Terms
+from gatekeeper.model.types import List, Plain
 from gatekeeper.policy.diff import brief
 from gatekeeper.policy.paths import read_inside, required_paths
 
@@ -91,8 +95,11 @@ def _unjudged(state: TableState, terms: Terms) -> Iterator[Finding]:
         hint = "Look at gatekeeper status --outlines, and accept if the kinds are right."
         yield _notice(Contents(column=column), (), message, hint)
     for contents in state.contents:
-        if shape and contents.named and contents.column not in shape.by_name:
+        if shape and contents.named and not _has_column(shape, contents.column):
             message = "is no column any more; if it was renamed, `inside` must name the new one"
+            yield _notice(contents, (), message)
+        if shape and _came_as_texts(shape, contents):
+            message = "has only texts; in rows with no schema its documents are not judged"
             yield _notice(contents, (), message)
         yield from _blind_spots(contents)
         if not (contents.learning or contents.column in state.lost_outlines):
@@ -102,14 +109,25 @@ def _unjudged(state: TableState, terms: Terms) -> Iterator[Finding]:
         yield Finding(rule=Rule.CONTENTS_UNJUDGED, severity=Severity.NOTICE, message=message)
 
 
+def _has_column(shape: ColumnSet, name: str) -> bool:
+    return name in shape.by_name or any(is_same_column(name, other) for other in shape.by_name)
+
+
+def _came_as_texts(shape: ColumnSet, contents: Contents) -> bool:
+    match shape.by_name.get(contents.column):
+        case Column(type=List(Plain("json"))):
+            return contents.outline.families((ELEMENT,)) == [Kind.STRING]
+    return False
+
+
 def _blind_spots(contents: Contents) -> Iterator[Finding]:
-    outline = contents.outline
+    outline, usual = contents.outline, contents.usual
     if contents.event_type == ENTRY:
         yield _notice(contents, (), "its events have ids for types, so they are judged together")
     if outline.families(()) == [Kind.UNREADABLE]:
         yield _notice(contents, (), "no row has had JSON in it")
     for path, kinds in outline.kinds.items():
-        mixed = path in outline.fields and len(contents.usual.families((*path, ENTRY))) > 1
+        mixed = len(usual.families((*path, ENTRY))) > 1
         if Kind.MAP in kinds:
             message = "has too many keys to name, so their values are judged together"
             yield _notice(contents, path, message)

@@ -5,7 +5,7 @@ from itertools import chain
 
 from gatekeeper.decision.objections import everyone, is_strict
 from gatekeeper.decision.state import LearntContents
-from gatekeeper.model.contents import Contents, JudgedContents
+from gatekeeper.model.contents import Contents, Excuse, JudgedContents
 from gatekeeper.model.findings import Rule, Severity
 from gatekeeper.model.outlines import (
     VALUELESS,
@@ -15,14 +15,35 @@ from gatekeeper.model.outlines import (
 )
 from gatekeeper.model.terms import Consumer, Terms
 from gatekeeper.model.types import Type, Union
+from gatekeeper.model.verdicts import ANYONE
 from gatekeeper.policy.paths import declared_at, read_inside, required_paths, takes
 from gatekeeper.policy.rulebook import digest
 
 
 def as_judged(contents: LearntContents, terms: Terms) -> JudgedContents:
     told = {name: getattr(contents, name) for name in Contents.model_fields}
+    told["excuses"] = [_for_today(excuse, contents, terms) for excuse in contents.excuses]
     refused = refusals(contents, terms)
     return JudgedContents(**told, refused=refused, fingerprint=fingerprint(contents, terms))
+
+
+def _for_today(excuse: Excuse, contents: Contents, terms: Terms) -> Excuse:
+    """Consumers come, and contracts are edited, while the admitted rows are still in Kafka.
+
+    One that was left out would report those rows again, and pause the table anew. One that was left
+    in would be given a kind that its contract has since ruled out.
+    """
+    if ANYONE not in excuse.consumers:
+        return excuse
+    with_them = contents.but(outline=Outline(contents.outline | excuse.facts), contested=Outline())
+    refused = refusals(with_them, terms)
+    return excuse.but(
+        consumers=[
+            name
+            for name in everyone(terms)
+            if name in excuse.by_name or excuse.facts.isdisjoint(refused.get(name, ()))
+        ]
+    )
 
 
 def refusals(contents: Contents, terms: Terms) -> dict[str, Outline]:

@@ -15,7 +15,8 @@ from gatekeeper.gate.consumer.passes import Passes
 from gatekeeper.gate.consumer.retention import Hold, hold_at
 from gatekeeper.gate.consumer.strays import StrayWatch
 from gatekeeper.gate.gate import Gate
-from gatekeeper.inside.rows import RowInspector, judged_columns
+from gatekeeper.inside.columns import judged_columns
+from gatekeeper.inside.rows import RowInspector
 from gatekeeper.kafka.polling import Partition, offset, origin, unknown_schemas
 from gatekeeper.model.admission import Admission, admit
 from gatekeeper.model.errors import InputError, Unavailable

@@ -7,7 +7,8 @@ from gatekeeper.cdc.cells import Cells
 from gatekeeper.cdc.prefilter import Precheck
 from gatekeeper.cdc.record import Row
 from gatekeeper.config.sections import Config
-from gatekeeper.inside.rows import RowInspector, judged_columns, table_name
+from gatekeeper.inside.columns import judged_columns
+from gatekeeper.inside.rows import RowInspector, table_name
 from gatekeeper.model.contents import Inside
 from gatekeeper.model.events import Observation
 from gatekeeper.model.identity import TableName
