@@ -149,7 +149,7 @@ def _admitted_inside(
 ) -> str:
     note = f"admitted the {contents.name()} of the rows that are in Kafka by now"
     note += f" for {consumer}" if consumer else ""
-    note += "; the next row like them holds again"
+    note += "; the next row like them holds again, as does one that an export finds in the database"
     if consumer:
         now = (each for each in verdict.contents if each.key == contents.key)
         if any(consumer in each.refused for each in now):
