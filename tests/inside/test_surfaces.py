@@ -80,7 +80,7 @@ def test_the_suggested_admits_end_the_hold_in_their_order():
     ways = re.findall(r"gatekeeper admit \S+ --fingerprint \w+ (--\w+)", run("status").stdout)
     assert ways == ["--consumer", "--revision"]
     assert "shows as paused while a finding stands" in paste("If sizes can take")
-    assert paste("If its writer is mended").endswith("the next row like them holds again")
+    assert paste("If its writer is mended").endswith("an export finds in the database")
     assert run("status").exit_code == 0
     causes = [e["cause"] for e in json.loads(run("history", TABLE, "--json").stdout)["history"]]
     assert causes == ["baseline", "change", "admit", "admit"]
