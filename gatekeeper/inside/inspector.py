@@ -219,7 +219,7 @@ class Inspector:
             for excuse in self._published.excuses
             if self._name in excuse.consumers
             if position.record_ms is not None and position.record_ms <= excuse.until_ms
-            for fact in excuse.facts
+            for fact in excuse.facts.difference(excuse.withheld.get(self._name, ()))
         }
 
     def _abridged(self, news: set[Fact]) -> frozenset[Fact]:

@@ -54,9 +54,11 @@ class Excuse(Value):
     until_ms: int
     """It is for the records that were written to Kafka by then."""
     consumers: tuple[str, ...]
-    """With `*` it is for all whose contracts take the facts, and a verdict lists those of today."""
+    """With `*` it is for all, and a verdict lists those of today."""
     by_name: Annotated[tuple[str, ...], ABSENT_IF_EMPTY] = ()
     """Those for whom it overrides a contract."""
+    withheld: Annotated[dict[str, Facts], ABSENT_IF_EMPTY] = {}
+    """In a verdict, those of the facts that each other consumer's contract rules out."""
 
 
 class Contents(Value):
@@ -74,6 +76,8 @@ class Contents(Value):
     gone: Paths = ()
     set_aside: Annotated[Facts, Field(exclude_if=lambda facts: not facts)] = Outline()
     """Usual kinds that an admit took out of `outline`, so that the next row with one is seen."""
+    inherited: Annotated[Facts, Field(exclude_if=lambda facts: not facts)] = Outline()
+    """A map's usual kinds, at a key that a contract has made a field, until a row has one there."""
     excuses: Annotated[tuple[Excuse, ...], ABSENT_IF_EMPTY] = ()
     waived: Annotated[dict[str, Facts], ABSENT_IF_EMPTY] = {}
     """What an operator has admitted for each consumer by name, while that is in the outline."""
@@ -84,7 +88,7 @@ class Contents(Value):
 
     @property
     def usual(self) -> Outline:
-        return Outline((self.outline - self.contested) | self.set_aside)
+        return Outline((self.outline - self.contested) | self.set_aside | self.inherited)
 
     def name(self, path: Path = ()) -> str:
         """For people: `attrs.size`, or `payload.total of OrderPaid`."""

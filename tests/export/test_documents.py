@@ -209,3 +209,12 @@ def test_earlier_rows_are_not_filled_with_a_refused_kind(shop):
     shop.sql("UPDATE orders SET attrs = json_object('size', id)")
     shop.export(config)
     assert [json.loads(text)["size"] for text in shop.column("attrs")] == list(range(1, 11))
+
+
+def test_an_empty_state_is_given_back_a_field_whose_name_looks_like_data(shop):
+    write(shop, *range(1, 11), price_2024=1)
+    shop.export(config := shop.config(reading(["id", "seen", "note.price_2024"]), cursor="seen"))
+    shutil.rmtree(config.state_dir)
+    write(shop, 10, seen=11, price_2024="free")
+    with pytest.raises(Held, match=r"note\.price_2024 is string"):
+        shop.export(config)

@@ -205,3 +205,16 @@ def test_a_plain_admit_goes_by_the_contract_of_today(before, after, stop):
     stream = learnt(consumers=reading(one={"attrs.size": before})).write({"size": "XL"}).admit()
     stream.configure(consumers=reading(one={"attrs.size": after}))
     assert (stream.stop_of("one"), bool(stream.findings)) == (stop, bool(stop))
+
+
+def test_a_contract_that_refuses_one_admitted_kind_still_takes_the_others():
+    stream = learnt(consumers=reading(one={"attrs": None, "attrs.size": "int64"}))
+    stream.write({"color": 7}, {"size": "XL"}).admit()
+    assert stream.stop_of("one") == 11
+    assert {column for _, column, _ in stream.findings} == {"attrs.size"}
+
+
+def test_an_admit_of_fractions_is_also_of_the_whole_numbers_among_them():
+    stream = learnt().write({"color": 2.5}, {"color": 3}).admit()
+    assert (stream.stop_of(), stream.findings) == (None, [])
+    assert stream.write({"color": 4}).stop_of() == 12

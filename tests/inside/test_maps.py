@@ -96,3 +96,28 @@ def test_nine_random_ids_in_ten_are_data(prefix, length):
 def test_a_name_in_camel_case_is_a_field(name):
     stream = Stream().write(*[{name: 1}] * 10, {name: "a"})
     assert stream.findings == [("type-changed", f"attrs.{name}", None)]
+
+
+@pytest.mark.parametrize("held_first", [True, False])
+@pytest.mark.parametrize(("usual", "odd"), [(1, "free"), ({"net": 1}, {"net": "free"})])
+def test_a_contract_that_names_a_maps_key_lets_no_new_kind_in(usual, odd, held_first):
+    stream = Stream().write(*[{"price_2024": usual}] * 10)
+    stream.write({"price_2024": odd}, scanned=held_first)
+    stream.configure(consumers={"reader": {"table": TABLE, "columns": ["attrs.price_2024"]}})
+    assert (stream.stop_of(start=10), stream.stop_of("reader")) == (10, 10)
+    assert stream.command("accept").stop_of("reader") is None
+
+
+def test_an_admit_outlasts_a_contract_that_names_the_key():
+    stream = Stream().write(*[{"price_2024": 1}] * 10, {"price_2024": "free"}).admit()
+    stream.configure(consumers={"reader": {"table": TABLE, "columns": ["attrs.price_2024"]}})
+    assert (stream.stop_of("reader"), stream.findings) == (None, [])
+    assert stream.write({"price_2024": "free"}).stop_of("reader") == 11
+
+
+def test_a_key_that_is_named_among_entries_of_several_kinds_is_judged_by_itself():
+    stream = Stream().write(*[{"price_2024": 1, "note_2024": "a"}] * 10)
+    stream.configure(consumers={"reader": {"table": TABLE, "columns": ["attrs.price_2024"]}})
+    assert ("contents-unjudged", "attrs.price_2024") in stream.notices
+    stream.write({"price_2024": True}, {"price_2024": 2}, {"price_2024": "free"})
+    assert (stream.stop_of("reader", start=10), stream.stop_of("reader", start=11)) == (10, 12)

@@ -130,6 +130,8 @@ def _excused(
     if not (facts and terms.today):
         return contents
     until_ms, by_name = int(terms.today.timestamp() * 1000), [n for n in names if n != ANYONE]
+    # The scanner does not report a whole number where it has seen a fraction.
+    facts = Outline(facts | {(path, Kind.INTEGER) for path, kind in facts if kind == Kind.FRACTION})
     excuse = Excuse(facts=facts, until_ms=until_ms, consumers=names, by_name=by_name)
     return contents.but(excuses=(*contents.excuses, excuse)[-MAX_EXCUSES:])
 

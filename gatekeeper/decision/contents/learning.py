@@ -8,7 +8,7 @@ from gatekeeper.cdc.debezium.rows import OUTBOX_PAYLOAD
 from gatekeeper.decision.state import LearntContents, RowCount, TableState
 from gatekeeper.model.contents import MAX_OUTLINES, Inside, Tally
 from gatekeeper.model.events import ContentsSighting
-from gatekeeper.model.outlines import Kind, Outline, Path
+from gatekeeper.model.outlines import ENTRY, VALUELESS, Kind, Outline, Path
 from gatekeeper.model.terms import Terms
 from gatekeeper.policy.paths import declared_fields, read_inside
 
@@ -43,7 +43,7 @@ def under_terms(state: TableState, terms: Terms) -> TableState:
     """
     inside = terms.inside or Inside()
     kept = tuple(
-        each.but(outline=_pinned(each.outline, _declared(each.column, terms)))
+        _with_fields(each, _declared(each.column, terms))
         for each in state.contents
         if inside.among([each.column], () if each.named else DOCUMENTS)
     )
@@ -82,7 +82,9 @@ def _widened(contents: LearntContents, seen: ContentsSighting, terms: Terms) -> 
     `size` was a number, and "XL" holds the table. Then a hundred keys with strings make a map of
     its object. Unless `size` is pinned it joins them, and the held row passes as one of theirs.
     """
-    news = contents.outline.placed(seen.facts)
+    # An export's manifest gives back a whole outline, with the fields that were pinned in it.
+    pinned = (fact for fact in seen.facts if fact[1] == Kind.PINNED)
+    news = Outline(contents.outline.union(pinned)).placed(seen.facts)
     clashes = () if contents.learning else filter(contents.usual.clashes_with, news)
     contested = contents.contested.union(clashes)
     named = {*_declared(contents.column, terms), *(path for path, _ in contested)}
@@ -93,8 +95,42 @@ def _widened(contents: LearntContents, seen: ContentsSighting, terms: Terms) -> 
         outline=outline,
         contested=contested,
         set_aside=outline.placed(contents.set_aside) - outline,
+        inherited=_unsettled(outline.placed(contents.inherited), outline),
         since=(contents.since or seen.position) if contested else None,
         excuses=[excuse.but(facts=outline.placed(excuse.facts)) for excuse in contents.excuses],
+    )
+
+
+def _with_fields(contents: LearntContents, declared: set[Path]) -> LearntContents:
+    """A key that a contract takes out of a map keeps the kinds that were usual for its entries.
+
+    `price_2024` was a number under `*`, and "free" holds the table there. Then a contract names it.
+    If it started with no kinds, the held row would be the first to have it, and pass.
+    """
+    outline = _pinned(contents.outline, declared)
+    for field in outline.kinds.keys() - contents.outline.kinds.keys():
+        inherited = contents.inherited | _as_field(contents.usual, field)
+        excuses = [e.but(facts=e.facts | _as_field(e.facts, field)) for e in contents.excuses]
+        contents = contents.but(inherited=inherited, excuses=excuses)
+    return contents.but(outline=outline)
+
+
+def _as_field(facts: Outline, field: Path) -> Outline:
+    """The kinds in the entries beside a field, as if they were its own."""
+    entry, depth = (*field[:-1], ENTRY), len(field)
+    return Outline(
+        (field + path[depth:], kind)
+        for path, kind in facts
+        if path[:depth] == entry and kind not in VALUELESS
+    )
+
+
+def _unsettled(inherited: Outline, outline: Outline) -> Outline:
+    """Once a row has shown which of them a field has, it is judged by itself."""
+    return Outline(
+        (path, kind)
+        for path, kind in inherited
+        if {*inherited.families(path)}.isdisjoint(outline.families(path))
     )
 
 

@@ -30,20 +30,18 @@ def as_judged(contents: LearntContents, terms: Terms) -> JudgedContents:
 def _for_today(excuse: Excuse, contents: Contents, terms: Terms) -> Excuse:
     """Consumers come, and contracts are edited, while the admitted rows are still in Kafka.
 
-    One that was left out would report those rows again, and pause the table anew. One that was left
-    in would be given a kind that its contract has since ruled out.
+    One that was left out would report those rows again, and pause the table anew. So each is denied
+    only the kinds that its contract rules out.
     """
     if ANYONE not in excuse.consumers:
         return excuse
     with_them = contents.but(outline=Outline(contents.outline | excuse.facts), contested=Outline())
-    refused = refusals(with_them, terms)
-    return excuse.but(
-        consumers=[
-            name
-            for name in everyone(terms)
-            if name in excuse.by_name or excuse.facts.isdisjoint(refused.get(name, ()))
-        ]
-    )
+    withheld = {
+        name: excuse.facts & refused
+        for name, refused in refusals(with_them, terms).items()
+        if name not in excuse.by_name and excuse.facts & refused
+    }
+    return excuse.but(consumers=[*everyone(terms)], withheld=withheld)
 
 
 def refusals(contents: Contents, terms: Terms) -> dict[str, Outline]:
