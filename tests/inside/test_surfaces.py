@@ -22,6 +22,7 @@ from tests.relay.pipeline import pipeline
 from tests.server.front.test_review import opinion
 from tests.server.page.reading import text_of
 from tests.server.serving import configured, serving
+from tests.stack.servers import wait_until
 
 CREATE = f"CREATE TABLE t ({COLUMNS.replace('json', 'json NOT NULL')});"
 PACKING = {"packing": {"table": TABLE, "model": "tests.inside.test_drift:Packing"}}
@@ -118,6 +119,9 @@ def test_the_page_and_the_api_show_and_end_the_hold(tmp_path):
     with serving(configured(tmp_path, tables=NAMED, consumers=CONSUMERS)) as api:
         api.apply(CREATE)
         api.store.request(Observation(source="shop", events=(LEARNT, SIZE)))
+        # The server's overview hears of a verdict that it did not ask for on another thread.
+        held = 'gatekeeper_held{consumer="whole"'
+        wait_until(lambda: held in api.get("/metrics").text, "the hold in the metrics")
         assert text_of(api, page, "consumers") == (
             "Consumers colors Running sizes Paused type-changed: attrs.size contract: attrs.size "
             "whole Paused type-changed: attrs.size All unlisted Paused type-changed: attrs.size"
@@ -129,7 +133,6 @@ def test_the_page_and_the_api_show_and_end_the_hold(tmp_path):
         assert "It does not free sizes" in dialog
         assert "baseline" not in dialog
         assert "CREATE" not in dialog
-        assert 'gatekeeper_held{consumer="whole"' in api.get("/metrics").text
 
         blind = {"fingerprint": api.verdict(TABLE)["fingerprint"], "reason": "meant"}
         assert api.command("accept", TABLE, **blind).status_code == 409
