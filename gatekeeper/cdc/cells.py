@@ -9,7 +9,7 @@ from pydantic_core import CoreSchema, SchemaValidator
 from pydantic_core import core_schema as schema
 
 from gatekeeper.cdc.connect.avro import avro_decoder
-from gatekeeper.cdc.debezium import mongodb
+from gatekeeper.cdc.debezium import mongodb, outbox
 from gatekeeper.cdc.debezium.rows import ADDED, Layout
 from gatekeeper.cdc.framing import Headers
 from gatekeeper.cdc.registered import SCHEMAS_KEPT, RegisteredSchema
@@ -22,7 +22,6 @@ truncate, and may raise anything for a malformed one."""
 Decode: TypeAlias = Callable[[bytes], Any]
 
 _OP, _DELETED = f"{ADDED}op", f"{ADDED}deleted"
-_OUTBOX_HEADER = "id"
 
 
 def json_cells(layout: Layout, columns: Sequence[str]) -> Cells | None:
@@ -67,7 +66,7 @@ def _of_flattened(decode: Decode, fields: Sequence[str]) -> Cells:
         image = decode(body)
         deleted = image.get(_DELETED, headers.get(_DELETED)) in (True, "true", b"true")
         op = image.get(_OP) or (headers.get(_OP) or b"").decode() or ("d" if deleted else "c")
-        if op == "t" or _OUTBOX_HEADER in headers:
+        if op == "t" or outbox.EVENT_ID in headers:
             return None
         return () if op == "d" else [*map(image.__getitem__, fields)]
 

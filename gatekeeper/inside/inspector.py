@@ -18,7 +18,7 @@ from gatekeeper.model.outlines import (
     Kind,
     Outline,
     Path,
-    family,
+    in_words,
 )
 from gatekeeper.model.positions import Position
 from gatekeeper.model.verdicts import ANYONE, Verdict
@@ -243,7 +243,7 @@ class Inspector:
 
     def _obstacle(self, refused: set[Fact]) -> str:
         path, kind = min(refused)
-        where, what = self._published.name(path), kind if kind == Kind.FRACTION else family(kind)
+        where, what = self._published.name(path), in_words(kind)
         return f"is paused at a row in which {where} is {what}; see gatekeeper status"
 
 

@@ -20,6 +20,8 @@ MAX_OUTLINES: Final = 64
 PLACEHOLDER: Final = "__debezium_unavailable_value"
 """What Debezium sends by default for a large value that an update left as it was."""
 
+_RareFacts = Annotated[Facts, Field(exclude_if=lambda facts: not facts)]
+
 
 class Inside(Value):
     """Whose contents are judged, and how patiently."""
@@ -69,14 +71,14 @@ class Contents(Value):
     outline: Facts = Outline()
     """All that was seen, whether or not it is admitted."""
     learning: Annotated[bool, ABSENT_IF_EMPTY] = False
-    contested: Annotated[Facts, Field(exclude_if=lambda facts: not facts)] = Outline()
+    contested: _RareFacts = Outline()
     """The new kinds that nobody has accepted."""
     since: Annotated[Position | None, ABSENT_IF_EMPTY] = None
     """The row that showed the first of those."""
     gone: Paths = ()
-    set_aside: Annotated[Facts, Field(exclude_if=lambda facts: not facts)] = Outline()
+    set_aside: _RareFacts = Outline()
     """Usual kinds that an admit took out of `outline`, so that the next row with one is seen."""
-    inherited: Annotated[Facts, Field(exclude_if=lambda facts: not facts)] = Outline()
+    inherited: _RareFacts = Outline()
     """A map's usual kinds, at a key that a contract has made a field, until a row has one there."""
     excuses: Annotated[tuple[Excuse, ...], ABSENT_IF_EMPTY] = ()
     waived: Annotated[dict[str, Facts], ABSENT_IF_EMPTY] = {}

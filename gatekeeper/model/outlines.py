@@ -94,6 +94,11 @@ def family(kind: str) -> str:
     return "number" if kind in (Kind.INTEGER, Kind.FRACTION) else kind
 
 
+def in_words(kind: str) -> str:
+    """For a refusal, which may be of a fraction where whole numbers pass."""
+    return kind if kind == Kind.FRACTION else family(kind)
+
+
 def is_field(step: str) -> bool:
     return step not in (ELEMENT, ENTRY)
 

@@ -17,7 +17,7 @@ from gatekeeper.cdc.record import Document, Origin, Row
 from gatekeeper.model.routes import Route
 from gatekeeper.model.tables import table_id
 
-_EVENT_ID = "id"
+EVENT_ID = "id"
 _TYPE_NAMES = "eventtype", "type"
 _USUAL_TOPICS = "outbox.event."
 _NOT_EVENTS = {"source", "op"}, {"source", "ddl"}, {"__op"}, {"__table"}, {"__deleted"}
@@ -32,7 +32,7 @@ def is_event(
     """
     if layout.kind == "outbox":
         return True
-    if _EVENT_ID not in origin.headers or layout.name:
+    if EVENT_ID not in origin.headers or layout.name:
         return False
     members = {*origin.headers, *(payload if isinstance(payload, dict) else ())}
     if any(marks <= members for marks in _NOT_EVENTS):
@@ -78,7 +78,7 @@ def in_envelope(row: Row, origin: Origin) -> Row | None:
     schema = row.fields.get(OUTBOX_PAYLOAD)
     if not schema or row.metadata.keys() & {"op", "table", "deleted"}:
         return None
-    if _EVENT_ID not in origin.headers and schema.get("name") != OUTBOX_PAYLOAD:
+    if EVENT_ID not in origin.headers and schema.get("name") != OUTBOX_PAYLOAD:
         return None
     event_type = _type_in_headers(origin) or _type_among(row.image)
     return _typed(row, event_type, binary=schema["type"] == "bytes")

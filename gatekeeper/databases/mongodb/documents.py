@@ -19,6 +19,7 @@ from gatekeeper.cdc.debezium.mongodb import DOCUMENT, ID, id_text
 from gatekeeper.databases.definitions import is_lifted
 from gatekeeper.databases.mongodb.fields import lifted
 from gatekeeper.databases.values import batch_of
+from gatekeeper.inside.documents import EXTENDED
 from gatekeeper.model.columns import Column
 
 _LENGTH = Struct("<i")
@@ -26,11 +27,7 @@ _COMMON_ID = re.compile(
     rb'\{"_id":(?:(\{"\$oid":"\w+"\}|"[^"\\]*")|\{"\$number(?:Int|Long)":"(-?\d+)"\})'
 )
 """An ObjectId, a string with no escape or an integer, each of which has but one spelling."""
-_WRAPPER = (
-    r"\$(oid|date|number(Int|Long|Double|Decimal)|binary|uuid|timestamp|regularExpression|regex"
-    r"|code|symbol|dbPointer|undefined|minKey|maxKey)"
-)
-_WRAPPER_IN_BSON = re.compile(_WRAPPER.encode() + b"\0")
+_WRAPPER_IN_BSON = re.compile(rf"\$({'|'.join(name[1:] for name in EXTENDED)})\0".encode())
 _ANY_DATE: "bson.CodecOptions[RawBSONDocument]" = bson.CodecOptions(
     RawBSONDocument, datetime_conversion=bson.DatetimeConversion.DATETIME_MS
 )
@@ -70,7 +67,7 @@ def is_ambiguous(data: bytes) -> bool:
 
 def _has_wrapper(value: object) -> bool:
     if isinstance(value, RawBSONDocument):
-        return any(re.fullmatch(_WRAPPER, n) or _has_wrapper(v) for n, v in value.items())
+        return any(n in EXTENDED or _has_wrapper(v) for n, v in value.items())
     return isinstance(value, list) and any(map(_has_wrapper, value))
 
 

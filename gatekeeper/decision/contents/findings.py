@@ -15,7 +15,7 @@ from gatekeeper.model.outlines import (
     MAX_STEPS,
     Kind,
     Path,
-    family,
+    in_words,
     is_field,
     path_text,
 )
@@ -55,9 +55,11 @@ def _first(notices: list[Finding]) -> list[Finding]:
 
 
 def _changes(contents: Contents, terms: Terms) -> Iterator[Finding]:
-    hint = _ACCEPT_OR_ADMIT.format(fingerprint(contents, terms))
+    if not contents.contested:
+        return
+    usual, hint = contents.usual, _ACCEPT_OR_ADMIT.format(fingerprint(contents, terms))
     for path, kinds in contents.contested.kinds.items():
-        was, now = (" or ".join(of.families(path)) for of in (contents.usual, contents.contested))
+        was, now = (" or ".join(of.families(path)) for of in (usual, contents.contested))
         message = f"was {was} and is now {now}; readers that expect {was} fail, or load nulls"
         also = f" {_PLACEHOLDER}" if Kind.UNREADABLE in kinds else ""
         yield _finding(contents, path, Rule.TYPE_CHANGED, message, hint=hint + also).but(to=now)
@@ -67,8 +69,7 @@ def _broken(contents: Contents, name: str, consumer: Consumer) -> Iterator[Findi
     for (path, kind), declared in breaches(contents, consumer):
         message = "the contract reads it, and the documents no longer have it"
         if declared:
-            seen = kind if kind == Kind.FRACTION else family(kind)
-            message = f"a document has {seen} and the contract {brief(declared)}"
+            message = f"a document has {in_words(kind)} and the contract {brief(declared)}"
         finding = _finding(contents, path, Rule.CONTRACT, message, hint=_MEND_OR_EDIT)
         yield finding.but(consumer=name, message=f"{name}: {finding.message}")
 

@@ -7,12 +7,7 @@ from gatekeeper.decision.objections import everyone, is_strict
 from gatekeeper.decision.state import LearntContents
 from gatekeeper.model.contents import Contents, Excuse, JudgedContents
 from gatekeeper.model.findings import Rule, Severity
-from gatekeeper.model.outlines import (
-    VALUELESS,
-    Fact,
-    Kind,
-    Outline,
-)
+from gatekeeper.model.outlines import VALUELESS, Fact, Kind, Outline
 from gatekeeper.model.terms import Consumer, Terms
 from gatekeeper.model.types import Type, Union
 from gatekeeper.model.verdicts import ANYONE
@@ -24,7 +19,7 @@ def as_judged(contents: LearntContents, terms: Terms) -> JudgedContents:
     told = {name: getattr(contents, name) for name in Contents.model_fields}
     told["excuses"] = [_for_today(excuse, contents, terms) for excuse in contents.excuses]
     refused = refusals(contents, terms)
-    return JudgedContents(**told, refused=refused, fingerprint=fingerprint(contents, terms))
+    return JudgedContents(**told, refused=refused, fingerprint=_digest(contents, refused))
 
 
 def _for_today(excuse: Excuse, contents: Contents, terms: Terms) -> Excuse:
@@ -63,7 +58,11 @@ def refusals(contents: Contents, terms: Terms) -> dict[str, Outline]:
 
 def fingerprint(contents: Contents, terms: Terms) -> str | None:
     """Changes with each new kind that there is to answer for."""
-    facts = contents.contested.union(*refusals(contents, terms).values())
+    return _digest(contents, refusals(contents, terms))
+
+
+def _digest(contents: Contents, refused: dict[str, Outline]) -> str | None:
+    facts = contents.contested.union(*refused.values())
     open_ = Contents(column=contents.column, event_type=contents.event_type, outline=Outline(facts))
     return digest(open_) if facts else None
 

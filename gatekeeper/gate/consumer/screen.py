@@ -196,13 +196,14 @@ class Screen:
         if obstacle:
             return _Stop(admission.table, f"{admission.table} {obstacle}", admission.judging)
         verdict = self._gate.store.verdict(admission.table)
-        if stop := self._look_inside(row, verdict):
+        has_documents = _has_documents(row, verdict)
+        if has_documents and (stop := self._look_inside(row, verdict)):
             return stop
         self._strays.note(row, admission.table)
         # After a drop an insert may have the schema that an update has now, and must be read.
         signature = None if admission.by_columns else signature
         check = None
-        if _has_documents(row, verdict):
+        if has_documents:
             check = self._check(message, row, verdict) if signature and admission.wherever else None
             signature = signature if check else None
         # The outlet knows an unread row by its signature alone.
